@@ -1,0 +1,10 @@
+//! Tarn's gRPC APIs and stored records, generated from `proto/`.
+
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/packages.rs"));
+}
+
+pub use generated::tarn::*;
+
+/// The encoded `FileDescriptorSet` of every package, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
