@@ -1,0 +1,32 @@
+//! The lake's history: commits, the tree of names that each one holds, and the refs that point at them.
+//!
+//! Commits and tree nodes are immutable and named by their hash, so they are cached without expiry
+//! and checked when read. Only refs change. Nothing here reads a clock: times are passed in.
+
+#![warn(clippy::unwrap_used)]
+
+mod ancestry;
+mod commit;
+mod diff;
+mod draft;
+mod entry;
+mod error;
+mod hash;
+mod key;
+mod merge;
+mod objects;
+mod past;
+mod refs;
+mod tree;
+
+pub use commit::{Change, ChangeKind, Commit, Provenance};
+pub use diff::Difference;
+pub use draft::Draft;
+pub use entry::{Content, Entry, Object};
+pub use error::{Error, Result};
+pub use hash::Hash;
+pub use key::Key;
+pub use merge::{Behavior, Behaviors, Conflict, Merge};
+pub use objects::History;
+pub use past::At;
+pub use refs::{MAIN, Observed, Ref, RefEvent, RefKind, Refs};

@@ -1,5 +1,6 @@
 //! Tarn's gRPC APIs and stored records, generated from `proto/`.
 
+#[expect(unreachable_pub, reason = "only the packages inside `tarn` are exported")]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/packages.rs"));
 }

@@ -1,0 +1,25 @@
+//! The two places where a lake lives: a ref store for small mutable facts, and an object store for
+//! files that are written once.
+
+#![warn(clippy::unwrap_used)]
+
+mod disk;
+mod embedded;
+mod error;
+#[cfg(feature = "etcd")]
+mod etcd;
+mod lake;
+mod location;
+mod ref_store;
+mod s3;
+mod storage;
+
+pub use embedded::EmbeddedRefStore;
+pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "etcd")]
+pub use etcd::EtcdRefStore;
+pub use lake::{FORMAT_VERSION, Lake, Warehouse};
+pub use location::Location;
+pub use ref_store::{Order, RefStore, Revision, Swap, Versioned};
+pub use s3::S3Config;
+pub use storage::{Storage, Upload};

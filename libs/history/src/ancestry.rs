@@ -1,0 +1,91 @@
+//! Walks of the commit graph.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{Commit, Hash, History, Result};
+
+const LEFT: u8 = 1;
+const RIGHT: u8 = 2;
+/// An ancestor of a common ancestor, which cannot be a best one.
+const STALE: u8 = 4;
+
+/// Commits that wait to be visited, with the sides that reach them. The last has the highest
+/// generation, so a commit is visited after all its descendants and its marks are final.
+type Frontier = BTreeMap<(u64, Hash), (Arc<Commit>, u8)>;
+
+fn mark(frontier: &mut Frontier, commit: Arc<Commit>, marks: u8) {
+    frontier.entry((commit.generation, commit.hash)).or_insert((commit, 0)).1 |= marks;
+}
+
+impl History {
+    /// Lists `head` and its first parents, newest first, up to `limit` commits.
+    pub async fn log(&self, head: Arc<Commit>, limit: usize) -> Result<Vec<Arc<Commit>>> {
+        let mut log = vec![head];
+        while log.len() < limit
+            && let Some(parent) = log.last().and_then(|commit| commit.parents.first().copied())
+        {
+            log.push(self.commit(parent).await?);
+        }
+        Ok(log)
+    }
+
+    /// Finds the commit that applied a request, among the first parents of `head` that are newer than `since`.
+    pub async fn find_request(&self, head: Hash, since: &Commit, request_id: &str) -> Result<Option<Hash>> {
+        let mut commit = self.commit(head).await?;
+        while commit.depth > since.depth
+            && let Some(&parent) = commit.parents.first()
+        {
+            if commit.request_ids.iter().any(|id| id == request_id) {
+                return Ok(Some(commit.hash));
+            }
+            commit = self.commit(parent).await?;
+        }
+        Ok(None)
+    }
+
+    /// The newest of `commit` and its first parents that was made by `time_micros`.
+    pub(crate) async fn newest_by(&self, mut commit: Arc<Commit>, time_micros: i64) -> Result<Option<Arc<Commit>>> {
+        while commit.time_micros > time_micros {
+            let skip = commit.skip.filter(|skip| skip.time_micros > time_micros);
+            let Some(next) = skip.map(|skip| skip.hash).or(commit.parents.first().copied()) else {
+                return Ok(None);
+            };
+            commit = self.commit(next).await?;
+        }
+        Ok(Some(commit))
+    }
+
+    /// The best common ancestors of two sets of commits: those that are no ancestor of another.
+    pub async fn merge_bases(&self, left: &[Arc<Commit>], right: &[Arc<Commit>]) -> Result<Vec<Arc<Commit>>> {
+        let mut frontier = Frontier::new();
+        for (commits, side) in [(left, LEFT), (right, RIGHT)] {
+            commits.iter().for_each(|commit| mark(&mut frontier, commit.clone(), side));
+        }
+        let mut bases = Vec::new();
+        let is_open = |frontier: &Frontier, side| frontier.values().any(|(_, marks)| marks & (side | STALE) == side);
+        while is_open(&frontier, LEFT)
+            && is_open(&frontier, RIGHT)
+            && let Some((_, (commit, mut marks))) = frontier.pop_last()
+        {
+            if marks == LEFT | RIGHT {
+                bases.push(commit.clone());
+                marks |= STALE;
+            }
+            // No waiting commit can reach what lies above its own generation, so a stretch without
+            // merges up there is passed in one step.
+            let floor = frontier.last_key_value().map_or(0, |((generation, _), _)| *generation);
+            let skip = commit.skip.filter(|skip| !skip.passes_merge && skip.generation >= floor);
+            for next in skip.map_or(commit.parents.clone(), |skip| vec![skip.hash]) {
+                mark(&mut frontier, self.commit(next).await?, marks);
+            }
+        }
+        Ok(bases)
+    }
+
+    /// Whether `ancestor` is one of `heads` or comes before one.
+    pub(crate) async fn reaches(&self, heads: &[Arc<Commit>], ancestor: &Arc<Commit>) -> Result<bool> {
+        let bases = self.merge_bases(heads, std::slice::from_ref(ancestor)).await?;
+        Ok(bases.iter().any(|base| base.hash == ancestor.hash))
+    }
+}

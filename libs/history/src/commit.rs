@@ -1,0 +1,102 @@
+//! One state of the whole catalog, and how it came about.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use prost::Message;
+use tarn_proto::storage::v1 as stored;
+pub use tarn_proto::storage::v1::ChangeKind;
+use tarn_store::FORMAT_VERSION;
+
+use crate::tree::Node;
+use crate::{Error, Hash, Key, Result};
+
+/// Who asks for a change to a ref, and when.
+#[derive(Clone, Debug)]
+pub struct Provenance {
+    /// Identifies the request across its attempts.
+    pub request_id: String,
+    /// Who is recorded as having made the change.
+    pub author: String,
+    /// The caller's clock, in microseconds since 1970.
+    pub time_micros: i64,
+}
+
+/// One thing that a commit did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// The namespace, table or view.
+    pub key: Key,
+    /// What happened to it.
+    pub kind: ChangeKind,
+}
+
+/// A link to a first-parent ancestor.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Skip {
+    pub(crate) hash: Hash,
+    pub(crate) depth: u64,
+    pub(crate) generation: u64,
+    pub(crate) time_micros: i64,
+    pub(crate) passes_merge: bool,
+}
+
+/// A stored commit.
+#[derive(Debug)]
+pub struct Commit {
+    /// Its name.
+    pub hash: Hash,
+    /// The branch's previous head, and after it the source of a merge.
+    pub parents: Vec<Hash>,
+    /// Who made it.
+    pub author: String,
+    /// When it was made, which is later than each parent.
+    pub time_micros: i64,
+    /// What it did, in words.
+    pub message: String,
+    /// Free-form properties.
+    pub properties: BTreeMap<String, String>,
+    /// The requests that it applied.
+    pub request_ids: Vec<String>,
+    /// What it did to each name.
+    pub changes: Vec<Change>,
+    pub(crate) root: Arc<Node>,
+    pub(crate) generation: u64,
+    pub(crate) depth: u64,
+    pub(crate) skip: Option<Skip>,
+}
+
+impl Commit {
+    pub(crate) fn decode(hash: Hash, bytes: &[u8]) -> Result<Self> {
+        let commit = stored::Commit::decode(bytes).map_err(|error| Error::Invalid(error.to_string()))?;
+        if commit.format_version > FORMAT_VERSION {
+            let version = commit.format_version;
+            return Err(Error::Invalid(format!("it has format version {version}, from a newer Tarn")));
+        }
+        let change = |change: stored::Change| Ok(Change { kind: change.kind(), key: change.name.try_into()? });
+        let skip = |skip: stored::Skip| -> Result<Skip> {
+            let stored::Skip { hash, depth, generation, time_micros, passes_merge } = skip;
+            Ok(Skip { hash: Hash::from_bytes(&hash)?, depth, generation, time_micros, passes_merge })
+        };
+        Ok(Self {
+            hash,
+            parents: commit.parents.iter().map(|parent| Hash::from_bytes(parent)).collect::<Result<_>>()?,
+            author: commit.author,
+            time_micros: commit.time_micros,
+            message: commit.message,
+            properties: commit.properties,
+            request_ids: commit.request_ids,
+            changes: commit.changes.into_iter().map(change).collect::<Result<_>>()?,
+            root: Arc::new(commit.root.unwrap_or_default().try_into()?),
+            generation: commit.generation,
+            depth: commit.depth,
+            skip: commit.skip.map(skip).transpose()?,
+        })
+    }
+}
+
+impl From<Skip> for stored::Skip {
+    fn from(Skip { hash, depth, generation, time_micros, passes_merge }: Skip) -> Self {
+        Self { hash: hash.to_vec(), depth, generation, time_micros, passes_merge }
+    }
+}

@@ -1,0 +1,86 @@
+//! The names in which two commits differ. Subtrees that they share are never read.
+
+use std::cmp::Ordering;
+
+use crate::tree::{Child, Node};
+use crate::{Commit, Entry, History, Key, Result};
+
+/// A name that stands for different things in two commits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    /// The name.
+    pub key: Key,
+    /// Its entry in the first commit.
+    pub from: Option<Entry>,
+    /// Its entry in the second.
+    pub to: Option<Entry>,
+}
+
+enum Item {
+    Subtree { level: u32, child: Child },
+    Entry(Entry),
+}
+
+impl Item {
+    /// Items are taken by key, and of two that start at one key the larger is opened first.
+    fn rank(&self) -> (&[u8], std::cmp::Reverse<Option<u32>>) {
+        match self {
+            Self::Subtree { level, child } => (&child.first_key, std::cmp::Reverse(Some(*level))),
+            Self::Entry(entry) => (entry.key.bytes(), std::cmp::Reverse(None)),
+        }
+    }
+}
+
+/// What is left of one tree, with the lowest key last.
+#[derive(Default)]
+struct Cursor(Vec<Item>);
+
+impl Cursor {
+    fn open(&mut self, node: &Node) {
+        match node {
+            Node::Leaf(entries) => self.0.extend(entries.iter().rev().cloned().map(Item::Entry)),
+            Node::Inner { level, children } => {
+                let subtree = |child: &Child| Item::Subtree { level: *level, child: child.clone() };
+                self.0.extend(children.iter().rev().map(subtree));
+            }
+        }
+    }
+
+    /// Takes the next item if it is an entry, and opens it otherwise.
+    async fn advance(&mut self, history: &History) -> Result<Option<Entry>> {
+        match self.0.pop() {
+            Some(Item::Entry(entry)) => return Ok(Some(entry)),
+            Some(Item::Subtree { child, .. }) => self.open(history.node(child.hash).await?.as_ref()),
+            None => {}
+        }
+        Ok(None)
+    }
+}
+
+impl History {
+    /// Lists the names in which two commits differ, by key.
+    pub async fn diff(&self, from: &Commit, to: &Commit) -> Result<Vec<Difference>> {
+        let (mut left, mut right) = (Cursor::default(), Cursor::default());
+        left.open(&from.root);
+        right.open(&to.root);
+        let mut differences = Vec::new();
+        loop {
+            let order = match (left.0.last(), right.0.last()) {
+                (None, None) => return Ok(differences),
+                (Some(Item::Subtree { child: a, .. }), Some(Item::Subtree { child: b, .. })) if a.hash == b.hash => {
+                    left.0.pop();
+                    right.0.pop();
+                    continue;
+                }
+                (Some(a), Some(b)) => a.rank().cmp(&b.rank()),
+                (Some(_), None) => Ordering::Less,
+                (None, Some(_)) => Ordering::Greater,
+            };
+            let from = if order.is_le() { left.advance(self).await? } else { None };
+            let to = if order.is_ge() { right.advance(self).await? } else { None };
+            if let Some(entry) = from.as_ref().or(to.as_ref()).filter(|_| from != to) {
+                differences.push(Difference { key: entry.key.clone(), from, to });
+            }
+        }
+    }
+}

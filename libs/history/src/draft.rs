@@ -1,0 +1,109 @@
+//! A commit in the making.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use tarn_proto::storage::v1 as stored;
+use tarn_store::FORMAT_VERSION;
+
+use crate::commit::Skip;
+use crate::tree::Node;
+use crate::{Change, ChangeKind, Commit, Content, Entry, History, Key, Provenance, Result};
+
+const CONCURRENT_WRITES: usize = 16;
+
+/// Edits on top of a commit. Reads see the edits.
+pub struct Draft {
+    history: History,
+    /// Empty for a lake's first commit.
+    parents: Vec<Arc<Commit>>,
+    edits: BTreeMap<Key, Option<Entry>>,
+    changes: Vec<Change>,
+}
+
+impl History {
+    /// Starts a commit on top of `parent`.
+    pub fn draft(&self, parent: Arc<Commit>) -> Draft {
+        Draft::new(self, vec![parent])
+    }
+}
+
+impl Draft {
+    pub(crate) fn new(history: &History, parents: Vec<Arc<Commit>>) -> Self {
+        Self { history: history.clone(), parents, edits: BTreeMap::new(), changes: Vec::new() }
+    }
+
+    /// Looks up a name.
+    pub async fn get(&self, key: &Key) -> Result<Option<Entry>> {
+        match (self.edits.get(key), self.parents.first()) {
+            (Some(edited), _) => Ok(edited.clone()),
+            (None, Some(parent)) => self.history.get(parent, key).await,
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// Some entry that lies directly in `namespace`, if there is one.
+    pub async fn any_child(&self, namespace: &Key) -> Result<Option<Entry>> {
+        let prefix = Key::children_prefix(Some(namespace));
+        let edited = || self.edits.iter().filter(|(key, _)| key.bytes().starts_with(&prefix));
+        if let Some(added) = edited().find_map(|(_, entry)| entry.clone()) {
+            return Ok(Some(added));
+        }
+        let Some(parent) = self.parents.first() else { return Ok(None) };
+        let stored = self.history.children(parent, Some(namespace), None, edited().count() + 1).await?;
+        Ok(stored.into_iter().find(|entry| !self.edits.contains_key(&entry.key)))
+    }
+
+    /// Sets a name's content, or with `None` removes the name.
+    pub fn set(&mut self, key: Key, content: Option<Content>, kind: ChangeKind) {
+        self.changes.push(Change { key: key.clone(), kind });
+        self.edits.insert(key.clone(), content.map(|content| Entry { key, content }));
+    }
+
+    /// Stores the commit. No ref holds it yet.
+    pub async fn commit(self, message: &str, provenance: &Provenance) -> Result<Arc<Commit>> {
+        let Self { history, parents, edits, changes } = self;
+        let empty = Node::Leaf(Vec::new());
+        let root = parents.first().map_or(&empty, |parent| &parent.root);
+        let (root, nodes) = history.edit_tree(root, &Vec::from_iter(edits)).await?;
+        let change = |change: Change| stored::Change { name: Some((&change.key).into()), kind: change.kind.into() };
+        let commit = stored::Commit {
+            format_version: FORMAT_VERSION,
+            parents: parents.iter().map(|parent| parent.hash.to_vec()).collect(),
+            author: provenance.author.clone(),
+            // Clocks go backwards, and a search by time needs order.
+            time_micros: parents.iter().map(|parent| parent.time_micros + 1).fold(provenance.time_micros, i64::max),
+            message: message.to_owned(),
+            properties: BTreeMap::new(),
+            request_ids: vec![provenance.request_id.clone()],
+            changes: changes.into_iter().map(change).collect(),
+            root: Some((&root).into()),
+            generation: parents.iter().map(|parent| parent.generation + 1).max().unwrap_or(0),
+            depth: parents.first().map_or(0, |parent| parent.depth + 1),
+            skip: skip_link(&history, &parents).await?.map(Into::into),
+        };
+        let writes: Vec<_> = nodes.into_iter().map(|(hash, bytes, node)| history.put_node(hash, bytes, node)).collect();
+        let nodes = futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>();
+        Ok(futures::try_join!(nodes, history.put_commit(&commit))?.1)
+    }
+}
+
+/// Two links of one length that follow the parent are joined; otherwise the link goes to the parent.
+async fn skip_link(history: &History, parents: &[Arc<Commit>]) -> Result<Option<Skip>> {
+    let Some(parent) = parents.first() else { return Ok(None) };
+    let is_merge = parents.len() > 1;
+    if let Some(near) = parent.skip
+        && let Some(far) = history.commit(near.hash).await?.skip
+        && parent.depth - near.depth == near.depth - far.depth
+    {
+        return Ok(Some(Skip { passes_merge: is_merge || near.passes_merge || far.passes_merge, ..far }));
+    }
+    Ok(Some(Skip {
+        hash: parent.hash,
+        depth: parent.depth,
+        generation: parent.generation,
+        time_micros: parent.time_micros,
+        passes_merge: is_merge,
+    }))
+}

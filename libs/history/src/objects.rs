@@ -1,0 +1,133 @@
+//! Where commits and tree nodes are stored, and their caches.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use moka::sync::Cache;
+use prost::Message;
+use tarn_proto::storage::v1 as stored;
+use tarn_store::{ErrorKind, Lake, Location};
+
+use crate::tree::Node;
+use crate::{Commit, Error, Hash, Result};
+
+/// The encoded bytes that each of the two caches may hold.
+const CACHE_BYTES: u64 = 32 << 20;
+const COMMITS: &str = "commits";
+const NODES: &str = "nodes";
+
+/// Values are weighed by their encoded size.
+type Objects<T> = Cache<Hash, (Arc<T>, u32)>;
+
+/// Reads and writes a lake's commits. Clones share their caches.
+#[derive(Clone)]
+pub struct History {
+    lake: Lake,
+    commits: Objects<Commit>,
+    nodes: Objects<Node>,
+}
+
+impl History {
+    /// Gives access to the history of `lake`.
+    pub fn new(lake: Lake) -> Self {
+        Self { lake, commits: cache(), nodes: cache() }
+    }
+
+    /// The lake.
+    pub fn lake(&self) -> &Lake {
+        &self.lake
+    }
+
+    /// Reads a commit that a ref or another commit names, so that its absence is damage.
+    pub async fn commit(&self, hash: Hash) -> Result<Arc<Commit>> {
+        self.read(&self.commits, COMMITS, hash, |bytes| Commit::decode(hash, bytes)).await
+    }
+
+    /// Reads a commit that a caller names.
+    pub async fn named_commit(&self, hash: Hash) -> Result<Arc<Commit>> {
+        self.commit(hash).await.map_err(|error| match error {
+            Error::Store(error) if error.kind() == ErrorKind::NotFound => {
+                Error::NotFound(format!("commit {hash} does not exist: {error}"))
+            }
+            error => error,
+        })
+    }
+
+    /// The stored commits whose hashes start with `prefix`, two or more lower-case digits.
+    pub(crate) async fn hashes_starting_with(&self, prefix: &str) -> Result<Vec<Hash>> {
+        let folder = self.lake.own_location(&format!("{COMMITS}/{}", &prefix[..2]))?;
+        let files = self.lake.storage().list(&folder).await?;
+        let names = files.iter().map(Location::file_name).filter(|name| name.starts_with(prefix));
+        Ok(names.filter_map(|name| name.parse().ok()).collect())
+    }
+
+    pub(crate) async fn node(&self, hash: Hash) -> Result<Arc<Node>> {
+        let decode =
+            |bytes: &[u8]| stored::Node::decode(bytes).map_err(|error| Error::Invalid(error.to_string()))?.try_into();
+        self.read(&self.nodes, NODES, hash, decode).await
+    }
+
+    pub(crate) async fn put_node(&self, hash: Hash, bytes: Bytes, node: Arc<Node>) -> Result<()> {
+        self.write(&self.nodes, NODES, hash, bytes, node).await
+    }
+
+    pub(crate) async fn put_commit(&self, commit: &stored::Commit) -> Result<Arc<Commit>> {
+        let bytes = Bytes::from(commit.encode_to_vec());
+        let hash = Hash::of(&bytes);
+        let commit = Arc::new(Commit::decode(hash, &bytes)?);
+        self.write(&self.commits, COMMITS, hash, bytes, commit.clone()).await?;
+        Ok(commit)
+    }
+
+    async fn read<T: Send + Sync + 'static>(
+        &self,
+        cache: &Objects<T>,
+        folder: &str,
+        hash: Hash,
+        decode: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<Arc<T>> {
+        if let Some((object, _)) = cache.get(&hash) {
+            return Ok(object);
+        }
+        let location = self.location(folder, hash)?;
+        let bytes = self.lake.storage().get(&location).await?;
+        if Hash::of(&bytes) != hash {
+            return Err(tarn_store::Error::damaged(&location, "its content does not match its name").into());
+        }
+        let object = Arc::new(decode(&bytes).map_err(|error| tarn_store::Error::damaged(&location, error))?);
+        cache.insert(hash, (object.clone(), weight(&bytes)));
+        Ok(object)
+    }
+
+    async fn write<T: Send + Sync + 'static>(
+        &self,
+        cache: &Objects<T>,
+        folder: &str,
+        hash: Hash,
+        bytes: Bytes,
+        object: Arc<T>,
+    ) -> Result<()> {
+        let weight = weight(&bytes);
+        self.lake.storage().put(&self.location(folder, hash)?, bytes).await?;
+        cache.insert(hash, (object, weight));
+        Ok(())
+    }
+
+    fn location(&self, folder: &str, hash: Hash) -> Result<Location> {
+        let name = hash.to_string();
+        Ok(self.lake.own_location(&format!("{folder}/{}/{name}", &name[..2]))?)
+    }
+}
+
+fn cache<T: Send + Sync + 'static>() -> Objects<T> {
+    Cache::builder()
+        .max_capacity(CACHE_BYTES)
+        // The newest objects are the ones in use, and the default policy would not admit them.
+        .eviction_policy(moka::policy::EvictionPolicy::lru())
+        .weigher(|_, (_, weight): &(Arc<T>, u32)| *weight)
+        .build()
+}
+
+fn weight(bytes: &[u8]) -> u32 {
+    u32::try_from(bytes.len()).unwrap_or(u32::MAX)
+}

@@ -1,0 +1,82 @@
+//! What a ref held in the past.
+//!
+//! The ref's log tells which line of commits it followed at each time. Before it was created, it
+//! counts as having followed the history that it was cut from.
+
+use crate::{Error, Hash, History, Ref, RefEvent, Result};
+
+const SHORTEST_HASH: usize = 4;
+
+/// A point in a ref's history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum At {
+    /// A commit's hash, or its first digits.
+    Hash(String),
+    /// A time, in microseconds since 1970.
+    Time(i64),
+}
+
+impl History {
+    /// Finds the commit of a ref at some point.
+    pub async fn resolve(&self, found: &Ref, at: &At) -> Result<Hash> {
+        let mut events = self.refs().events(&found.name, 0).await?;
+        events.retain(|event| event.epoch <= found.epoch);
+        match at {
+            At::Hash(prefix) => self.resolve_hash(found, &events, prefix).await,
+            At::Time(micros) => self.resolve_time(found, &events, *micros).await,
+        }
+    }
+
+    async fn resolve_hash(&self, found: &Ref, events: &[RefEvent], prefix: &str) -> Result<Hash> {
+        if !(SHORTEST_HASH..=64).contains(&prefix.len()) || !prefix.chars().all(|c| c.is_ascii_hexdigit()) {
+            return Err(Error::Invalid(format!(
+                "{prefix:?} is not a commit hash: give {SHORTEST_HASH} to 64 hexadecimal digits"
+            )));
+        }
+        let candidates = match prefix.parse() {
+            Ok(whole) => vec![whole],
+            Err(_) => self.hashes_starting_with(&prefix.to_ascii_lowercase()).await?,
+        };
+        // Former heads count, so that an ASSIGN can be undone.
+        let mut heads = Vec::new();
+        for head in events.iter().filter_map(|event| event.before).chain([found.hash]) {
+            heads.push(self.commit(head).await?);
+        }
+        let mut matches = Vec::new();
+        for hash in candidates {
+            if self.reaches(&heads, &self.named_commit(hash).await?).await? {
+                matches.push(hash);
+            }
+        }
+        let Ref { kind, name, .. } = found;
+        match matches[..] {
+            [hash] => Ok(hash),
+            [] => Err(Error::NotFound(format!("{kind} {name} has no commit {prefix}; SHOW LOG lists its commits"))),
+            _ => Err(Error::Invalid(format!("several commits of {kind} {name} start with {prefix}; give more digits"))),
+        }
+    }
+
+    async fn resolve_time(&self, found: &Ref, events: &[RefEvent], micros: i64) -> Result<Hash> {
+        let mut head = found.hash;
+        let mut floor = None;
+        for event in events.iter().rev() {
+            if event.time_micros <= micros {
+                floor = event.after;
+                break;
+            }
+            head = event.before.or(event.after).unwrap_or(head);
+            if event.before.is_none() {
+                break;
+            }
+        }
+        // With skewed clocks, the commit that an event assigned can look newer than the event.
+        let bound = match floor {
+            Some(floor) => micros.max(self.commit(floor).await?.time_micros),
+            None => micros,
+        };
+        let Ref { kind, name, .. } = found;
+        let commit = self.newest_by(self.commit(head).await?, bound).await?;
+        let too_early = || Error::NotFound(format!("{kind} {name} has no commit that old; SHOW LOG lists its commits"));
+        commit.map(|commit| commit.hash).ok_or_else(too_early)
+    }
+}

@@ -1,0 +1,318 @@
+//! Branches and tags.
+//!
+//! A writer first observes a name, and its write lands only if nothing has happened to that name
+//! since. Creating, assigning and dropping also add an event to the name's log, whose length is the
+//! ref's epoch. Within one epoch a branch only moves forward, along first parents.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use prost::Message;
+use tarn_proto::lake::v1 as proto;
+use tarn_proto::storage::v1 as stored;
+use tarn_store::{Lake, Order, Revision, Swap, Versioned};
+
+use crate::{ChangeKind, Content, Draft, Error, Hash, History, Key, Provenance, Result};
+
+/// The branch that every lake has.
+pub const MAIN: &str = "main";
+
+const MAX_NAME_BYTES: usize = 200;
+const EVENTS_PER_READ: usize = 500;
+
+/// Whether commits may move a ref.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefKind {
+    /// Takes commits and merges.
+    Branch,
+    /// Moves only when it is assigned.
+    Tag,
+}
+
+/// A branch or tag, as one read saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ref {
+    /// Case-sensitive, and unique across branches and tags.
+    pub name: String,
+    /// Branch or tag.
+    pub kind: RefKind,
+    /// Its commit.
+    pub hash: Hash,
+    /// How often the name has been created, assigned or dropped.
+    pub epoch: u64,
+}
+
+/// A ref created, assigned or dropped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RefEvent {
+    /// The epoch that it began.
+    pub epoch: u64,
+    /// Branch or tag.
+    pub kind: RefKind,
+    /// The last commit of the epoch before; none when the ref was created.
+    pub before: Option<Hash>,
+    /// The first commit of this epoch; none when the ref was dropped.
+    pub after: Option<Hash>,
+    /// When it happened.
+    pub time_micros: i64,
+    /// The request that did it.
+    pub request_id: String,
+}
+
+/// The state of a name, which a write can be made conditional on.
+#[derive(Clone, Debug)]
+pub struct Observed {
+    /// The ref, if the name has one.
+    pub current: Option<Ref>,
+    name: String,
+    epoch: u64,
+    revision: Option<Revision>,
+}
+
+impl Observed {
+    /// A ref that was created and dropped again is absent as before, so the log is compared too.
+    fn unchanged(&self, request_id: &str) -> Swap {
+        Swap::default()
+            .expect(ref_key(&self.name), self.revision)
+            .expect(event_key(&self.name, self.epoch + 1), None)
+            .expect(void_key(request_id), None)
+    }
+}
+
+/// Reads and writes a lake's refs. Writes return false if the name has changed or the request is void.
+#[derive(Clone)]
+pub struct Refs {
+    lake: Lake,
+}
+
+impl History {
+    /// The lake's refs.
+    pub fn refs(&self) -> Refs {
+        Refs { lake: self.lake().clone() }
+    }
+
+    /// Gives a new lake its first commit, with the namespace `default`, on the branch `main`.
+    pub async fn initialize(&self, provenance: &Provenance) -> Result<()> {
+        let main = self.refs().observe(MAIN).await?;
+        if main.current.is_none() {
+            let mut draft = Draft::new(self, Vec::new());
+            draft.set(Key::new(["default"])?, Some(Content::Namespace(BTreeMap::new())), ChangeKind::Create);
+            let first = draft.commit("Create the lake", provenance).await?;
+            // Losing means that another process has just done the same.
+            self.refs().set(&main, RefKind::Branch, Some(first.hash), provenance).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Refs {
+    /// Reads a ref that must exist.
+    pub async fn get(&self, name: &str) -> Result<Ref> {
+        Ref::check_name(name)?;
+        let found = self.lake.refs().get(&ref_key(name)).await?;
+        decode_ref(&found.ok_or_else(|| Ref::not_found(name))?)
+    }
+
+    /// Lists up to `limit` refs whose names come after `after`.
+    pub async fn list(&self, after: &str, limit: usize) -> Result<Vec<Ref>> {
+        let keys = format!("{}\0", ref_key(after)).."refs0".to_owned();
+        self.lake.refs().list(keys, Order::Ascending, limit).await?.iter().map(decode_ref).collect()
+    }
+
+    /// Reads a name in order to write it.
+    pub async fn observe(&self, name: &str) -> Result<Observed> {
+        Ref::check_name(name)?;
+        let (store, name) = (self.lake.refs(), name.to_owned());
+        let mut found = store.get(&ref_key(&name)).await?;
+        let mut epoch = 0;
+        if found.is_none() {
+            let keys = event_key(&name, 0)..event_key(&name, u64::MAX);
+            if let Some(last) = store.list(keys, Order::Descending, 1).await?.first() {
+                epoch = decode_event(last)?.epoch;
+                // That event may have created the ref a moment ago.
+                found = store.get(&ref_key(&name)).await?;
+            }
+        }
+        let current = found.as_ref().map(decode_ref).transpose()?;
+        let epoch = current.as_ref().map_or(epoch, |current| current.epoch);
+        Ok(Observed { name, epoch, current, revision: found.map(|found| found.revision) })
+    }
+
+    /// Lists the events of a name that came after epoch `since`, oldest first.
+    pub async fn events(&self, name: &str, mut since: u64) -> Result<Vec<RefEvent>> {
+        let mut events = Vec::new();
+        loop {
+            let keys = event_key(name, since.saturating_add(1))..event_key(name, u64::MAX);
+            let page = self.lake.refs().list(keys, Order::Ascending, EVENTS_PER_READ).await?;
+            for found in &page {
+                events.push(decode_event(found)?);
+            }
+            match events.last() {
+                Some(last) if page.len() == EVENTS_PER_READ => since = last.epoch,
+                _ => return Ok(events),
+            }
+        }
+    }
+
+    /// Moves the observed branch to a child of its head.
+    pub async fn advance(&self, observed: &Observed, hash: Hash, request_id: &str) -> Result<bool> {
+        let record = encode_ref(RefKind::Branch, hash, observed.epoch);
+        Ok(self.lake.refs().swap(observed.unchanged(request_id).put(ref_key(&observed.name), record)).await?)
+    }
+
+    /// Creates or assigns the observed name, or with no hash drops it. Returns the event.
+    pub async fn set(
+        &self,
+        observed: &Observed,
+        kind: RefKind,
+        hash: Option<Hash>,
+        provenance: &Provenance,
+    ) -> Result<Option<RefEvent>> {
+        let event = RefEvent {
+            epoch: observed.epoch + 1,
+            kind,
+            before: observed.current.as_ref().map(|current| current.hash),
+            after: hash,
+            time_micros: provenance.time_micros,
+            request_id: provenance.request_id.clone(),
+        };
+        let record = stored::RefEvent {
+            epoch: event.epoch,
+            kind: proto::RefKind::from(kind).into(),
+            before: event.before.map(Hash::to_vec),
+            after: hash.map(Hash::to_vec),
+            time_micros: event.time_micros,
+            author: provenance.author.clone(),
+            request_id: event.request_id.clone(),
+        };
+        let key = ref_key(&observed.name);
+        let swap =
+            observed.unchanged(&event.request_id).put(event_key(&observed.name, event.epoch), record.encode_to_vec());
+        let swap = match hash {
+            Some(hash) => swap.put(key, encode_ref(kind, hash, event.epoch)),
+            None => swap.delete(key),
+        };
+        Ok(self.lake.refs().swap(swap).await?.then_some(event))
+    }
+
+    /// Makes sure that a request, which had not landed on the observed name, never will.
+    pub async fn void(&self, observed: &Observed, provenance: &Provenance) -> Result<bool> {
+        let (id, record) = (&provenance.request_id, stored::VoidRequest { time_micros: provenance.time_micros });
+        Ok(self.lake.refs().swap(observed.unchanged(id).put(void_key(id), record.encode_to_vec())).await?)
+    }
+
+    /// Whether a request has been made void.
+    pub async fn is_void(&self, request_id: &str) -> Result<bool> {
+        Ok(self.lake.refs().get(&void_key(request_id)).await?.is_some())
+    }
+}
+
+impl Ref {
+    /// The error for a name that no ref has.
+    pub fn not_found(name: &str) -> Error {
+        Error::NotFound(format!("there is no branch or tag {name}; LIST REFERENCES shows them"))
+    }
+
+    /// Names are kept to what Nessie's clients and URLs can carry.
+    fn check_name(name: &str) -> Result<()> {
+        let valid = name.len() <= MAX_NAME_BYTES
+            && name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c))
+            && !name.ends_with(['.', '/'])
+            && !["..", "//", "/./"].iter().any(|part| name.contains(part));
+        if valid {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "{name:?} is not a valid name for a branch or tag: start with a letter, go on with letters, digits \
+             and . _ - /, do not end with . or / or repeat them, and use at most {MAX_NAME_BYTES} characters"
+        )))
+    }
+}
+
+fn ref_key(name: &str) -> String {
+    format!("refs/{name}")
+}
+
+fn event_key(name: &str, epoch: u64) -> String {
+    format!("events/{name}:{epoch:020}")
+}
+
+fn void_key(request_id: &str) -> String {
+    format!("void/{request_id}")
+}
+
+fn encode_ref(kind: RefKind, hash: Hash, epoch: u64) -> Vec<u8> {
+    stored::Ref { kind: proto::RefKind::from(kind).into(), hash: hash.to_vec(), epoch }.encode_to_vec()
+}
+
+fn decode_ref(found: &Versioned) -> Result<Ref> {
+    let record: stored::Ref = found.decode()?;
+    let damaged = |error| found.damaged(error);
+    Ok(Ref {
+        name: found.key.strip_prefix("refs/").unwrap_or_default().to_owned(),
+        kind: record.kind().try_into().map_err(damaged)?,
+        hash: Hash::from_bytes(&record.hash).map_err(damaged)?,
+        epoch: record.epoch,
+    })
+}
+
+fn decode_event(found: &Versioned) -> Result<RefEvent> {
+    let record: stored::RefEvent = found.decode()?;
+    let damaged = |error| found.damaged(error);
+    let hash = |bytes: &Option<Vec<u8>>| bytes.as_deref().map(Hash::from_bytes).transpose().map_err(damaged);
+    Ok(RefEvent {
+        epoch: record.epoch,
+        kind: record.kind().try_into().map_err(damaged)?,
+        before: hash(&record.before)?,
+        after: hash(&record.after)?,
+        time_micros: record.time_micros,
+        request_id: record.request_id,
+    })
+}
+
+impl fmt::Display for RefKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Branch => "branch",
+            Self::Tag => "tag",
+        })
+    }
+}
+
+impl From<RefKind> for proto::RefKind {
+    fn from(kind: RefKind) -> Self {
+        match kind {
+            RefKind::Branch => Self::Branch,
+            RefKind::Tag => Self::Tag,
+        }
+    }
+}
+
+impl TryFrom<proto::RefKind> for RefKind {
+    type Error = Error;
+
+    fn try_from(kind: proto::RefKind) -> Result<Self> {
+        match kind {
+            proto::RefKind::Branch => Ok(Self::Branch),
+            proto::RefKind::Tag => Ok(Self::Tag),
+            proto::RefKind::Unspecified => Err(Error::Invalid("a ref must be a branch or a tag".to_owned())),
+        }
+    }
+}
+
+impl From<&Ref> for proto::Ref {
+    fn from(found: &Ref) -> Self {
+        let kind = proto::RefKind::from(found.kind).into();
+        Self { name: found.name.clone(), kind, hash: found.hash.to_string(), epoch: found.epoch }
+    }
+}
+
+impl TryFrom<Option<proto::Ref>> for Ref {
+    type Error = Error;
+
+    fn try_from(found: Option<proto::Ref>) -> Result<Self> {
+        let found = found.ok_or_else(|| Error::Invalid("the message names no ref".to_owned()))?;
+        Ok(Self { kind: found.kind().try_into()?, hash: found.hash.parse()?, epoch: found.epoch, name: found.name })
+    }
+}

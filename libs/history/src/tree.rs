@@ -1,0 +1,195 @@
+//! The key tree: a copy-on-write B+ tree from names to entries, whose nodes are named by their hash.
+//!
+//! An edit rewrites one path from the root, and shares all other nodes with earlier commits. Full
+//! nodes split and empty ones go; small ones are not joined, so the height follows the most names
+//! that a branch has ever held.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use prost::Message;
+use tarn_proto::storage::v1 as stored;
+
+use crate::{Commit, Entry, Error, Hash, History, Key, Result};
+
+/// The most entries or children in a node.
+const FANOUT: usize = 32;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Node {
+    Leaf(Vec<Entry>),
+    Inner { level: u32, children: Vec<Child> },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Child {
+    pub(crate) first_key: Vec<u8>,
+    pub(crate) hash: Hash,
+}
+
+/// A key, and its new entry or none.
+pub(crate) type Edit = (Key, Option<Entry>);
+
+/// Nodes that an edit made and that are not stored yet.
+pub(crate) type NewNodes = Vec<(Hash, Bytes, Arc<Node>)>;
+
+impl Node {
+    fn level(&self) -> u32 {
+        match self {
+            Self::Leaf(_) => 0,
+            Self::Inner { level, .. } => *level,
+        }
+    }
+
+    fn link(self, new: &mut NewNodes) -> Child {
+        let first_key = match &self {
+            Self::Leaf(entries) => entries.first().map(|entry| entry.key.bytes().to_vec()),
+            Self::Inner { children, .. } => children.first().map(|child| child.first_key.clone()),
+        };
+        let bytes = Bytes::from(stored::Node::from(&self).encode_to_vec());
+        let hash = Hash::of(&bytes);
+        new.push((hash, bytes, Arc::new(self)));
+        Child { first_key: first_key.unwrap_or_default(), hash }
+    }
+}
+
+/// The index of the child whose range holds `key`.
+fn child_for(children: &[Child], key: &[u8]) -> usize {
+    children.partition_point(|child| child.first_key.as_slice() <= key).saturating_sub(1)
+}
+
+/// Cuts items into as few nodes of even size as will hold them.
+fn pack<T: Clone>(items: &[T], node: impl Fn(Vec<T>) -> Node) -> Vec<Node> {
+    let size = items.len().div_ceil(items.len().div_ceil(FANOUT).max(1)).max(1);
+    items.chunks(size).map(|chunk| node(chunk.to_vec())).collect()
+}
+
+impl History {
+    /// Looks up a name in a commit.
+    pub async fn get(&self, commit: &Commit, key: &Key) -> Result<Option<Entry>> {
+        let mut node = commit.root.clone();
+        loop {
+            node = match node.as_ref() {
+                Node::Leaf(entries) => return Ok(entries.iter().find(|entry| entry.key == *key).cloned()),
+                Node::Inner { children, .. } => self.node(children[child_for(children, key.bytes())].hash).await?,
+            };
+        }
+    }
+
+    /// Lists up to `limit` entries directly in `parent`, or at the top level, that come after `after`.
+    pub async fn children(
+        &self,
+        commit: &Commit,
+        parent: Option<&Key>,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
+        let prefix = Key::children_prefix(parent);
+        let start = after.map_or(prefix.as_slice(), Key::bytes).max(&prefix);
+        let mut found = Vec::new();
+        let mut waiting = Vec::new();
+        let mut node = commit.root.clone();
+        loop {
+            match node.as_ref() {
+                Node::Leaf(entries) => {
+                    for entry in entries.iter().filter(|entry| entry.key.bytes() > start) {
+                        if found.len() == limit || !entry.key.bytes().starts_with(&prefix) {
+                            return Ok(found);
+                        }
+                        found.push(entry.clone());
+                    }
+                }
+                Node::Inner { children, .. } => {
+                    waiting.extend(children[child_for(children, start)..].iter().rev().map(|child| child.hash));
+                }
+            }
+            let Some(next) = waiting.pop() else { return Ok(found) };
+            node = self.node(next).await?;
+        }
+    }
+
+    /// Applies edits, which are sorted by key. Returns the new root and the new nodes below it.
+    pub(crate) async fn edit_tree(&self, root: &Node, edits: &[Edit]) -> Result<(Node, NewNodes)> {
+        let mut new = NewNodes::new();
+        let mut nodes = self.edit_node(root, edits, &mut new).await?;
+        while nodes.len() > 1 {
+            let level = nodes[0].level() + 1;
+            let children: Vec<_> = nodes.into_iter().map(|node| node.link(&mut new)).collect();
+            nodes = pack(&children, |children| Node::Inner { level, children });
+        }
+        Ok((nodes.pop().unwrap_or(Node::Leaf(Vec::new())), new))
+    }
+
+    /// Returns the nodes, of the same level, that take the place of `node`.
+    fn edit_node<'a>(
+        &'a self,
+        node: &'a Node,
+        mut edits: &'a [Edit],
+        new: &'a mut NewNodes,
+    ) -> BoxFuture<'a, Result<Vec<Node>>> {
+        async move {
+            let (level, children) = match node {
+                Node::Inner { level, children } => (*level, children),
+                Node::Leaf(entries) => {
+                    let untouched = |entry: &&Entry| edits.binary_search_by(|(key, _)| key.cmp(&entry.key)).is_err();
+                    let added = edits.iter().filter_map(|(_, entry)| entry.as_ref());
+                    let mut entries: Vec<_> = entries.iter().filter(untouched).chain(added).cloned().collect();
+                    entries.sort_by(|a, b| a.key.cmp(&b.key));
+                    return Ok(pack(&entries, Node::Leaf));
+                }
+            };
+            let mut result = Vec::with_capacity(children.len() + 1);
+            for (index, child) in children.iter().enumerate() {
+                let count = match children.get(index + 1) {
+                    Some(next) => edits.partition_point(|(key, _)| key.bytes() < next.first_key.as_slice()),
+                    None => edits.len(),
+                };
+                let own;
+                (own, edits) = edits.split_at(count);
+                if own.is_empty() {
+                    result.push(child.clone());
+                } else {
+                    let old = self.node(child.hash).await?;
+                    for node in self.edit_node(&old, own, new).await? {
+                        result.push(node.link(new));
+                    }
+                }
+            }
+            Ok(pack(&result, |children| Node::Inner { level, children }))
+        }
+        .boxed()
+    }
+}
+
+impl From<&Node> for stored::Node {
+    fn from(node: &Node) -> Self {
+        let entry = |entry: &Entry| stored::Entry { key: entry.key.bytes().to_vec(), entry: Some(entry.into()) };
+        let child = |child: &Child| stored::Child { first_key: child.first_key.clone(), hash: child.hash.to_vec() };
+        match node {
+            Node::Leaf(entries) => Self { entries: entries.iter().map(entry).collect(), ..Self::default() },
+            Node::Inner { level, children } => {
+                Self { level: *level, children: children.iter().map(child).collect(), ..Self::default() }
+            }
+        }
+    }
+}
+
+impl TryFrom<stored::Node> for Node {
+    type Error = Error;
+
+    fn try_from(node: stored::Node) -> Result<Self> {
+        let entry = |stored: stored::Entry| {
+            let Entry { key, content } = stored.entry.unwrap_or_default().try_into()?;
+            Ok(Entry { key: key.with_stored_bytes(stored.key), content })
+        };
+        let child =
+            |child: stored::Child| Ok(Child { hash: Hash::from_bytes(&child.hash)?, first_key: child.first_key });
+        match node.level {
+            0 => Ok(Self::Leaf(node.entries.into_iter().map(entry).collect::<Result<_>>()?)),
+            _ if node.children.is_empty() => Err(Error::Invalid("an inner node has no children".to_owned())),
+            level => Ok(Self::Inner { level, children: node.children.into_iter().map(child).collect::<Result<_>>()? }),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The ref store of a lake that runs in one process: a redb file in the data directory.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
+
+use crate::disk::{Folders, sync_folder};
+use crate::{Error, ErrorKind, Order, RefStore, Result, Revision, Swap, Versioned};
+
+const FILE_NAME: &str = "refs.redb";
+const KEYS: TableDefinition<&str, (i64, &[u8])> = TableDefinition::new("keys");
+/// The last revision. It outlives deleted keys, so none is used twice.
+const REVISION: TableDefinition<(), i64> = TableDefinition::new("revision");
+
+/// A ref store in a local file, which stays locked while this value lives.
+pub struct EmbeddedRefStore {
+    database: Arc<Database>,
+    file: PathBuf,
+}
+
+impl EmbeddedRefStore {
+    /// Opens the store in `data_dir`, and creates both if need be.
+    pub fn open(data_dir: &Path) -> Result<Self> {
+        let shown = data_dir.display();
+        let unusable = |error| Error::io(format_args!("use {shown} as a data directory"), &error);
+        Folders::default().create(&std::path::absolute(data_dir).map_err(unusable)?).map_err(unusable)?;
+        let file = data_dir.join(FILE_NAME);
+        let database = Database::create(&file).map_err(|error| match error {
+            DatabaseError::DatabaseAlreadyOpen => Error::new(
+                ErrorKind::Refused,
+                format!(
+                    "the data directory {shown} is in use by another Tarn process; \
+                     stop that one, or connect to it with --server"
+                ),
+            ),
+            error => Error::new(ErrorKind::Refused, format!("cannot open {}: {error}", file.display())),
+        })?;
+        create_tables(&database).map_err(|error| failure(&file, error))?;
+        sync_folder(data_dir).map_err(unusable)?;
+        Ok(Self { database: Arc::new(database), file })
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Database) -> Result<T, redb::Error> + Send + 'static,
+    ) -> Result<T> {
+        let database = self.database.clone();
+        match tokio::task::spawn_blocking(move || work(&database)).await {
+            Ok(result) => result.map_err(|error| failure(&self.file, error)),
+            Err(error) => Err(failure(&self.file, error)),
+        }
+    }
+}
+
+fn create_tables(database: &Database) -> Result<(), redb::Error> {
+    let transaction = database.begin_write()?;
+    transaction.open_table(KEYS)?;
+    transaction.open_table(REVISION)?;
+    Ok(transaction.commit()?)
+}
+
+fn failure(file: &Path, error: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("the ref store {} failed: {error}", file.display()))
+}
+
+fn versioned(key: &str, (revision, value): (i64, &[u8])) -> Versioned {
+    Versioned { key: key.to_owned(), value: Bytes::copy_from_slice(value), revision: Revision(revision) }
+}
+
+#[async_trait]
+impl RefStore for EmbeddedRefStore {
+    async fn get(&self, key: &str) -> Result<Option<Versioned>> {
+        let key = key.to_owned();
+        self.run(move |database| {
+            let table = database.begin_read()?.open_table(KEYS)?;
+            Ok(table.get(key.as_str())?.map(|found| versioned(&key, found.value())))
+        })
+        .await
+    }
+
+    async fn list(&self, keys: Range<String>, order: Order, limit: usize) -> Result<Vec<Versioned>> {
+        self.run(move |database| {
+            let table = database.begin_read()?.open_table(KEYS)?;
+            let range = table.range(keys.start.as_str()..keys.end.as_str())?;
+            let rows = range.map(|row| {
+                let (key, value) = row?;
+                Ok(versioned(key.value(), value.value()))
+            });
+            match order {
+                Order::Ascending => rows.take(limit).collect(),
+                Order::Descending => rows.rev().take(limit).collect(),
+            }
+        })
+        .await
+    }
+
+    async fn swap(&self, swap: Swap) -> Result<bool> {
+        self.run(move |database| {
+            let transaction = database.begin_write()?;
+            {
+                let mut keys = transaction.open_table(KEYS)?;
+                for (key, expected) in &swap.expected {
+                    if keys.get(key.as_str())?.map(|found| Revision(found.value().0)) != *expected {
+                        return Ok(false);
+                    }
+                }
+                let mut counter = transaction.open_table(REVISION)?;
+                let revision = counter.get(())?.map_or(0, |last| last.value()) + 1;
+                counter.insert((), revision)?;
+                for (key, value) in &swap.writes {
+                    match value {
+                        Some(value) => keys.insert(key.as_str(), (revision, value.as_ref()))?,
+                        None => keys.remove(key.as_str())?,
+                    };
+                }
+            }
+            transaction.commit()?;
+            Ok(true)
+        })
+        .await
+    }
+}

@@ -1,0 +1,89 @@
+//! The contract of the ref store: a small, ordered, linearizable map that changes only by
+//! compare-and-swap.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Error, Result};
+
+/// Tells one write of a key from every other, even if the value is the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Revision(pub(crate) i64);
+
+/// A key's value, and the write that put it there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Versioned {
+    /// The key.
+    pub key: String,
+    /// The value.
+    pub value: Bytes,
+    /// The write.
+    pub revision: Revision,
+}
+
+impl Versioned {
+    /// Decodes the value as a stored record.
+    pub fn decode<M: prost::Message + Default>(&self) -> Result<M> {
+        M::decode(self.value.clone()).map_err(|error| self.damaged(error))
+    }
+
+    /// Reports that the value makes no sense.
+    pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+        Error::damaged(format_args!("the ref store's key {}", self.key), cause)
+    }
+}
+
+/// Writes that happen together, and only if every expectation holds.
+#[derive(Clone, Debug, Default)]
+pub struct Swap {
+    pub(crate) expected: Vec<(String, Option<Revision>)>,
+    pub(crate) writes: Vec<(String, Option<Bytes>)>,
+}
+
+impl Swap {
+    /// Requires that `key` was last written at `revision`, or with `None` that it is absent.
+    #[must_use]
+    pub fn expect(mut self, key: impl Into<String>, revision: Option<Revision>) -> Self {
+        self.expected.push((key.into(), revision));
+        self
+    }
+
+    /// Sets `key`. A swap writes a key at most once.
+    #[must_use]
+    pub fn put(mut self, key: impl Into<String>, value: impl Into<Bytes>) -> Self {
+        self.writes.push((key.into(), Some(value.into())));
+        self
+    }
+
+    /// Removes `key`.
+    #[must_use]
+    pub fn delete(mut self, key: impl Into<String>) -> Self {
+        self.writes.push((key.into(), None));
+        self
+    }
+}
+
+/// The end of a range that a listing starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Lowest key first.
+    Ascending,
+    /// Highest key first.
+    Descending,
+}
+
+/// Where refs and counters are kept.
+#[async_trait]
+pub trait RefStore: Send + Sync {
+    /// Reads one key.
+    async fn get(&self, key: &str) -> Result<Option<Versioned>>;
+
+    /// Reads the first `limit` keys of a range, all as of one moment.
+    async fn list(&self, keys: Range<String>, order: Order, limit: usize) -> Result<Vec<Versioned>>;
+
+    /// Applies the swap durably and returns true, or returns false because an expectation failed.
+    /// After an error it may have been applied, or may yet be.
+    async fn swap(&self, swap: Swap) -> Result<bool>;
+}

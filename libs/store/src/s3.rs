@@ -1,0 +1,100 @@
+//! S3 clients, and what their failures mean.
+
+use std::time::Duration;
+
+use object_store::RetryConfig;
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+
+use crate::error::root_cause;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_RETRIES: usize = 6;
+const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// How to reach S3. What is not set here comes from the usual `AWS_*` variables.
+#[derive(Clone, Debug, Default)]
+pub struct S3Config {
+    /// The URL of an S3-compatible server.
+    pub endpoint: Option<String>,
+    /// The region that requests are signed for.
+    pub region: Option<String>,
+    /// Whether the bucket goes in the path and not in the host name. True with an endpoint.
+    pub path_style: Option<bool>,
+}
+
+impl S3Config {
+    pub(crate) fn client(&self, bucket: &str) -> Result<AmazonS3> {
+        let retry = RetryConfig { max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT, ..Default::default() };
+        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        if let Some(region) = &self.region {
+            builder = builder.with_region(region);
+        }
+        let from_env = || [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
+        let endpoint = self.endpoint.clone().or_else(from_env);
+        require_credentials(&builder, endpoint.is_some())?;
+        let path_style = self.path_style.unwrap_or(endpoint.is_some());
+        if let Some(endpoint) = endpoint {
+            let Some((scheme @ ("http" | "https"), host)) = endpoint.split_once("://") else {
+                let message = format!("the S3 endpoint {endpoint:?} must start with http:// or https://");
+                return Err(Error::new(ErrorKind::Invalid, message));
+            };
+            // object_store expects a virtual-hosted endpoint to name the bucket already.
+            let url = if path_style { endpoint.clone() } else { format!("{scheme}://{bucket}.{host}") };
+            if url.parse::<http::Uri>().is_err() {
+                return Err(Error::new(ErrorKind::Invalid, format!("the S3 endpoint {endpoint:?} is not a URL")));
+            }
+            builder = builder.with_config(Key::S3Endpoint, url).with_allow_http(scheme == "http");
+        }
+        builder
+            .with_virtual_hosted_style_request(!path_style)
+            .build()
+            .map_err(|error| Error::new(ErrorKind::Invalid, format!("the S3 settings are not valid: {error}")))
+    }
+}
+
+/// With no credentials, object_store asks EC2's metadata address. Away from AWS that ends in a slow
+/// and puzzling time-out.
+fn require_credentials(builder: &AmazonS3Builder, has_endpoint: bool) -> Result<()> {
+    let sources = [
+        Key::AccessKeyId,
+        Key::WebIdentityTokenFile,
+        Key::ContainerCredentialsRelativeUri,
+        Key::ContainerCredentialsFullUri,
+    ];
+    let configured = sources.iter().any(|key| builder.get_config_value(key).is_some());
+    let ask_ec2 = match std::env::var("AWS_EC2_METADATA_DISABLED") {
+        Ok(disabled) => !disabled.eq_ignore_ascii_case("true"),
+        Err(_) => !has_endpoint,
+    };
+    if configured || ask_ec2 {
+        return Ok(());
+    }
+    let message = "there are no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+    Err(Error::new(ErrorKind::Denied, message))
+}
+
+/// Sorts a failure of object_store, on S3 or on disk.
+pub(crate) fn classify(action: &str, location: &crate::Location, error: &object_store::Error) -> Error {
+    use object_store::Error as Store;
+    let text = error.to_string();
+    // object_store keeps S3's error code only in the text of the response.
+    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
+    let (kind, cause) = match (error, code.map(|(code, _)| code)) {
+        (_, Some("NoSuchBucket")) => {
+            let bucket = location.bucket().unwrap_or_default();
+            (ErrorKind::Refused, format!("the bucket {bucket} does not exist; create it first"))
+        }
+        (Store::NotFound { .. }, _) => (ErrorKind::NotFound, "it does not exist".to_owned()),
+        (Store::PermissionDenied { .. } | Store::Unauthenticated { .. }, code) => {
+            let code = code.unwrap_or("AccessDenied");
+            let remedy = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy";
+            (ErrorKind::Denied, format!("S3 refused the credentials ({code}); {remedy}"))
+        }
+        _ => {
+            let cause = root_cause(error).to_string();
+            let full = if text.contains(&cause) { text } else { format!("{text}: {cause}") };
+            (ErrorKind::Unavailable, full)
+        }
+    };
+    Error::new(kind, format!("cannot {action} {location}: {cause}"))
+}

@@ -1,0 +1,194 @@
+//! Reads and writes files by [`Location`]. A write that has returned is durable.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use object_store::buffered::BufWriter;
+use object_store::local::LocalFileSystem;
+use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode};
+use tokio::io::AsyncWriteExt;
+
+use crate::disk::{Folders, PendingFile, blocking};
+use crate::s3::classify;
+use crate::{Error, ErrorKind, Location, Result, S3Config};
+
+/// Local disk and S3. Clones share their connections.
+#[derive(Clone, Debug, Default)]
+pub struct Storage(Arc<Clients>);
+
+#[derive(Debug, Default)]
+struct Clients {
+    s3: S3Config,
+    by_bucket: Mutex<HashMap<Option<String>, Arc<dyn ObjectStore>>>,
+    folders: Folders,
+}
+
+impl Storage {
+    /// Makes a storage that reaches S3 as `s3` says. Nothing is contacted yet.
+    pub fn new(s3: S3Config) -> Self {
+        Self(Arc::new(Clients { s3, ..Clients::default() }))
+    }
+
+    /// Reads a whole file.
+    pub async fn get(&self, location: &Location) -> Result<Bytes> {
+        let store = self.store(location)?;
+        let read = async { store.get(location.path()).await?.bytes().await };
+        read.await.map_err(|error| classify("read", location, &error))
+    }
+
+    /// Reads a whole file, if it exists.
+    pub async fn find(&self, location: &Location) -> Result<Option<Bytes>> {
+        match self.get(location).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Reads up to `length` bytes from the end of a file, and tells the file's size.
+    pub async fn get_tail(&self, location: &Location, length: u64) -> Result<(Bytes, u64)> {
+        let store = self.store(location)?;
+        let options = GetOptions { range: Some(GetRange::Suffix(length)), ..GetOptions::default() };
+        let read = async {
+            let result = store.get_opts(location.path(), options).await?;
+            let size = result.meta.size;
+            Ok((result.bytes().await?, size))
+        };
+        read.await.map_err(|error| classify("read", location, &error))
+    }
+
+    /// Reads parts of a file, with few requests where they lie close together.
+    pub async fn get_ranges(&self, location: &Location, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let read = self.store(location)?.get_ranges(location.path(), ranges).await;
+        read.map_err(|error| classify("read", location, &error))
+    }
+
+    /// Lists the files directly in a folder, in no order.
+    pub async fn list(&self, folder: &Location) -> Result<Vec<Location>> {
+        let listed = self.store(folder)?.list_with_delimiter(Some(folder.path())).await;
+        let files = listed.map_err(|error| classify("list", folder, &error))?.objects;
+        Ok(files.into_iter().map(|file| folder.with_path(file.location)).collect())
+    }
+
+    /// Writes a whole file.
+    pub async fn put(&self, location: &Location, bytes: Bytes) -> Result<()> {
+        if location.local_path().is_some() {
+            return self.put_on_disk(location, bytes, PendingFile::publish).await;
+        }
+        let written = self.store(location)?.put(location.path(), bytes.into()).await;
+        written.map(drop).map_err(|error| classify("write", location, &error))
+    }
+
+    /// Writes a file unless it exists. Read it back to learn whose it is: a retried request can
+    /// collide with its own first attempt.
+    pub(crate) async fn put_if_absent(&self, location: &Location, bytes: Bytes) -> Result<()> {
+        if location.local_path().is_some() {
+            return self.put_on_disk(location, bytes, PendingFile::publish_if_absent).await;
+        }
+        let store = self.store(location)?;
+        match store.put_opts(location.path(), bytes.into(), PutMode::Create.into()).await {
+            Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
+            Err(error) => Err(classify("write", location, &error)),
+        }
+    }
+
+    /// Starts a file that is written piece by piece.
+    pub async fn upload(&self, location: Location) -> Result<Upload> {
+        let target = match location.local_path() {
+            Some(path) => {
+                let clients = self.0.clone();
+                let file = blocking(move || PendingFile::create(&clients.folders, path)).await;
+                Target::Disk(Arc::new(Mutex::new(Some(file.map_err(|e| unwritten(&location, &e))?))))
+            }
+            None => Target::S3(Box::new(BufWriter::new(self.store(&location)?, location.path().clone()))),
+        };
+        Ok(Upload { location, target })
+    }
+
+    async fn put_on_disk(
+        &self,
+        location: &Location,
+        bytes: Bytes,
+        publish: fn(PendingFile) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let (clients, path) = (self.0.clone(), location.local_path().unwrap_or_default());
+        let written = blocking(move || {
+            let mut file = PendingFile::create(&clients.folders, path)?;
+            file.write(&bytes)?;
+            publish(file)
+        });
+        written.await.map_err(|error| unwritten(location, &error))
+    }
+
+    fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        let bucket = location.bucket().map(str::to_owned);
+        let mut stores = self.0.by_bucket.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(store) = stores.get(&bucket) {
+            return Ok(store.clone());
+        }
+        let store: Arc<dyn ObjectStore> = match &bucket {
+            Some(bucket) => Arc::new(self.0.s3.client(bucket)?),
+            None => Arc::new(LocalFileSystem::new()),
+        };
+        stores.insert(bucket, store.clone());
+        Ok(store)
+    }
+}
+
+/// A file that is being written. It exists only after [`Upload::finish`].
+#[derive(Debug)]
+pub struct Upload {
+    location: Location,
+    target: Target,
+}
+
+#[derive(Debug)]
+enum Target {
+    /// Shared with the blocking task, which outlives a cancelled call.
+    Disk(Arc<Mutex<Option<PendingFile>>>),
+    S3(Box<BufWriter>),
+}
+
+impl Upload {
+    /// Appends bytes.
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        match &mut self.target {
+            Target::Disk(file) => {
+                let write = move |file: &mut Option<PendingFile>| file.as_mut().map(|f| f.write(&bytes));
+                on_disk(&self.location, file, write).await
+            }
+            Target::S3(writer) => writer.put(bytes).await.map_err(|error| classify("write", &self.location, &error)),
+        }
+    }
+
+    /// Makes the file visible and durable.
+    pub async fn finish(mut self) -> Result<()> {
+        match &mut self.target {
+            Target::Disk(file) => on_disk(&self.location, file, |file| file.take().map(PendingFile::publish)).await,
+            Target::S3(writer) => {
+                writer.shutdown().await.map_err(|error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                    Some(cause) => classify("write", &self.location, cause),
+                    None => unwritten(&self.location, &error),
+                })
+            }
+        }
+    }
+}
+
+async fn on_disk(
+    location: &Location,
+    file: &Arc<Mutex<Option<PendingFile>>>,
+    work: impl FnOnce(&mut Option<PendingFile>) -> Option<std::io::Result<()>> + Send + 'static,
+) -> Result<()> {
+    let file = file.clone();
+    let done = blocking(move || {
+        let result = work(&mut file.lock().unwrap_or_else(PoisonError::into_inner));
+        result.unwrap_or_else(|| Err(std::io::Error::other("the file is already finished")))
+    });
+    done.await.map_err(|error| unwritten(location, &error))
+}
+
+fn unwritten(location: &Location, error: &std::io::Error) -> Error {
+    Error::io(format_args!("write {location}"), error)
+}
