@@ -1,0 +1,25 @@
+//! Iceberg data files: Parquet on disk, Arrow in memory.
+//!
+//! Columns are matched by field id when read, and by position when written. Arrow schemas carry no
+//! ids, so a query engine sees plain types.
+
+#![warn(clippy::unwrap_used)]
+
+mod assign;
+mod error;
+mod file_writer;
+mod footer;
+mod leaves;
+mod parquet_schema;
+mod project;
+mod reader;
+mod statistics;
+mod table_writer;
+mod types;
+
+pub use assign::assign;
+pub use error::{Error, Result};
+pub use leaves::value_at;
+pub use reader::{FileRead, OpenFile};
+pub use table_writer::TableWriter;
+pub use types::{UTC, arrow_schema, arrow_type, iceberg_field};

@@ -1,0 +1,20 @@
+//! Iceberg tables in DataFusion: scans, metadata tables and writes.
+//!
+//! Errors of the crates below travel as `DataFusionError::External`, and keep their types.
+
+#![warn(clippy::unwrap_used)]
+
+mod filters;
+mod metadata_tables;
+mod provider;
+mod scan;
+mod splits;
+mod write;
+
+pub use metadata_tables::{MetadataTable, text_maps};
+pub use provider::TableScan;
+pub use write::write_rows;
+
+fn external(error: impl std::error::Error + Send + Sync + 'static) -> datafusion::error::DataFusionError {
+    datafusion::error::DataFusionError::External(Box::new(error))
+}

@@ -1,0 +1,194 @@
+//! Converts values to the type of the column that they are stored in.
+//!
+//! The rules are SQL's store assignment. Numbers convert to numbers and dates to timestamps, and
+//! text is parsed. A value that does not fit is an error, never a NULL or a wrapped number.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, StructArray, UInt32Array, new_null_array,
+};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{CastOptions, cast_with_options, take};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Float32Type, Float64Type};
+use arrow::error::ArrowError;
+use tarn_format::{ListType, MapType, NestedField, PrimitiveType, StructType, Type};
+
+use crate::types::{Form, entries_field};
+use crate::{Error, Result};
+
+/// Converts `array` for storing in `column`. Converting the result again changes nothing.
+pub fn assign(array: &ArrayRef, column: &NestedField) -> Result<ArrayRef> {
+    convert(array, column, &column.name, None)
+}
+
+/// `present` marks the rows whose enclosing struct is not NULL. The others' values mean nothing.
+fn convert(array: &ArrayRef, column: &NestedField, path: &str, present: Option<&NullBuffer>) -> Result<ArrayRef> {
+    let target = Form::Stored.data_type(&column.field_type)?;
+    let array = match array.data_type() {
+        DataType::Null => new_null_array(&target, array.len()),
+        DataType::Dictionary(_, values) => strict_cast(array, values)?,
+        DataType::RunEndEncoded(_, values) => strict_cast(array, values.data_type())?,
+        _ => array.clone(),
+    };
+    let hidden = present.map_or(0, NullBuffer::null_count);
+    let nulls = NullBuffer::union(array.nulls(), present);
+    if column.required && nulls.as_ref().map_or(0, NullBuffer::null_count) > hidden {
+        return Err(Error::Invalid(format!("the column {path} is NOT NULL, and a row has NULL for it")));
+    }
+    let array = match &nulls {
+        Some(nulls) if hidden > 0 => {
+            take(&array, &UInt32Array::new((0..).take(array.len()).collect(), Some(nulls.clone())), None)?
+        }
+        _ => array,
+    };
+    let converted = match column.field_type.as_ref() {
+        Type::Primitive(kind) => primitive(&array, kind, &target).map(|converted| {
+            converted.map_err(|error| {
+                Error::Invalid(format!("a value does not fit the {kind} column {path}: {}", cause(&error)))
+            })
+        }),
+        Type::Struct(fields) => array.as_struct_opt().and_then(|array| structure(array, fields, path)),
+        Type::List(kind) => list(&array, kind, path),
+        Type::Map(kind) => array.as_map_opt().map(|array| map(array, kind, path)),
+        Type::Variant(_) => None,
+    };
+    converted.unwrap_or_else(|| {
+        let source = array.data_type();
+        Err(Error::Invalid(format!(
+            "the column {path} has the type {target}, and cannot take a value of type {source}"
+        )))
+    })
+}
+
+fn cause(error: &ArrowError) -> String {
+    match error {
+        ArrowError::CastError(text) | ArrowError::InvalidArgumentError(text) | ArrowError::ParseError(text) => {
+            text.clone()
+        }
+        other => other.to_string(),
+    }
+}
+
+fn strict_cast(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(array, target, &CastOptions { safe: false, ..CastOptions::default() })
+}
+
+/// `None` if no value of the array's type may be stored as `kind`.
+fn primitive(array: &ArrayRef, kind: &PrimitiveType, target: &DataType) -> Option<Result<ArrayRef, ArrowError>> {
+    use {DataType as D, PrimitiveType as P};
+    let source = array.data_type();
+    let is_text = source.is_string();
+    let is_binary = matches!(source, D::Binary | D::LargeBinary | D::BinaryView | D::FixedSizeBinary(_));
+    let cast = || strict_cast(array, target);
+    Some(match kind {
+        P::Boolean if is_text || *source == D::Boolean => cast(),
+        P::Int | P::Long if is_text || source.is_numeric() => cast(),
+        P::Float | P::Double if is_text || source.is_numeric() => floating(array, target),
+        P::Decimal { precision, .. } if is_text || source.is_numeric() => cast().and_then(|array| {
+            // Arrow does not hold an array to the precision of its own type.
+            array.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision as u8)?;
+            Ok(array)
+        }),
+        P::Date | P::Timestamp | P::Timestamptz | P::TimestampNs | P::TimestamptzNs
+            if is_text || matches!(source, D::Date32 | D::Date64 | D::Timestamp(..)) =>
+        {
+            cast()
+        }
+        P::Time if is_text || matches!(source, D::Time32(_) | D::Time64(_)) => cast(),
+        P::String if !source.is_nested() => cast(),
+        P::Uuid if is_text => parse_uuids(array),
+        P::Uuid | P::Fixed(_) | P::Binary if source == target => Ok(array.clone()),
+        P::Uuid | P::Fixed(_) | P::Binary if is_binary => {
+            strict_cast(array, &D::Binary).and_then(|bytes| strict_cast(&bytes, target))
+        }
+        _ => return None,
+    })
+}
+
+fn floating(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
+    if array.data_type() == target {
+        return Ok(array.clone());
+    }
+    // Arrow divides a decimal by a power of ten, which can miss the nearest float. Parsing does not.
+    let array = if array.data_type().is_decimal() { &strict_cast(array, &DataType::Utf8)? } else { array };
+    let result = strict_cast(array, target)?;
+    if let Some(narrow) = result.as_primitive_opt::<Float32Type>() {
+        let wide = strict_cast(array, &DataType::Float64)?;
+        let mut pairs = wide.as_primitive::<Float64Type>().iter().flatten().zip(narrow.iter().flatten());
+        if let Some((value, _)) = pairs.find(|(wide, narrow)| wide.is_finite() && narrow.is_infinite()) {
+            return Err(ArrowError::CastError(format!("{value:e} is too large")));
+        }
+    }
+    Ok(result)
+}
+
+fn parse_uuids(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let texts = strict_cast(array, &DataType::Utf8)?;
+    let parse =
+        |text: &str| uuid::Uuid::parse_str(text).map_err(|_| ArrowError::CastError(format!("'{text}' is not a UUID")));
+    let uuids =
+        texts.as_string::<i32>().iter().map(|text| text.map(parse).transpose()).collect::<Result<Vec<_>, _>>()?;
+    Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16)?))
+}
+
+/// Fields are matched by name. If no name matches, as for a tuple, they are matched by position.
+fn structure(array: &StructArray, kind: &StructType, path: &str) -> Option<Result<ArrayRef>> {
+    let find = |name: &str| kind.fields().iter().position(|field| field.name.to_lowercase() == name.to_lowercase());
+    let mut targets: Vec<_> = array.fields().iter().map(|field| find(field.name())).collect();
+    if targets.iter().all(Option::is_none) && targets.len() == kind.fields().len() {
+        targets = (0..targets.len()).map(Some).collect();
+    }
+    if (0..targets.len()).any(|index| targets[index].is_none() || targets[..index].contains(&targets[index])) {
+        return None;
+    }
+    let nulls = new_null_array(&DataType::Null, array.len());
+    let children = kind.fields().iter().enumerate().map(|(index, field)| {
+        let source = targets.iter().position(|target| *target == Some(index)).map_or(&nulls, |at| array.column(at));
+        convert(source, field, &format!("{path}.{}", field.name), array.nulls())
+    });
+    Some(children.collect::<Result<_>>().and_then(|children| {
+        Ok(Arc::new(StructArray::try_new(Form::Stored.fields(kind.fields())?, children, array.nulls().cloned())?) as _)
+    }))
+}
+
+fn list(array: &ArrayRef, kind: &ListType, path: &str) -> Option<Result<ArrayRef>> {
+    use DataType as D;
+    let (D::List(item) | D::LargeList(item) | D::ListView(item) | D::LargeListView(item) | D::FixedSizeList(item, _)) =
+        array.data_type()
+    else {
+        return None;
+    };
+    let converted = || {
+        let plain = strict_cast(array, &D::List(Arc::new(Field::new_list_field(item.data_type().clone(), true))))?;
+        let plain = plain.as_list::<i32>();
+        let (offsets, items) = used_items(plain.offsets(), plain.nulls(), plain.values())?;
+        let items = convert(&items, &kind.element_field, &format!("{path}.element"), None)?;
+        Ok(Arc::new(ListArray::try_new(Form::Stored.element(kind)?, offsets, items, plain.nulls().cloned())?) as _)
+    };
+    Some(converted())
+}
+
+fn map(array: &MapArray, kind: &MapType, path: &str) -> Result<ArrayRef> {
+    let (offsets, entries) = used_items(array.offsets(), array.nulls(), array.entries())?;
+    let entries = entries.as_struct();
+    let keys = convert(entries.column(0), &kind.key_field, &format!("{path}.key"), None)?;
+    let values = convert(entries.column(1), &kind.value_field, &format!("{path}.value"), None)?;
+    let pair = Form::Stored.pair(kind)?;
+    let entries = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
+    Ok(Arc::new(MapArray::try_new(entries_field(pair), offsets, entries, array.nulls().cloned(), false)?))
+}
+
+/// Drops the items that a slice leaves out or a NULL list covers, which must not be judged.
+fn used_items(
+    offsets: &OffsetBuffer<i32>,
+    nulls: Option<&NullBuffer>,
+    items: &dyn Array,
+) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
+    let ranges = offsets.windows(2).enumerate().map(|(row, ends)| {
+        let end = if nulls.is_some_and(|nulls| nulls.is_null(row)) { ends[0] } else { ends[1] };
+        ends[0].cast_unsigned()..end.cast_unsigned()
+    });
+    let offsets = OffsetBuffer::from_lengths(ranges.clone().map(|range| range.len()));
+    Ok((offsets, take(items, &UInt32Array::from_iter_values(ranges.flatten()), None)?))
+}

@@ -1,0 +1,154 @@
+//! Writes one Parquet file, and describes it for a manifest.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::properties::WriterProperties;
+use parquet::schema::types::SchemaDescriptor;
+use tarn_format::{Compression, DataFile, Partition, Partitioning, TableMetadata, WriteSettings};
+use tarn_store::{Location, Storage, Upload};
+
+use crate::Result;
+use crate::leaves::{count_nans, leaves};
+use crate::parquet_schema::parquet_schema;
+use crate::statistics::file_metrics;
+use crate::types::Form;
+
+/// Row groups are what scans skip and share out, so very narrow rows must not make them huge.
+const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
+
+/// All that is the same for each file of one write.
+pub(crate) struct Layout {
+    storage: Storage,
+    folder: Location,
+    parquet_schema: SchemaDescriptor,
+    properties: WriterProperties,
+    pub(crate) schema: tarn_format::SchemaRef,
+    pub(crate) arrow_schema: SchemaRef,
+    pub(crate) partitioning: Partitioning,
+    pub(crate) settings: WriteSettings,
+}
+
+impl Layout {
+    pub(crate) fn new(storage: Storage, metadata: &TableMetadata) -> Result<Self> {
+        let schema = metadata.current_schema().clone();
+        let settings = WriteSettings::new(metadata.properties(), &schema)?;
+        let codec = match settings.compression {
+            Compression::None => Codec::UNCOMPRESSED,
+            Compression::Snappy => Codec::SNAPPY,
+            Compression::Lz4 => Codec::LZ4_RAW,
+            Compression::Gzip(level) => Codec::GZIP(GzipLevel::try_new(level)?),
+            Compression::Brotli(level) => Codec::BROTLI(BrotliLevel::try_new(level)?),
+            Compression::Zstd(level) => Codec::ZSTD(ZstdLevel::try_new(level.cast_signed())?),
+        };
+        let properties = WriterProperties::builder()
+            .set_compression(codec)
+            .set_data_page_size_limit(settings.page_bytes)
+            // `FileWriter` ends row groups itself, so that it can count NaNs for each.
+            .set_max_row_group_row_count(None)
+            .build();
+        Ok(Self {
+            storage,
+            folder: metadata.location().parse()?,
+            parquet_schema: parquet_schema(&schema)?,
+            properties,
+            arrow_schema: Arc::new(arrow::datatypes::Schema::new(Form::Stored.fields(schema.as_struct().fields())?)),
+            partitioning: Partitioning::new(metadata, metadata.default_partition_spec_id())?,
+            schema,
+            settings,
+        })
+    }
+}
+
+pub(crate) struct FileWriter {
+    layout: Arc<Layout>,
+    partition: Partition,
+    location: Location,
+    encoder: ArrowWriter<Vec<u8>>,
+    upload: Upload,
+    /// Each float column's NaNs, by row group.
+    nans: HashMap<i32, Vec<i64>>,
+}
+
+impl FileWriter {
+    pub(crate) async fn create(layout: Arc<Layout>, partition: Partition) -> Result<Self> {
+        let name = format!("data/{}{}.parquet", layout.partitioning.folders(&partition), uuid::Uuid::now_v7());
+        let location = layout.folder.join(&name)?;
+        // An Arrow schema in the footer would override the field ids for some readers.
+        let options = ArrowWriterOptions::new()
+            .with_properties(layout.properties.clone())
+            .with_parquet_schema(layout.parquet_schema.clone())
+            .with_skip_arrow_metadata(true);
+        let encoder = ArrowWriter::try_new_with_options(Vec::new(), layout.arrow_schema.clone(), options)?;
+        let upload = layout.storage.upload(location.clone()).await?;
+        Ok(Self { layout, partition, location, encoder, upload, nans: HashMap::new() })
+    }
+
+    pub(crate) async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let group = self.encoder.flushed_row_groups().len();
+        for (id, array) in leaves(self.layout.schema.as_struct().fields(), batch.columns())? {
+            if let Some(count) = count_nans(&array) {
+                let by_group = self.nans.entry(id).or_default();
+                by_group.resize(group + 1, 0);
+                by_group[group] += count;
+            }
+        }
+        self.encoder.write(batch)?;
+        // The size of an open row group is an estimate from above, so a file that seems full is measured.
+        if self.encoder.in_progress_size() >= self.layout.settings.row_group_bytes
+            || self.encoder.in_progress_rows() >= MAX_ROW_GROUP_ROWS
+            || self.encoder.bytes_written() + self.encoder.in_progress_size() >= self.layout.settings.target_file_bytes
+        {
+            self.end_row_group().await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the file is so near its target size that another row group would be a sliver.
+    pub(crate) fn is_full(&self) -> bool {
+        let target = self.layout.settings.target_file_bytes;
+        self.encoder.bytes_written() >= target - target / 10
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.encoder.memory_size()
+    }
+
+    /// Hands the open row group to the store, which frees its memory.
+    pub(crate) async fn end_row_group(&mut self) -> Result<()> {
+        self.encoder.flush()?;
+        self.drain().await
+    }
+
+    async fn drain(&mut self) -> Result<()> {
+        Ok(self.upload.write(std::mem::take(self.encoder.inner_mut()).into()).await?)
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<DataFile> {
+        let footer = self.encoder.finish()?;
+        self.drain().await?;
+        self.upload.finish().await?;
+        Ok(DataFile {
+            path: self.location.to_string(),
+            spec_id: self.layout.partitioning.spec_id,
+            partition: self.partition,
+            record_count: footer.file_metadata().num_rows(),
+            size_bytes: self.encoder.bytes_written() as i64,
+            columns: file_metrics(&footer, &self.layout.schema, &self.layout.settings, &self.nans),
+            split_offsets: footer.row_groups().iter().map(row_group_start).collect(),
+            sort_order_id: Some(0),
+            ..DataFile::default()
+        })
+    }
+}
+
+/// The offset of a row group's first page.
+pub(crate) fn row_group_start(group: &RowGroupMetaData) -> i64 {
+    group.columns().first().map_or(0, |chunk| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()))
+}

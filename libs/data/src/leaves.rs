@@ -1,0 +1,68 @@
+//! The primitive fields that have one value in each row: those not inside a list or a map.
+
+use std::collections::HashMap;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::{is_null, nullif};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
+    TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
+};
+use tarn_format::{NestedFieldRef, Type, Value};
+
+use crate::Result;
+
+/// The arrays of those fields by id. A field is NULL wherever a struct around it is.
+pub(crate) fn leaves(fields: &[NestedFieldRef], arrays: &[ArrayRef]) -> Result<HashMap<i32, ArrayRef>> {
+    let mut found = HashMap::new();
+    for (field, array) in fields.iter().zip(arrays) {
+        match field.field_type.as_ref() {
+            Type::Primitive(_) => drop(found.insert(field.id, array.clone())),
+            Type::Struct(inner) => {
+                let absent = is_null(array)?;
+                let children = array.as_struct().columns().iter().map(|child| nullif(child, &absent));
+                found.extend(leaves(inner.fields(), &children.collect::<Result<Vec<_>, _>>()?)?);
+            }
+            _ => {}
+        }
+    }
+    Ok(found)
+}
+
+/// One value of an array. `None` if it is NULL, or if no column has the array's type.
+pub fn value_at(array: &dyn Array, row: usize) -> Option<Value> {
+    use DataType as D;
+    if array.is_null(row) {
+        return None;
+    }
+    Some(match array.data_type() {
+        D::Boolean => Value::Boolean(array.as_boolean().value(row)),
+        D::Int32 => Value::Int(array.as_primitive::<Int32Type>().value(row)),
+        D::Date32 => Value::Int(array.as_primitive::<Date32Type>().value(row)),
+        D::Int64 => Value::Long(array.as_primitive::<Int64Type>().value(row)),
+        D::Time64(TimeUnit::Microsecond) => Value::Long(array.as_primitive::<Time64MicrosecondType>().value(row)),
+        D::Timestamp(TimeUnit::Microsecond, _) => {
+            Value::Long(array.as_primitive::<TimestampMicrosecondType>().value(row))
+        }
+        D::Timestamp(TimeUnit::Nanosecond, _) => {
+            Value::Long(array.as_primitive::<TimestampNanosecondType>().value(row))
+        }
+        D::Float32 => Value::Float(array.as_primitive::<Float32Type>().value(row)),
+        D::Float64 => Value::Double(array.as_primitive::<Float64Type>().value(row)),
+        D::Decimal128(..) => Value::Decimal(array.as_primitive::<Decimal128Type>().value(row)),
+        D::Utf8 => Value::String(array.as_string::<i32>().value(row).to_owned()),
+        D::Binary => Value::Bytes(array.as_binary::<i32>().value(row).to_vec()),
+        D::FixedSizeBinary(_) => Value::Bytes(array.as_fixed_size_binary().value(row).to_vec()),
+        _ => return None,
+    })
+}
+
+/// How many NaNs an array has, if it is of a type that can have any.
+pub(crate) fn count_nans(array: &dyn Array) -> Option<i64> {
+    let count = match array.data_type() {
+        DataType::Float32 => array.as_primitive::<Float32Type>().iter().flatten().filter(|v| v.is_nan()).count(),
+        DataType::Float64 => array.as_primitive::<Float64Type>().iter().flatten().filter(|v| v.is_nan()).count(),
+        _ => return None,
+    };
+    Some(count as i64)
+}

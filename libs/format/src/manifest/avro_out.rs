@@ -1,0 +1,98 @@
+//! Writes Avro files whose schemas carry Iceberg's attributes.
+//!
+//! The library would put its own rendering of the schema in the header, and it treats logical types
+//! as types of their own. So the header gets the JSON as given, and the records are encoded against
+//! a copy without logical types, which yields the same bytes.
+
+use std::collections::HashMap;
+
+use apache_avro::types::Value as Avro;
+use apache_avro::writer::datum::GenericDatumWriter;
+use apache_avro::{Codec, DeflateSettings, Schema, Writer};
+use serde_json::{Value as Json, json};
+
+use crate::Result;
+
+const MAGIC: &[u8] = b"Obj\x01";
+/// With one block, a file that is cut short is either unreadable or plainly empty.
+const BLOCK_BYTES: usize = 64 << 20;
+
+/// The schema of a required field.
+pub(super) fn required(id: i32, name: &str, kind: impl Into<Json>) -> Json {
+    json!({ "name": name, "type": kind.into(), "field-id": id })
+}
+
+/// The schema of an optional field.
+pub(super) fn optional(id: i32, name: &str, kind: impl Into<Json>) -> Json {
+    json!({ "name": name, "type": ["null", kind.into()], "default": null, "field-id": id })
+}
+
+pub(super) fn record_type(name: &str, fields: impl IntoIterator<Item = Json>) -> Json {
+    json!({ "type": "record", "name": name, "fields": Vec::from_iter(fields) })
+}
+
+pub(super) fn list_type(element_id: i32, element: impl Into<Json>) -> Json {
+    json!({ "type": "array", "items": element.into(), "element-id": element_id })
+}
+
+pub(super) fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Avro)>) -> Avro {
+    Avro::Record(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+}
+
+/// The value of an optional field.
+pub(super) fn nullable(value: Option<impl Into<Avro>>) -> Avro {
+    match value {
+        None => Avro::Union(0, Box::new(Avro::Null)),
+        Some(value) => Avro::Union(1, Box::new(value.into())),
+    }
+}
+
+/// The value of an optional list, which is NULL when it is empty.
+pub(super) fn nullable_list(items: impl IntoIterator<Item = impl Into<Avro>>) -> Avro {
+    let items: Vec<Avro> = items.into_iter().map(Into::into).collect();
+    nullable((!items.is_empty()).then_some(Avro::Array(items)))
+}
+
+pub(super) fn write_records(
+    mut schema: Json,
+    metadata: &[(&str, String)],
+    records: impl IntoIterator<Item = Result<Avro>>,
+) -> Result<Vec<u8>> {
+    let own = [("avro.schema", schema.to_string()), ("avro.codec", "deflate".to_owned())];
+    let header: HashMap<_, _> = own
+        .iter()
+        .chain(metadata)
+        .map(|(key, value)| (key.to_string(), Avro::Bytes(value.as_bytes().to_vec())))
+        .collect();
+    let marker = uuid::Uuid::new_v4().into_bytes();
+    let mut file = MAGIC.to_vec();
+    let header_schema = Schema::map(Schema::Bytes).build();
+    GenericDatumWriter::builder(&header_schema).build()?.write_value(&mut file, Avro::Map(header))?;
+    file.extend(marker);
+
+    remove_logical_types(&mut schema);
+    let schema = Schema::parse(schema)?;
+    let mut writer = Writer::builder()
+        .schema(&schema)
+        .writer(file)
+        .codec(Codec::Deflate(DeflateSettings::default()))
+        .block_size(BLOCK_BYTES)
+        .marker(marker)
+        .has_header(true)
+        .build()?;
+    for record in records {
+        writer.unvalidated_append_value(record?)?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+fn remove_logical_types(schema: &mut Json) {
+    match schema {
+        Json::Object(object) => {
+            object.remove("logicalType");
+            object.values_mut().for_each(remove_logical_types);
+        }
+        Json::Array(items) => items.iter_mut().for_each(remove_logical_types),
+        _ => {}
+    }
+}

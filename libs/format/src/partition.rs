@@ -1,0 +1,136 @@
+//! Partition specs with their types worked out, and the folders that partitions go in.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use crate::transform::date;
+use crate::{Error, PrimitiveType, Result, TableMetadata, Transform, Type, Value};
+
+/// Everything but letters, digits and these is escaped in a folder's name.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// File systems allow 255 bytes in a name, and S3 1,024 in a key. Folder names carry no meaning.
+const MAX_TEXT_BYTES: usize = 64;
+const MAX_FOLDERS_BYTES: usize = 400;
+
+/// One value for each field of a partition spec.
+pub type Partition = Vec<Option<Value>>;
+
+/// A partition spec with its types.
+#[derive(Clone, Debug)]
+pub struct Partitioning {
+    /// The spec's id.
+    pub spec_id: i32,
+    /// Its fields.
+    pub columns: Vec<PartitionColumn>,
+}
+
+/// A field of a partition spec.
+#[derive(Clone, Debug)]
+pub struct PartitionColumn {
+    /// The partition field's own id.
+    pub field_id: i32,
+    /// Its name.
+    pub name: String,
+    /// The column that it is made from.
+    pub source_id: i32,
+    /// That column's type.
+    pub source_type: PrimitiveType,
+    /// How it is made.
+    pub transform: Transform,
+    /// The type of the result.
+    pub result_type: PrimitiveType,
+}
+
+impl Partitioning {
+    /// Resolves a spec of a table. A source column that was dropped has the type that it last had.
+    pub fn new(metadata: &TableMetadata, spec_id: i32) -> Result<Self> {
+        let spec = metadata.partition_spec_by_id(spec_id);
+        let spec = spec.ok_or_else(|| Error::Invalid(format!("the table has no partition spec {spec_id}")))?;
+        let columns = spec.fields().iter().map(|field| {
+            let holders = metadata.schemas_iter().filter(|schema| schema.field_by_id(field.source_id).is_some());
+            let schema =
+                holders.max_by_key(|schema| (schema.schema_id() == metadata.current_schema_id(), schema.schema_id()));
+            let source = schema.and_then(|schema| schema.field_by_id(field.source_id)?.field_type.as_primitive_type());
+            let no_source = || Error::Invalid(format!("the partition field {} has no primitive source", field.name));
+            let source_type = source.ok_or_else(no_source)?.clone();
+            let result = field.transform.result_type(&Type::Primitive(source_type.clone()))?;
+            Ok(PartitionColumn {
+                field_id: field.field_id,
+                name: field.name.clone(),
+                source_id: field.source_id,
+                source_type,
+                transform: field.transform,
+                result_type: result.as_primitive_type().ok_or_else(no_source)?.clone(),
+            })
+        });
+        Ok(Self { spec_id, columns: columns.collect::<Result<_>>()? })
+    }
+
+    /// Whether `partition` has a value of the right type for each field.
+    pub fn accepts(&self, partition: &Partition) -> bool {
+        let fits = |(value, column): (&Option<Value>, &PartitionColumn)| {
+            value.as_ref().is_none_or(|value| value.fits(&column.result_type))
+        };
+        partition.len() == self.columns.len() && partition.iter().zip(&self.columns).all(fits)
+    }
+
+    /// The folders of a partition, such as `ts_day=2026-01-01/`. Empty for an unpartitioned table.
+    pub fn folders(&self, partition: &Partition) -> String {
+        let mut folders = String::new();
+        for (column, value) in self.columns.iter().zip(partition) {
+            let text = value.as_ref().map_or("null".to_owned(), |value| column.show(value));
+            let folder = format!("{}={}/", escape(&column.name), escape(&text));
+            if folders.len() + folder.len() <= MAX_FOLDERS_BYTES {
+                folders.push_str(&folder);
+            }
+        }
+        folders
+    }
+}
+
+impl PartitionColumn {
+    fn show(&self, value: &Value) -> String {
+        use PrimitiveType as P;
+        let readable = match (self.transform, &self.result_type, value) {
+            (Transform::Year, _, Value::Int(years)) => Some(format!("{:04}", i64::from(*years) + 1970)),
+            (Transform::Month, _, Value::Int(months)) => {
+                Some(format!("{:04}-{:02}", months.div_euclid(12) + 1970, months.rem_euclid(12) + 1))
+            }
+            (Transform::Hour, _, Value::Int(hours)) => {
+                date(hours.div_euclid(24).into()).map(|day| format!("{day}-{:02}", hours.rem_euclid(24)))
+            }
+            (_, P::Date, Value::Int(days)) => date((*days).into()).map(|day| day.to_string()),
+            (_, P::Timestamp | P::Timestamptz, Value::Long(micros)) => {
+                chrono::DateTime::from_timestamp_micros(*micros).map(|time| time.format("%FT%T%.f").to_string())
+            }
+            (_, P::Decimal { scale: scale @ 1.., .. }, Value::Decimal(unscaled)) => {
+                let digits = format!("{:01$}", unscaled.unsigned_abs(), *scale as usize + 1);
+                let (whole, fraction) = digits.split_at(digits.len() - *scale as usize);
+                Some(format!("{}{whole}.{fraction}", if *unscaled < 0 { "-" } else { "" }))
+            }
+            (_, P::Uuid, Value::Bytes(bytes)) => uuid::Uuid::from_slice(bytes).ok().map(|uuid| uuid.to_string()),
+            _ => None,
+        };
+        readable.unwrap_or_else(|| match value {
+            Value::Boolean(value) => value.to_string(),
+            Value::Int(value) => value.to_string(),
+            Value::Long(value) => value.to_string(),
+            Value::Float(value) => format!("{value:?}"),
+            Value::Double(value) => format!("{value:?}"),
+            Value::Decimal(value) => value.to_string(),
+            Value::String(value) => value.clone(),
+            Value::Bytes(bytes) => bytes.iter().take(MAX_TEXT_BYTES).map(|byte| format!("{byte:02x}")).collect(),
+        })
+    }
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        let piece = percent_encode(character.encode_utf8(&mut [0; 4]).as_bytes(), ESCAPED).to_string();
+        if escaped.len() + piece.len() > MAX_TEXT_BYTES {
+            break;
+        }
+        escaped.push_str(&piece);
+    }
+    escaped
+}

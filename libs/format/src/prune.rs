@@ -1,0 +1,70 @@
+//! Rules out manifests and files that hold no row of interest.
+
+use crate::transform::project;
+use crate::{DataFile, Filter, ManifestFile, Partitioning, PrimitiveType, Schema, Span, Value};
+
+/// A filter, prepared for the files of one partition spec.
+pub struct Pruner<'a> {
+    rows: &'a Filter,
+    schema: &'a Schema,
+    partitioning: &'a Partitioning,
+    /// What `rows` implies about partition values. Its fields are positions in the spec.
+    partitions: Filter,
+}
+
+impl<'a> Pruner<'a> {
+    /// Prepares `rows`, a filter on the fields of `schema`.
+    pub fn new(rows: &'a Filter, schema: &'a Schema, partitioning: &'a Partitioning) -> Self {
+        let partitions = rows.map(&|id, test| {
+            let columns = (0..).zip(&partitioning.columns).filter(|(_, column)| column.source_id == id);
+            let implied = columns.filter_map(|(position, column)| {
+                let tests = project(column.transform, &column.source_type, test)?;
+                Some(Filter::Or(tests.into_iter().map(|test| Filter::Field(position, test)).collect()))
+            });
+            Filter::And(implied.collect())
+        });
+        Self { rows, schema, partitioning, partitions }
+    }
+
+    /// Whether a manifest may list a file with a matching row.
+    pub fn may_match_manifest(&self, manifest: &ManifestFile) -> bool {
+        self.partitions.may_match(&|position| {
+            let summary = manifest.partitions.get(position as usize)?;
+            let kind = &self.partitioning.columns.get(position as usize)?.result_type;
+            Some(Span {
+                lower: bound(kind, &summary.lower_bound),
+                upper: bound(kind, &summary.upper_bound),
+                // Without bounds the spec says that all are NULL or NaN, but writers also just omit them.
+                ordinary: true,
+                null: summary.contains_null,
+                nan: is_floating(kind) && summary.contains_nan != Some(false),
+            })
+        })
+    }
+
+    /// Whether a data file may hold a matching row.
+    pub fn may_match_file(&self, file: &DataFile) -> bool {
+        let partition = |position: i32| Some(Span::exactly(file.partition.get(position as usize)?.as_ref()));
+        let column = |id| {
+            let metrics = file.columns.get(&id)?;
+            let kind = self.schema.field_by_id(id)?.field_type.as_primitive_type()?;
+            let special = metrics.null_count.unwrap_or(0).saturating_add(metrics.nan_count.unwrap_or(0));
+            Some(Span {
+                lower: bound(kind, &metrics.lower_bound),
+                upper: bound(kind, &metrics.upper_bound),
+                ordinary: metrics.value_count != Some(special),
+                null: metrics.null_count != Some(0),
+                nan: is_floating(kind) && metrics.nan_count != Some(0),
+            })
+        };
+        file.record_count != 0 && self.partitions.may_match(&partition) && self.rows.may_match(&column)
+    }
+}
+
+fn bound(kind: &PrimitiveType, bytes: &Option<Vec<u8>>) -> Option<Value> {
+    Value::from_bytes(kind, bytes.as_deref()?)
+}
+
+fn is_floating(kind: &PrimitiveType) -> bool {
+    matches!(kind, PrimitiveType::Float | PrimitiveType::Double)
+}

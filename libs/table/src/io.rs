@@ -1,0 +1,123 @@
+//! Reads a table's metadata files through caches. The files never change, so entries never expire.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use moka::future::Cache;
+use tarn_format::{ManifestEntry, ManifestFile, Partitioning, PrimitiveType, Snapshot, TableMetadata};
+use tarn_store::{Location, Storage};
+
+use crate::{Error, Result, Table};
+
+const METADATA_CACHE_BYTES: u64 = 64 << 20;
+const LIST_CACHE_BYTES: u64 = 32 << 20;
+const MANIFEST_CACHE_BYTES: u64 = 256 << 20;
+
+/// Partition values are read as the types that the table has now, so those are part of the key.
+type ManifestKey = (String, Vec<PrimitiveType>);
+
+/// Access to tables' files. Clones share their caches.
+#[derive(Clone)]
+pub struct TableIo {
+    storage: Storage,
+    metadata: Cache<Location, Arc<TableMetadata>>,
+    lists: Cache<String, Arc<Vec<ManifestFile>>>,
+    manifests: Cache<ManifestKey, Arc<Vec<ManifestEntry>>>,
+}
+
+impl TableIo {
+    /// Reads tables from `storage`.
+    pub fn new(storage: Storage) -> Self {
+        // The weights are estimates of memory in bytes.
+        let entry = |entry: &ManifestEntry| 512 + 160 * entry.file.columns.len();
+        Self {
+            storage,
+            metadata: cache(METADATA_CACHE_BYTES, |metadata: &TableMetadata| {
+                let fields: usize = metadata.schemas_iter().map(|schema| schema.field_id_to_fields().len()).sum();
+                1024 * (4 + fields + metadata.snapshots().len()) + 256 * metadata.metadata_log().len()
+            }),
+            lists: cache(LIST_CACHE_BYTES, |list: &Vec<ManifestFile>| 512 * (1 + list.len())),
+            manifests: cache(MANIFEST_CACHE_BYTES, move |entries: &Vec<_>| entries.iter().map(entry).sum()),
+        }
+    }
+
+    /// The object store.
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// Loads the table version whose `metadata.json` is at `location`.
+    pub async fn load(&self, location: &Location) -> Result<Table> {
+        let read = self.read(location, tarn_format::decode_metadata);
+        let metadata = self.metadata.try_get_with_by_ref(location, read).await.map_err(Arc::unwrap_or_clone)?;
+        Ok(Table::new(self.clone(), metadata, Some(location.clone())))
+    }
+
+    /// A table that is not stored yet.
+    pub fn unsaved(&self, metadata: TableMetadata) -> Table {
+        Table::new(self.clone(), Arc::new(metadata), None)
+    }
+
+    pub(crate) async fn manifest_list(&self, snapshot: &Snapshot) -> Result<Arc<Vec<ManifestFile>>> {
+        let path = snapshot.manifest_list();
+        let location = path.parse()?;
+        let read = self.read(&location, |bytes| {
+            let list = tarn_format::decode_manifest_list(bytes)?;
+            // An Avro file that is cut after its header reads as whole.
+            let files = snapshot.summary().additional_properties.get("total-data-files");
+            match files.filter(|files| list.is_empty() && *files != "0") {
+                Some(files) => Err(tarn_format::Error::Invalid(format!("it is empty, and should list {files} files"))),
+                None => Ok(list),
+            }
+        });
+        self.lists.try_get_with_by_ref(path, read).await.map_err(Arc::unwrap_or_clone)
+    }
+
+    pub(crate) async fn manifest(
+        &self,
+        manifest: &ManifestFile,
+        partitioning: &Partitioning,
+    ) -> Result<Arc<Vec<ManifestEntry>>> {
+        let location = manifest.path.parse()?;
+        let read = self.read(&location, |bytes| tarn_format::decode_manifest(bytes, manifest, partitioning));
+        let types = partitioning.columns.iter().map(|column| column.result_type.clone()).collect();
+        self.manifests.try_get_with((manifest.path.clone(), types), read).await.map_err(Arc::unwrap_or_clone)
+    }
+
+    /// Keeps what was just written, which the next commit will read.
+    pub(crate) async fn remember(
+        &self,
+        (location, metadata): (Location, Arc<TableMetadata>),
+        list: Option<(String, Arc<Vec<ManifestFile>>)>,
+    ) {
+        self.metadata.insert(location, metadata).await;
+        if let Some((path, list)) = list {
+            self.lists.insert(path, list).await;
+        }
+    }
+
+    async fn read<T>(
+        &self,
+        location: &Location,
+        decode: impl FnOnce(&[u8]) -> tarn_format::Result<T>,
+    ) -> Result<Arc<T>> {
+        match decode(&self.storage.get(location).await?) {
+            Ok(decoded) => Ok(Arc::new(decoded)),
+            Err(tarn_format::Error::Unsupported(reason)) => Err(Error::Unsupported(format!("{location}: {reason}"))),
+            Err(error) => Err(tarn_store::Error::damaged(location, error).into()),
+        }
+    }
+}
+
+fn cache<K, V>(capacity: u64, weigh: impl Fn(&V) -> usize + Send + Sync + 'static) -> Cache<K, Arc<V>>
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    V: Send + Sync + 'static,
+{
+    Cache::builder()
+        .max_capacity(capacity)
+        // The newest files are the ones in use, and the default policy would not admit them.
+        .eviction_policy(moka::policy::EvictionPolicy::lru())
+        .weigher(move |_, value: &Arc<V>| u32::try_from(weigh(value)).unwrap_or(u32::MAX))
+        .build()
+}

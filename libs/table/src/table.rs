@@ -1,0 +1,89 @@
+//! A table as one `metadata.json` describes it, and the snapshots that a query may choose from.
+
+use std::sync::Arc;
+
+use tarn_format::{MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
+use tarn_store::{Location, Storage};
+
+use crate::error::model;
+use crate::{Error, Result, TableIo};
+
+/// A table as one metadata file describes it.
+#[derive(Clone)]
+pub struct Table {
+    pub(crate) io: TableIo,
+    metadata: Arc<TableMetadata>,
+    metadata_location: Option<Location>,
+}
+
+/// Chooses one of a table's snapshots.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AsOf {
+    /// The snapshot with this id.
+    Snapshot(i64),
+    /// The snapshot that one of the table's own Iceberg refs names.
+    Ref(String),
+    /// The snapshot that was current at this time, in milliseconds since 1970.
+    Time(i64),
+}
+
+/// The rows and columns that a query sees.
+#[derive(Clone)]
+pub struct TableVersion {
+    /// The table.
+    pub table: Table,
+    /// The snapshot; none if nothing has been written.
+    pub snapshot: Option<SnapshotRef>,
+    /// The columns.
+    pub schema: SchemaRef,
+}
+
+impl Table {
+    pub(crate) fn new(io: TableIo, metadata: Arc<TableMetadata>, metadata_location: Option<Location>) -> Self {
+        Self { io, metadata, metadata_location }
+    }
+
+    /// The metadata.
+    pub fn metadata(&self) -> &Arc<TableMetadata> {
+        &self.metadata
+    }
+
+    /// Where the metadata is, once it is stored.
+    pub fn metadata_location(&self) -> Option<&Location> {
+        self.metadata_location.as_ref()
+    }
+
+    /// The object store that holds the table's files.
+    pub fn storage(&self) -> &Storage {
+        self.io.storage()
+    }
+
+    /// The current snapshot with the current schema.
+    pub fn current(&self) -> TableVersion {
+        TableVersion {
+            table: self.clone(),
+            snapshot: self.metadata.current_snapshot().cloned(),
+            schema: self.metadata.current_schema().clone(),
+        }
+    }
+
+    /// The snapshot that was current at a time, in milliseconds since 1970.
+    pub fn snapshot_at(&self, time_ms: i64) -> Option<&SnapshotRef> {
+        let entry = self.metadata.history().iter().rfind(|entry| entry.timestamp_ms <= time_ms)?;
+        self.metadata.snapshot_by_id(entry.snapshot_id)
+    }
+
+    /// An earlier snapshot, with the schema that it was written with.
+    pub fn as_of(&self, as_of: &AsOf) -> Result<TableVersion> {
+        let metadata = &self.metadata;
+        let (snapshot, wanted) = match as_of {
+            AsOf::Ref(name) if name == MAIN_BRANCH => return Ok(self.current()),
+            AsOf::Ref(name) => (metadata.snapshot_for_ref(name), format!("no Iceberg branch or tag {name}")),
+            AsOf::Snapshot(id) => (metadata.snapshot_by_id(*id), format!("no snapshot {id}")),
+            AsOf::Time(time_ms) => (self.snapshot_at(*time_ms), "no snapshot that old".to_owned()),
+        };
+        let snapshot = snapshot.ok_or_else(|| Error::NotFound(format!("the table has {wanted}")))?;
+        let schema = snapshot.schema(metadata).map_err(model)?;
+        Ok(TableVersion { table: self.clone(), snapshot: Some(snapshot.clone()), schema })
+    }
+}
