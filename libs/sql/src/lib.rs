@@ -1,0 +1,25 @@
+//! Tarn's SQL dialect: text to statements.
+//!
+//! Statements follow Spark with Iceberg's and Nessie's extensions, and are parsed here. Queries are
+//! parsed by sqlparser. Whatever parses is either represented in the result or refused.
+
+#![warn(clippy::unwrap_used)]
+
+mod dialect;
+mod error;
+mod parse;
+mod query;
+mod script;
+mod statement;
+mod tables;
+mod time_travel;
+mod types;
+
+pub use error::{Error, Result};
+pub use parse::parse;
+pub use query::Query;
+pub use script::split;
+pub use sqlparser::ast;
+pub use statement::*;
+pub use tables::{AsOf, TableMention, visit_tables};
+pub use types::column_type;

@@ -1,0 +1,178 @@
+//! Turns queries into plans, and plans into rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use chrono::{DateTime, Utc};
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::context::SQLOptions;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::analyzer::{Analyzer, AnalyzerRule};
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::SessionConfig;
+use datafusion::sql::planner::PlannerContext;
+use futures::StreamExt;
+use tarn_sql::{Query, ast};
+
+use crate::checked::{self, Checked};
+use crate::context::Context;
+use crate::fields::StructFields;
+use crate::spelling::Spellings;
+use crate::widen::{self, Widen};
+use crate::{output, syntax};
+
+/// What one of a query's table names stands for.
+pub struct Relation {
+    /// The catalog, which may qualify its columns.
+    pub catalog: String,
+    /// The namespace, which may qualify its columns.
+    pub namespace: String,
+    /// The rows.
+    pub provider: Arc<dyn TableProvider>,
+}
+
+/// Plans queries.
+#[derive(Clone)]
+pub struct Planner {
+    state: Arc<SessionState>,
+}
+
+/// A query that has been checked and can run.
+pub struct Plan {
+    state: Arc<SessionState>,
+    plan: LogicalPlan,
+    schema: SchemaRef,
+}
+
+impl Default for Planner {
+    fn default() -> Self {
+        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+        let options = config.options_mut();
+        options.sql_parser.enable_ident_normalization = false;
+        options.sql_parser.parse_float_as_decimal = true;
+        options.sql_parser.map_string_types_to_utf8view = false;
+        options.execution.time_zone = Some(tarn_data::UTC.to_owned());
+
+        let mut rules = Analyzer::new().rules;
+        let coercion = rules.iter().position(|rule| rule.name() == TypeCoercion::new().name()).unwrap_or(0);
+        rules.insert(coercion, Arc::new(Widen));
+        rules.push(Arc::new(Checked));
+        let own: Arc<dyn ExprPlanner> = Arc::new(StructFields);
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_default_features()
+            .with_expr_planners([own].into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
+            .with_analyzer_rules(rules)
+            .build();
+        Self { state: Arc::new(state) }
+    }
+}
+
+impl Planner {
+    /// A planner for one statement, in which `now()` is `time`.
+    #[must_use]
+    pub fn at(&self, time: DateTime<Utc>) -> Self {
+        let mut state = self.state.as_ref().clone();
+        state.mark_start_execution();
+        state.execution_props_mut().query_execution_start_time = Some(time);
+        Self { state: Arc::new(state) }
+    }
+
+    /// Plans a query. `relations` has one item for each of [`Query::tables`].
+    pub fn plan(&self, query: &Query, relations: &[Relation]) -> Result<Plan> {
+        let spellings = Spellings::new(relations.iter().map(|relation| relation.provider.schema()), query.statement());
+        let external = |error| DataFusionError::External(Box::new(error));
+        let mut statement = query.respelled(|name| spellings.of(name)).map_err(external)?;
+        let mut named = Vec::<(TableReference, &Relation)>::new();
+        let mut relations = relations.iter();
+        let name_table = |mention: tarn_sql::TableMention, name: &mut ast::ObjectName| {
+            let (Some(relation), Some(table)) = (relations.next(), mention.name.last()) else { return };
+            let full = |catalog| TableReference::full(catalog, spellings.of(&relation.namespace), table.as_str());
+            let mut reference = full(spellings.of(&relation.catalog));
+            // Two versions of a table have one name in the query, and need two in the plan.
+            if named
+                .iter()
+                .any(|(taken, other)| *taken == reference && !Arc::ptr_eq(&other.provider, &relation.provider))
+            {
+                reference = full(format!("{}#{}", relation.catalog, named.len()));
+            }
+            *name =
+                reference.to_vec().into_iter().map(|part| ast::Ident::with_quote('"', part)).collect::<Vec<_>>().into();
+            named.push((reference, relation));
+        };
+        tarn_sql::visit_tables(&mut statement, name_table).map_err(external)?;
+        syntax::translate(&mut statement);
+
+        let sources = named.into_iter().map(|(name, relation)| Ok((name.clone(), source(name, relation, &spellings)?)));
+        let context = Context { state: &self.state, tables: sources.collect::<Result<_>>()? };
+        let plan = context.sql_planner().sql_statement_to_plan(statement)?;
+        SQLOptions::new()
+            .with_allow_ddl(false)
+            .with_allow_dml(false)
+            .with_allow_statements(false)
+            .verify_plan(&plan)?;
+        // Only analysis settles the types.
+        let analyzed = self.state.analyzer().execute_and_check(plan.clone(), self.state.config_options(), |_, _| {})?;
+        let schema = output::schema(analyzed.schema().as_arrow(), query.statement());
+        Ok(Plan { state: self.state.clone(), plan, schema })
+    }
+
+    /// Computes an expression that has no columns or subqueries, as an array of one value.
+    pub fn evaluate(&self, expr: &ast::Expr) -> Result<ArrayRef> {
+        let (context, none) = (Context { state: &self.state, tables: HashMap::new() }, DFSchema::empty());
+        let mut expr = expr.clone();
+        syntax::translate(&mut expr);
+        let expr = context.sql_planner().sql_to_expr(expr, &none, &mut PlannerContext::new())?;
+        if let Expr::Literal(value, _) = &expr {
+            return value.to_array();
+        }
+        let simplifier = context.simplifier();
+        let expr = simplifier.coerce(expr.transform_up(|expr| widen::widen(expr, &none))?.data, &none)?;
+        let expr = simplifier.simplify(expr.transform_up(|expr| checked::check(expr, &none))?.data)?;
+        let options = RecordBatchOptions::new().with_row_count(Some(1));
+        let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
+        self.state.create_physical_expr(expr, &none)?.evaluate(&row)?.into_array(1)
+    }
+}
+
+/// The table, with its columns renamed if another table of the query spells one of them differently.
+fn source(name: TableReference, relation: &Relation, spellings: &Spellings) -> Result<Arc<dyn TableSource>> {
+    let source = provider_as_source(relation.provider.clone());
+    if source.schema().fields().iter().all(|field| spellings.of(field.name()) == *field.name()) {
+        return Ok(source);
+    }
+    let scan = LogicalPlanBuilder::scan(name, source, None)?;
+    let columns = scan
+        .schema()
+        .columns()
+        .into_iter()
+        .map(|column| Expr::Column(column.clone()).alias(spellings.of(&column.name)));
+    let columns: Vec<_> = columns.collect();
+    Ok(provider_as_source(Arc::new(ViewTable::new(scan.project(columns)?.build()?, None))))
+}
+
+impl Plan {
+    /// The schema of the result.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// Starts the query. Dropping the stream stops it.
+    pub async fn execute(self) -> Result<SendableRecordBatchStream> {
+        let physical = self.state.create_physical_plan(&self.plan).await?;
+        let schema = self.schema.clone();
+        let batches =
+            execute_stream(physical, self.state.task_ctx())?.map(move |batch| output::conform(&batch?, &schema));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema, batches)))
+    }
+}

@@ -1,0 +1,36 @@
+//! What the analyzer rules share.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+
+/// Applies `rewrite` to each expression of one node, from the leaves up, and keeps the node's column names.
+pub(crate) fn expressions(
+    plan: LogicalPlan,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = merge_schema(&plan.inputs());
+    let names = NamePreserver::new(&plan);
+    let rewritten = plan.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
+    })?;
+    // The types of the inputs may have changed, even where this node has not.
+    rewritten.map_data(LogicalPlan::recompute_schema)
+}
+
+/// Passes each column of `plan` through `convert`, which gets its position, and keeps the names.
+pub(crate) fn convert_columns(plan: LogicalPlan, convert: impl Fn(usize, Expr) -> Expr) -> Result<LogicalPlan> {
+    let columns =
+        plan.schema().columns().into_iter().enumerate().map(|(position, column): (_, Column)| {
+            match convert(position, Expr::Column(column.clone())) {
+                same @ Expr::Column(_) => same,
+                converted => converted.alias_qualified(column.relation, column.name),
+            }
+        });
+    let columns: Vec<_> = columns.collect();
+    LogicalPlanBuilder::from(plan).project(columns)?.build()
+}

@@ -1,0 +1,149 @@
+//! Chooses the common type of values that meet, where DataFusion's choice would lose some of them.
+//!
+//! It would take a decimal over a float, which fails on NaN and large values, and nanoseconds for a
+//! timestamp against a date or text, which fails after 2262. Both would also put a cast on the
+//! column and so defeat pruning. This rule runs first and casts the other side.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::DFSchema;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, cast};
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::rewrite;
+
+/// Functions whose arguments all take one type.
+const UNIFYING: [&str; 7] = ["coalesce", "nvl", "nullif", "nanvl", "greatest", "least", "make_array"];
+
+#[derive(Debug)]
+pub(crate) struct Widen;
+
+impl AnalyzerRule for Widen {
+    fn name(&self) -> &str {
+        "widen"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let widened = plan.transform_up_with_subqueries(|plan| match plan {
+            LogicalPlan::Union(union) => widen_union(union).map(Transformed::yes),
+            plan => rewrite::expressions(plan, widen),
+        });
+        Ok(widened?.data)
+    }
+}
+
+pub(crate) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    match &mut expr {
+        Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
+            unify(vec![&mut binary.left, &mut binary.right], schema, common_float);
+        }
+        Expr::BinaryExpr(binary) if binary.op.negate().is_some() && !is_pattern(binary.op) => {
+            unify(vec![&mut binary.left, &mut binary.right], schema, common_type);
+        }
+        Expr::Between(between) => {
+            unify(vec![&mut between.expr, &mut between.low, &mut between.high], schema, common_type)
+        }
+        Expr::InList(list) => unify(list.list.iter_mut().chain([list.expr.as_mut()]).collect(), schema, common_type),
+        Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
+            unify(call.args.iter_mut().collect(), schema, common_type)
+        }
+        Expr::Case(case) => {
+            let (whens, thens): (Vec<_>, Vec<_>) =
+                case.when_then_expr.iter_mut().map(|(when, then)| (when.as_mut(), then.as_mut())).unzip();
+            unify(whens.into_iter().chain(case.expr.as_deref_mut()).collect(), schema, common_type);
+            unify(thens.into_iter().chain(case.else_expr.as_deref_mut()).collect(), schema, common_type);
+        }
+        Expr::InSubquery(test) => {
+            let inner = test.subquery.subquery.schema().fields().first().map(|field| field.data_type().clone());
+            if let (Some(inner), Ok(outer)) = (inner, test.expr.get_type(schema))
+                && let Some(common) = common_type(&[inner.clone(), outer.clone()])
+            {
+                *test.expr = convert(std::mem::take(&mut test.expr), &outer, &common);
+                let subquery = test.subquery.subquery.as_ref().clone();
+                test.subquery.subquery =
+                    Arc::new(rewrite::convert_columns(subquery, |_, c| convert(c, &inner, &common))?);
+            }
+        }
+        Expr::Cast(explicit) => {
+            let between = match (explicit.expr.get_type(schema), explicit.field.data_type()) {
+                (Ok(source), target) if source.is_decimal() && target.is_floating() => exactly(&explicit.expr),
+                // A whole number counts seconds.
+                (Ok(source), DataType::Timestamp(TimeUnit::Microsecond, zone)) if source.is_integer() => {
+                    Some(DataType::Timestamp(TimeUnit::Second, zone.clone()))
+                }
+                _ => None,
+            };
+            if let Some(between) = between {
+                *explicit.expr = cast(std::mem::take(&mut explicit.expr), between);
+            }
+        }
+        _ => return Ok(Transformed::no(expr)),
+    }
+    Ok(Transformed::yes(expr))
+}
+
+fn is_pattern(op: Operator) -> bool {
+    matches!(op, Operator::LikeMatch | Operator::ILikeMatch | Operator::NotLikeMatch | Operator::NotILikeMatch)
+}
+
+fn widen_union(Union { inputs, schema }: Union) -> Result<LogicalPlan> {
+    let type_of = |input: &LogicalPlan, position| input.schema().field(position).data_type().clone();
+    let common: Vec<_> = (0..schema.fields().len())
+        .map(|position| common_type(&inputs.iter().map(|input| type_of(input, position)).collect::<Vec<_>>()))
+        .collect();
+    if common.iter().all(Option::is_none) {
+        return Ok(LogicalPlan::Union(Union { inputs, schema }));
+    }
+    let inputs = inputs.iter().map(|input| {
+        let converted = rewrite::convert_columns(input.as_ref().clone(), |position, column| match &common[position] {
+            Some(common) => convert(column, &type_of(input, position), common),
+            None => column,
+        });
+        converted.map(Arc::new)
+    });
+    Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?))
+}
+
+/// An operand whose type is not clear is left for DataFusion to report.
+fn unify(operands: Vec<&mut Expr>, schema: &DFSchema, common: fn(&[DataType]) -> Option<DataType>) {
+    let Ok(types) = operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>() else { return };
+    if let Some(common) = common(&types) {
+        for (operand, source) in operands.into_iter().zip(&types) {
+            *operand = convert(std::mem::take(operand), source, &common);
+        }
+    }
+}
+
+fn common_float(types: &[DataType]) -> Option<DataType> {
+    (types.iter().any(DataType::is_floating) && types.iter().any(DataType::is_decimal)).then_some(DataType::Float64)
+}
+
+fn common_type(types: &[DataType]) -> Option<DataType> {
+    let micros = types.iter().filter(|kind| matches!(kind, DataType::Timestamp(TimeUnit::Microsecond, _)));
+    let timestamp = micros.max_by_key(|kind| matches!(kind, DataType::Timestamp(_, Some(_))));
+    timestamp.filter(|_| types.iter().any(reads_as_time)).cloned().or_else(|| common_float(types))
+}
+
+fn reads_as_time(kind: &DataType) -> bool {
+    kind.is_string() || matches!(kind, DataType::Date32 | DataType::Date64)
+}
+
+fn convert(expr: Expr, source: &DataType, common: &DataType) -> Expr {
+    match common {
+        DataType::Float64 if source.is_decimal() => match exactly(&expr) {
+            Some(text) => cast(cast(expr, text), DataType::Float64),
+            None => cast(expr, DataType::Float64),
+        },
+        DataType::Timestamp(..) if reads_as_time(source) => cast(expr, common.clone()),
+        _ => expr,
+    }
+}
+
+/// A decimal literal becomes a float by way of text: Arrow's division can miss the nearest float.
+fn exactly(expr: &Expr) -> Option<DataType> {
+    matches!(expr, Expr::Literal(..)).then_some(DataType::Utf8)
+}

@@ -1,0 +1,74 @@
+//! The syntax that sqlparser is told to accept: what DataFusion runs, and Spark's types.
+
+use std::any::TypeId;
+
+use sqlparser::dialect::{Dialect, GenericDialect};
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
+
+#[derive(Debug)]
+struct TarnDialect;
+
+pub(crate) fn tokenizer(text: &str) -> Tokenizer<'_> {
+    Tokenizer::new(&TarnDialect, text)
+}
+
+pub(crate) fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+    Parser::new(&TarnDialect).with_tokens_with_locations(tokens)
+}
+
+macro_rules! supports {
+    ($($feature:ident)+) => {
+        $(fn $feature(&self) -> bool {
+            true
+        })+
+    };
+}
+
+impl Dialect for TarnDialect {
+    /// sqlparser turns some syntax on by the dialect's type alone.
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<GenericDialect>()
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        c.is_alphabetic() || c == '_'
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        c.is_alphanumeric() || c == '_'
+    }
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '`' || c == '"'
+    }
+
+    supports! {
+        allow_extract_custom
+        allow_extract_single_quotes
+        support_map_literal_syntax
+        supports_array_typedef_with_brackets
+        supports_bitwise_shift_operators
+        supports_dictionary_syntax
+        supports_explain_with_utility_options
+        supports_filter_during_aggregation
+        supports_from_first_select
+        supports_group_by_expr
+        supports_left_associative_joins_without_parens
+        supports_limit_comma
+        supports_long_type_as_bigint
+        supports_map_literal_with_angle_brackets
+        supports_nested_comments
+        supports_parens_around_table_factor
+        supports_pipe_operator
+        supports_select_wildcard_except
+        supports_select_wildcard_exclude
+        supports_select_wildcard_replace
+        supports_string_escape_constant
+        supports_struct_literal
+        supports_table_versioning
+        supports_values_as_table_factor
+        supports_window_clause_named_window_reference
+        supports_window_function_null_treatment_arg
+    }
+}

@@ -1,0 +1,198 @@
+//! Steps through a statement's tokens. Words are matched by their text, since many of Tarn's are
+//! not keywords to sqlparser, and none is reserved.
+
+use sqlparser::ast::DataType;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::dialect::parser;
+use crate::{Error, Name, Properties, Query, Result};
+
+pub(crate) fn is_word(token: &Token, text: &str) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
+}
+
+pub(crate) fn expect_end(parser: &Parser<'_>) -> Result<()> {
+    match parser.peek_token_ref() {
+        next if next.token == Token::EOF => Ok(()),
+        next => Ok(parser.expected_ref("the end of the statement", next)?),
+    }
+}
+
+pub(super) struct Cursor {
+    parser: Parser<'static>,
+    /// The second half of a `>>` whose first half closed a type.
+    owes_angle: bool,
+}
+
+impl Cursor {
+    pub(super) fn new(tokens: Vec<TokenWithSpan>) -> Self {
+        Self { parser: parser(tokens), owes_angle: false }
+    }
+
+    /// Whether these words, separated by spaces, come next.
+    pub(super) fn sees(&self, words: &str) -> bool {
+        let matches = |(offset, word)| is_word(&self.parser.peek_nth_token_ref(offset).token, word);
+        !self.owes_angle && words.split(' ').enumerate().all(matches)
+    }
+
+    /// Takes these words if they come next.
+    pub(super) fn eat(&mut self, words: &str) -> bool {
+        let seen = self.sees(words);
+        if seen {
+            words.split(' ').for_each(|_| self.parser.advance_token());
+        }
+        seen
+    }
+
+    /// Takes `first`, one of `seconds` and nothing else, or nothing at all.
+    pub(super) fn eat_pair(&mut self, first: &str, seconds: &[&str]) -> bool {
+        seconds.iter().any(|second| self.eat(&format!("{first} {second}")))
+    }
+
+    pub(super) fn expect(&mut self, words: &str) -> Result<()> {
+        if self.eat(words) { Ok(()) } else { self.expected(words) }
+    }
+
+    pub(super) fn peek(&self, offset: usize) -> &Token {
+        &self.parser.peek_nth_token_ref(offset).token
+    }
+
+    pub(super) fn sees_token(&self, token: &Token) -> bool {
+        !self.owes_angle && self.peek(0) == token
+    }
+
+    pub(super) fn eat_token(&mut self, token: &Token) -> bool {
+        !self.owes_angle && self.parser.consume_token(token)
+    }
+
+    pub(super) fn expect_token(&mut self, token: &Token) -> Result<()> {
+        if self.eat_token(token) { Ok(()) } else { self.expected(&token.to_string()) }
+    }
+
+    pub(super) fn expect_closing_angle(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.owes_angle) {
+            return Ok(());
+        }
+        self.owes_angle = self.parser.consume_token(&Token::ShiftRight);
+        if self.owes_angle { Ok(()) } else { self.expect_token(&Token::Gt) }
+    }
+
+    pub(super) fn expected<T>(&self, what: &str) -> Result<T> {
+        Ok(self.parser.expected_ref(what, self.parser.peek_token_ref())?)
+    }
+
+    pub(super) fn end(&self) -> Result<()> {
+        if self.owes_angle {
+            return Err(Error::Syntax("a type has one > too many".to_owned()));
+        }
+        expect_end(&self.parser)
+    }
+
+    /// The next few words, to name what is refused.
+    pub(super) fn preview(&self) -> String {
+        let words = (0..3).map(|offset| self.peek(offset)).take_while(|token| matches!(token, Token::Word(_)));
+        format!("\"{}\"", words.map(Token::to_string).collect::<Vec<_>>().join(" "))
+    }
+
+    pub(super) fn identifier(&mut self) -> Result<String> {
+        let Token::Word(word) = self.peek(0) else { return self.expected("a name") };
+        let name = word.value.clone();
+        self.parser.advance_token();
+        Ok(name)
+    }
+
+    pub(super) fn name(&mut self) -> Result<Name> {
+        let name = self.separated(&Token::Period, Self::identifier)?;
+        if self.sees_token(&Token::AtSign) {
+            return self.expected("backticks around a table and its ref, as in `sales@dev`");
+        }
+        Ok(name)
+    }
+
+    pub(super) fn string(&mut self) -> Result<String> {
+        let text = match self.peek(0) {
+            Token::SingleQuotedString(text) => text.clone(),
+            // Where no name can stand, Spark's double-quoted strings are not ambiguous.
+            Token::Word(word) if word.quote_style == Some('"') => word.value.clone(),
+            _ => return self.expected("a string in single quotes"),
+        };
+        self.parser.advance_token();
+        Ok(text)
+    }
+
+    pub(super) fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
+        let Token::Number(digits, _) = self.peek(0) else { return self.expected("a whole number") };
+        let Ok(number) = digits.parse() else { return self.expected("a smaller whole number") };
+        self.parser.advance_token();
+        Ok(number)
+    }
+
+    /// Quoted text, or bare text up to the next space, such as `fix/eu-1` or a hash like `12e4ab`.
+    pub(super) fn text(&mut self, what: &str) -> Result<String> {
+        let ends = |token: &Token| {
+            matches!(token, Token::Whitespace(_) | Token::EOF | Token::Eq | Token::Comma | Token::RParen)
+        };
+        match self.peek(0) {
+            Token::SingleQuotedString(_) => return self.string(),
+            Token::Word(word) if word.quote_style.is_some() => return self.identifier(),
+            token if ends(token) => return self.expected(what),
+            _ => {}
+        }
+        let mut text = self.parser.next_token().to_string();
+        while !ends(&self.parser.peek_token_no_skip().token) {
+            text.push_str(&self.parser.next_token().to_string());
+        }
+        Ok(text)
+    }
+
+    pub(super) fn separated<T>(
+        &mut self,
+        separator: &Token,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat_token(separator) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// `(item, ...)`
+    pub(super) fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.expect_token(&Token::LParen)?;
+        let items = self.separated(&Token::Comma, item)?;
+        self.expect_token(&Token::RParen)?;
+        Ok(items)
+    }
+
+    /// Adds `('key' = 'value', ...)` to `properties`.
+    pub(super) fn properties(&mut self, properties: &mut Properties) -> Result<()> {
+        let pairs = self.list(|cursor| {
+            let key = cursor.text("a property's name")?;
+            cursor.eat_token(&Token::Eq);
+            Ok((key, cursor.text("a property's value")?))
+        })?;
+        pairs.into_iter().try_for_each(|(key, value)| set_property(properties, key, value))
+    }
+
+    pub(super) fn data_type(&mut self) -> Result<DataType> {
+        Ok(self.parser.parse_data_type()?)
+    }
+
+    /// Takes all remaining tokens as a query.
+    pub(super) fn query(&mut self, allow_explain: bool) -> Result<Query> {
+        if self.sees_token(&Token::EOF) {
+            return self.expected("a query");
+        }
+        let next = || Some(self.parser.next_token()).filter(|token| token.token != Token::EOF);
+        Query::parse(&std::iter::from_fn(next).collect::<Vec<_>>(), allow_explain)
+    }
+}
+
+pub(super) fn set_property(properties: &mut Properties, key: String, value: String) -> Result<()> {
+    match properties.insert(key.clone(), value) {
+        None => Ok(()),
+        Some(_) => Err(Error::Syntax(format!("the property {key} is given twice"))),
+    }
+}

@@ -1,0 +1,52 @@
+//! Tells statements apart by their first words.
+
+mod columns;
+mod cursor;
+mod namespaces;
+mod refs;
+mod tables;
+
+use cursor::Cursor;
+pub(crate) use cursor::{expect_end, is_word};
+use sqlparser::tokenizer::Token;
+
+use crate::dialect::tokenizer;
+use crate::error::unsupported;
+use crate::{Error, Result, Statement};
+
+/// Words that start statements of other SQL systems, which deserve better than a syntax error.
+const OTHER_STATEMENTS: [&str; 22] = [
+    "ALTER", "ANALYZE", "BEGIN", "CALL", "COMMENT", "COMMIT", "COPY", "CREATE", "DELETE", "DESC", "DESCRIBE", "DROP",
+    "GRANT", "MERGE", "REPLACE", "REVOKE", "ROLLBACK", "SET", "SHOW", "START", "TRUNCATE", "UPDATE",
+];
+
+/// Parses one statement. A semicolon may end it.
+pub fn parse(text: &str) -> Result<Statement> {
+    let mut tokens = tokenizer(text).tokenize_with_location().map_err(|error| Error::Syntax(error.to_string()))?;
+    while tokens.pop_if(|last| matches!(last.token, Token::SemiColon | Token::Whitespace(_))).is_some() {}
+    if tokens.is_empty() {
+        return Err(Error::Syntax("the statement is empty".to_owned()));
+    }
+    if let Some(end) = tokens.iter().find(|token| token.token == Token::SemiColon) {
+        return Err(Error::Syntax(format!(
+            "send one statement at a time; a second follows the semicolon{}",
+            end.span.start
+        )));
+    }
+    let mut cursor = Cursor::new(tokens);
+    for family in [refs::statement, namespaces::statement, tables::statement] {
+        if let Some(statement) = family(&mut cursor)? {
+            cursor.end()?;
+            return Ok(statement);
+        }
+    }
+    if ["SELECT", "WITH", "VALUES", "FROM", "EXPLAIN"].iter().any(|word| cursor.sees(word))
+        || cursor.sees_token(&Token::LParen)
+    {
+        return cursor.query(true).map(Statement::Query);
+    }
+    match OTHER_STATEMENTS.iter().find(|word| cursor.sees(word)) {
+        Some(_) => unsupported(format!("the statement {}", cursor.preview())),
+        None => cursor.expected("a statement"),
+    }
+}

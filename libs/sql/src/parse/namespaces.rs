@@ -1,0 +1,58 @@
+//! Statements that create, choose and list namespaces.
+
+use sqlparser::tokenizer::Token;
+
+use super::Cursor;
+use super::cursor::set_property;
+use crate::error::unsupported;
+use crate::{Name, Properties, Result, Show, Statement, Write};
+
+const NAMESPACE: [&str; 3] = ["NAMESPACE", "DATABASE", "SCHEMA"];
+
+pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
+    Ok(Some(if cursor.eat_pair("CREATE", &NAMESPACE) {
+        Statement::Write(create(cursor)?)
+    } else if cursor.eat_pair("DROP", &NAMESPACE) {
+        let (if_exists, name) = (cursor.eat("IF EXISTS"), cursor.name()?);
+        if !cursor.eat("RESTRICT") && cursor.sees("CASCADE") {
+            return unsupported("DROP NAMESPACE ... CASCADE");
+        }
+        Statement::Write(Write::DropNamespace { name, if_exists })
+    } else if cursor.eat("USE") {
+        let only_namespace = matches!(cursor.peek(1), Token::Word(_)) && NAMESPACE.iter().any(|word| cursor.eat(word));
+        Statement::Use { name: cursor.name()?, only_namespace }
+    } else if cursor.eat_pair("SHOW", &["NAMESPACES", "DATABASES", "SCHEMAS"]) {
+        let (parent, pattern) = scope(cursor)?;
+        Statement::Show(Show::Namespaces { parent, pattern })
+    } else if cursor.eat("SHOW TABLES") {
+        let (namespace, pattern) = scope(cursor)?;
+        Statement::Show(Show::Tables { namespace, pattern })
+    } else if cursor.eat_pair("SHOW CURRENT", &NAMESPACE) {
+        Statement::Show(Show::CurrentNamespace)
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn create(cursor: &mut Cursor) -> Result<Write> {
+    let (if_not_exists, name) = (cursor.eat("IF NOT EXISTS"), cursor.name()?);
+    let mut properties = Properties::new();
+    loop {
+        if cursor.eat("COMMENT") {
+            set_property(&mut properties, "comment".to_owned(), cursor.string()?)?;
+        } else if cursor.eat_pair("WITH", &["PROPERTIES", "DBPROPERTIES"]) {
+            cursor.properties(&mut properties)?;
+        } else if cursor.sees("LOCATION") {
+            return unsupported("CREATE NAMESPACE ... LOCATION");
+        } else {
+            return Ok(Write::CreateNamespace { name, if_not_exists, properties });
+        }
+    }
+}
+
+/// `[IN|FROM namespace] [[LIKE] 'pattern']`
+fn scope(cursor: &mut Cursor) -> Result<(Option<Name>, Option<String>)> {
+    let namespace = (cursor.eat("IN") || cursor.eat("FROM")).then(|| cursor.name()).transpose()?;
+    let has_pattern = cursor.eat("LIKE") || matches!(cursor.peek(0), Token::SingleQuotedString(_));
+    Ok((namespace, has_pattern.then(|| cursor.string()).transpose()?))
+}

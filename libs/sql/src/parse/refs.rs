@@ -1,0 +1,108 @@
+//! Statements about branches and tags.
+
+use sqlparser::tokenizer::Token;
+
+use super::Cursor;
+use crate::{At, Merge, MergeBehavior, RefKind, RefStatement, Result, Revision, Statement};
+
+pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
+    let mut catalog = None;
+    let statement = if let Some(kind) = kind_after(cursor, "CREATE") {
+        let (if_not_exists, name) = (cursor.eat("IF NOT EXISTS"), ref_name(cursor)?);
+        catalog = in_catalog(cursor)?;
+        let from = Revision { name: name_after(cursor, "FROM")?, at: at(cursor)? };
+        RefStatement::Create { kind, name, if_not_exists, from }
+    } else if let Some(kind) = kind_after(cursor, "DROP") {
+        RefStatement::Drop { kind, if_exists: cursor.eat("IF EXISTS"), name: ref_name(cursor)? }
+    } else if let Some(kind) = use_kind(cursor) {
+        RefStatement::Use { kind, target: Revision { name: Some(ref_name(cursor)?), at: at(cursor)? } }
+    } else if cursor.eat("LIST REFERENCES") {
+        RefStatement::List
+    } else if cursor.eat("SHOW REFERENCE") {
+        RefStatement::Show { name: name_unless(cursor, &["IN"])? }
+    } else if cursor.eat("SHOW LOG") {
+        let name =
+            if cursor.eat("ON") { Some(ref_name(cursor)?) } else { name_unless(cursor, &["AT", "LIMIT", "IN"])? };
+        let of = Revision { name, at: at(cursor)? };
+        RefStatement::Log { of, limit: cursor.eat("LIMIT").then(|| cursor.number()).transpose()? }
+    } else if let Some(kind) = kind_after(cursor, "ASSIGN") {
+        let name = name_unless(cursor, &["TO", "AT", "IN"])?;
+        RefStatement::Assign { kind, name, to: Revision { name: name_after(cursor, "TO")?, at: at(cursor)? } }
+    } else if cursor.sees("MERGE BRANCH") || cursor.sees("MERGE DRY") {
+        RefStatement::Merge(merge(cursor)?)
+    } else {
+        return Ok(None);
+    };
+    if catalog.is_none() {
+        catalog = in_catalog(cursor)?;
+    }
+    Ok(Some(Statement::Ref { statement, catalog }))
+}
+
+fn merge(cursor: &mut Cursor) -> Result<Merge> {
+    cursor.expect("MERGE")?;
+    let dry_run = cursor.eat("DRY");
+    cursor.expect("BRANCH")?;
+    let source =
+        Revision { name: name_unless(cursor, &["INTO", "AT", "BEHAVIOR", "BEHAVIORS", "IN"])?, at: at(cursor)? };
+    let target = name_after(cursor, "INTO")?;
+    let default = if cursor.eat("BEHAVIOR") { behavior(cursor)? } else { MergeBehavior::Normal };
+    let mut behaviors = Vec::new();
+    while cursor.eat(if behaviors.is_empty() { "BEHAVIORS" } else { "AND" }) {
+        let table = cursor.name()?;
+        cursor.expect_token(&Token::Eq)?;
+        behaviors.push((table, behavior(cursor)?));
+    }
+    Ok(Merge { dry_run, source, target, behavior: default, behaviors })
+}
+
+fn behavior(cursor: &mut Cursor) -> Result<MergeBehavior> {
+    use MergeBehavior::{Drop, Force, Normal, Strict};
+    let known = [("NORMAL", Normal), ("STRICT", Strict), ("FORCE", Force), ("DROP", Drop)];
+    match known.into_iter().find(|(word, _)| cursor.eat(word)) {
+        Some((_, behavior)) => Ok(behavior),
+        None => cursor.expected("NORMAL, STRICT, FORCE or DROP"),
+    }
+}
+
+fn kind_after(cursor: &mut Cursor, verb: &str) -> Option<RefKind> {
+    let kinds = [("BRANCH", RefKind::Branch), ("TAG", RefKind::Tag)];
+    kinds.into_iter().find(|(word, _)| cursor.eat_pair(verb, &[word])).map(|(_, kind)| kind)
+}
+
+/// `USE tag` and `USE branch.eu` name namespaces.
+fn use_kind(cursor: &mut Cursor) -> Option<Option<RefKind>> {
+    if matches!(cursor.peek(2), Token::EOF | Token::Period) {
+        return None;
+    }
+    if cursor.eat("USE REFERENCE") { Some(None) } else { kind_after(cursor, "USE").map(Some) }
+}
+
+fn ref_name(cursor: &mut Cursor) -> Result<String> {
+    cursor.text("the name of a branch or tag")
+}
+
+fn name_after(cursor: &mut Cursor, word: &str) -> Result<Option<String>> {
+    cursor.eat(word).then(|| ref_name(cursor)).transpose()
+}
+
+/// A ref's name, unless the statement ends or one of the clauses starts. `in-review` is a name.
+fn name_unless(cursor: &mut Cursor, clauses: &[&str]) -> Result<Option<String>> {
+    let goes_on = matches!(cursor.peek(1), Token::Minus | Token::Div | Token::Period);
+    let is_absent = cursor.sees_token(&Token::EOF) || (clauses.iter().any(|word| cursor.sees(word)) && !goes_on);
+    (!is_absent).then(|| ref_name(cursor)).transpose()
+}
+
+fn at(cursor: &mut Cursor) -> Result<Option<At>> {
+    let kind = match () {
+        _ if cursor.eat("AT TIMESTAMP") => At::Timestamp,
+        _ if cursor.eat("AT COMMIT") => At::Commit,
+        _ if cursor.eat("AT") => At::infer,
+        _ => return Ok(None),
+    };
+    Ok(Some(kind(cursor.text("a commit hash or a time")?)))
+}
+
+fn in_catalog(cursor: &mut Cursor) -> Result<Option<String>> {
+    cursor.eat("IN").then(|| cursor.identifier()).transpose()
+}

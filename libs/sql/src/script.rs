@@ -1,0 +1,28 @@
+//! Cuts a script into statements.
+
+use sqlparser::tokenizer::{Location, Token};
+
+use crate::dialect::tokenizer;
+
+/// The statements of a script, each with the comments before it and without its semicolon.
+///
+/// From a spot that cannot be tokenized, the rest is one statement, whose parsing will say why.
+pub fn split(script: &str) -> Vec<&str> {
+    let mut tokens = Vec::new();
+    let is_broken = tokenizer(script).tokenize_with_location_into_buf(&mut tokens).is_err();
+    let mut positions = script.char_indices().scan(Location::new(1, 1), |next, (offset, c)| {
+        let after = if c == '\n' { Location::new(next.line + 1, 1) } else { Location::new(next.line, next.column + 1) };
+        Some((std::mem::replace(next, after), offset))
+    });
+    let (mut statements, mut start, mut has_words) = (Vec::new(), 0, false);
+    for token in tokens {
+        if token.token != Token::SemiColon {
+            has_words |= !matches!(token.token, Token::Whitespace(_));
+        } else if let Some((_, end)) = positions.find(|(location, _)| *location == token.span.start) {
+            statements.extend(std::mem::take(&mut has_words).then(|| script[start..end].trim()));
+            start = end + 1;
+        }
+    }
+    statements.extend((has_words || is_broken).then(|| script[start..].trim()));
+    statements
+}

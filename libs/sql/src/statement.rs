@@ -1,0 +1,195 @@
+//! What a statement says.
+
+use std::collections::BTreeMap;
+
+use tarn_format::{NestedField, Transform};
+
+use crate::Query;
+
+/// A dotted name as it was written, without its quotes.
+pub type Name = Vec<String>;
+
+/// Keys and values of `TBLPROPERTIES` and the like.
+pub type Properties = BTreeMap<String, String>;
+
+/// One statement.
+#[derive(Clone, Debug)]
+pub enum Statement {
+    /// A query, or `EXPLAIN` of one.
+    Query(Query),
+    /// A listing.
+    Show(Show),
+    /// A change to the namespaces and tables of a branch.
+    Write(Write),
+    /// `USE name`
+    Use {
+        /// A namespace, or a catalog and a ref.
+        name: Name,
+        /// Whether the statement said `NAMESPACE`, so that the name cannot be a ref.
+        only_namespace: bool,
+    },
+    /// A statement about branches and tags.
+    Ref {
+        /// What it says.
+        statement: RefStatement,
+        /// The name after `IN`.
+        catalog: Option<String>,
+    },
+}
+
+/// A listing. A `pattern` has `*` for any text and `|` between alternatives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Show {
+    /// `SHOW NAMESPACES [IN parent] [LIKE pattern]`
+    Namespaces { parent: Option<Name>, pattern: Option<String> },
+    /// `SHOW TABLES [IN namespace] [LIKE pattern]`
+    Tables { namespace: Option<Name>, pattern: Option<String> },
+    /// `SHOW CURRENT NAMESPACE`
+    CurrentNamespace,
+}
+
+/// A change to the namespaces and tables of a branch.
+#[derive(Clone, Debug)]
+pub enum Write {
+    /// `CREATE NAMESPACE`
+    CreateNamespace { name: Name, if_not_exists: bool, properties: Properties },
+    /// `DROP NAMESPACE`
+    DropNamespace { name: Name, if_exists: bool },
+    /// `CREATE TABLE`
+    CreateTable(CreateTable),
+    /// `DROP TABLE`
+    DropTable { name: Name, if_exists: bool },
+    /// `ALTER TABLE ... ADD COLUMNS`
+    AddColumns { table: Name, columns: Vec<AddColumn> },
+    /// `INSERT INTO table [(columns)] source`
+    Insert { table: Name, columns: Option<Vec<String>>, source: Query },
+}
+
+/// `CREATE TABLE`
+#[derive(Clone, Debug)]
+pub struct CreateTable {
+    /// The table.
+    pub name: Name,
+    /// Whether an existing table is no error.
+    pub if_not_exists: bool,
+    /// The columns, with field ids of zero. Empty if they come from the query.
+    pub columns: Vec<NestedField>,
+    /// Each partition field's source column and transform.
+    pub partitioning: Vec<(Name, Transform)>,
+    /// The table properties. A comment is the property `comment`.
+    pub properties: Properties,
+    /// The query after `AS`.
+    pub query: Option<Query>,
+}
+
+/// One column of `ADD COLUMNS`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AddColumn {
+    /// The struct that gets it; empty for the table itself.
+    pub parent: Name,
+    /// The column, with field ids of zero.
+    pub field: NestedField,
+    /// Where it goes; none is last.
+    pub position: Option<ColumnPosition>,
+}
+
+/// A place among the columns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ColumnPosition {
+    /// `FIRST`
+    First,
+    /// `AFTER column`
+    After(String),
+}
+
+/// A statement about branches and tags. A ref that is left out is the connection's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RefStatement {
+    /// `CREATE BRANCH|TAG`
+    Create { kind: RefKind, name: String, if_not_exists: bool, from: Revision },
+    /// `DROP BRANCH|TAG`
+    Drop { kind: RefKind, name: String, if_exists: bool },
+    /// `USE BRANCH|TAG|REFERENCE`
+    Use { kind: Option<RefKind>, target: Revision },
+    /// `LIST REFERENCES`
+    List,
+    /// `SHOW REFERENCE`
+    Show { name: Option<String> },
+    /// `SHOW LOG`
+    Log { of: Revision, limit: Option<usize> },
+    /// `ASSIGN BRANCH|TAG`
+    Assign { kind: RefKind, name: Option<String>, to: Revision },
+    /// `MERGE BRANCH`
+    Merge(Merge),
+}
+
+/// `MERGE BRANCH`
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Merge {
+    /// Whether to check only.
+    pub dry_run: bool,
+    /// What is merged.
+    pub source: Revision,
+    /// The branch that takes it; none is `main`.
+    pub target: Option<String>,
+    /// For names that `behaviors` does not list.
+    pub behavior: MergeBehavior,
+    /// For single tables.
+    pub behaviors: Vec<(Name, MergeBehavior)>,
+}
+
+/// What a merge does with a table that the source changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MergeBehavior {
+    /// `NORMAL`
+    Normal,
+    /// `STRICT`
+    Strict,
+    /// `FORCE`
+    Force,
+    /// `DROP`
+    Drop,
+}
+
+/// `BRANCH` or `TAG`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefKind {
+    /// `BRANCH`
+    Branch,
+    /// `TAG`
+    Tag,
+}
+
+/// A ref, now or at some point.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Revision {
+    /// The ref; none is the connection's.
+    pub name: Option<String>,
+    /// The point; none is now.
+    pub at: Option<At>,
+}
+
+/// A point in a ref's history, as text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum At {
+    /// A commit's hash, or its first digits.
+    Commit(String),
+    /// A time.
+    Timestamp(String),
+}
+
+impl At {
+    /// Tells a hash from a time, which always has a character that is no hexadecimal digit.
+    pub fn infer(text: String) -> Self {
+        if text.chars().all(|c| c.is_ascii_hexdigit()) { Self::Commit(text) } else { Self::Timestamp(text) }
+    }
+}
+
+impl Revision {
+    /// Splits `name`, `name@ref`, `name#point` or `name@ref#point`.
+    pub fn split_from(text: &str) -> (&str, Self) {
+        let (rest, at) = text.split_once('#').map_or((text, None), |(rest, at)| (rest, Some(At::infer(at.to_owned()))));
+        let (name, reference) = rest.split_once('@').map_or((rest, None), |(name, r)| (name, Some(r.to_owned())));
+        (name, Self { name: reference, at })
+    }
+}
