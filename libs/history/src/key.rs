@@ -54,6 +54,21 @@ impl Key {
         Self::new(self.parts.iter().map(String::as_str).chain([name]))
     }
 
+    /// Whether this is the namespace `system` or lies in it.
+    pub fn is_system(&self) -> bool {
+        self.parts[0].eq_ignore_ascii_case("system")
+    }
+
+    /// Refuses a name that nothing may be created under.
+    pub fn check_new(&self) -> Result<()> {
+        let problem = match () {
+            _ if self.is_system() => "the namespace system is reserved",
+            _ if self.name().contains(['@', '#']) => "in a name, @ and # choose a ref and a commit",
+            _ => return Ok(()),
+        };
+        Err(Error::Invalid(format!("cannot create {self}: {problem}")))
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }

@@ -213,6 +213,16 @@ impl Ref {
         Error::NotFound(format!("there is no branch or tag {name}; LIST REFERENCES shows them"))
     }
 
+    /// Says why the ref takes no commits, if it does not.
+    pub fn check_writable(&self) -> Result<(), String> {
+        match self.kind {
+            RefKind::Branch => Ok(()),
+            RefKind::Tag => {
+                Err(format!("{0} is a tag, which is read-only; to write, CREATE BRANCH ... FROM {0}", self.name))
+            }
+        }
+    }
+
     /// Names are kept to what Nessie's clients and URLs can carry.
     fn check_name(name: &str) -> Result<()> {
         let valid = name.len() <= MAX_NAME_BYTES

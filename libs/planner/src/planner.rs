@@ -32,6 +32,7 @@ use crate::widen::{self, Widen};
 use crate::{output, syntax};
 
 /// What one of a query's table names stands for.
+#[derive(Clone)]
 pub struct Relation {
     /// The catalog, which may qualify its columns.
     pub catalog: String,

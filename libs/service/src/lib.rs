@@ -1,1 +1,15 @@
+//! What every Tarn process shares: flags, logs, health checks, listening and stopping.
 
+#![warn(clippy::unwrap_used)]
+
+mod args;
+mod channel;
+mod process;
+mod server;
+
+#[cfg(feature = "etcd")]
+pub use args::ClusterArgs;
+pub use args::{LogArgs, S3Args, parse_warehouse};
+pub use channel::{InMemoryServer, connect};
+pub use process::run;
+pub use server::Server;

@@ -1,1 +1,24 @@
+//! Runs Tarn's SQL statements.
+//!
+//! Nothing is kept between calls: a [`Connection`] comes with each one. A statement is submitted
+//! once, which applies its effects, and a query's rows can then be read any number of times.
 
+#![warn(clippy::unwrap_used)]
+
+mod connection;
+mod ddl;
+mod error;
+mod ingest;
+mod insert;
+mod listing;
+mod names;
+mod refs;
+mod relations;
+mod results;
+mod runner;
+mod scope;
+
+pub use connection::Connection;
+pub use error::{Error, Result};
+pub use ingest::{IfExists, Ingest};
+pub use runner::{Done, Read, Rows, Runner, Submitted};

@@ -31,6 +31,7 @@ pub struct TableEdit {
     /// The base's metadata file, until it has been added to the metadata log.
     unlogged: Option<String>,
     folder: Location,
+    metadata_location: Location,
     now_ms: i64,
     files: Vec<(Location, Bytes)>,
     /// The manifest list of the newest snapshot that this edit made.
@@ -41,11 +42,16 @@ impl Table {
     /// Starts a new version. `now_ms` is the caller's clock.
     pub fn edit(&self, now_ms: i64) -> Result<TableEdit> {
         check_writable(self.metadata())?;
+        let folder: Location = self.metadata().location().parse()?;
+        let previous =
+            self.metadata_location().and_then(|file| file.file_name().split_once('-')?.0.parse::<u32>().ok());
+        let number = previous.map_or(0, |number| number.saturating_add(1));
         Ok(TableEdit {
             base: self.clone(),
             metadata: self.metadata().as_ref().clone(),
             unlogged: self.metadata_location().map(ToString::to_string),
-            folder: self.metadata().location().parse()?,
+            metadata_location: folder.join(&format!("metadata/{number:05}-{}.metadata.json", Uuid::new_v4()))?,
+            folder,
             now_ms,
             files: Vec::new(),
             list: None,
@@ -101,18 +107,20 @@ impl TableEdit {
         Ok(self)
     }
 
-    /// Stores the new version, and returns the location of its metadata file.
-    pub async fn save(mut self) -> Result<Location> {
-        let previous =
-            self.base.metadata_location().and_then(|file| file.file_name().split_once('-')?.0.parse::<u32>().ok());
-        let number = previous.map_or(0, |number| number.saturating_add(1));
-        let location = self.folder.join(&format!("metadata/{number:05}-{}.metadata.json", Uuid::new_v4()))?;
+    /// Where the new version's metadata file will be.
+    pub fn metadata_location(&self) -> &Location {
+        &self.metadata_location
+    }
+
+    /// Stores the new version.
+    pub async fn save(mut self) -> Result<()> {
+        let location = self.metadata_location;
         self.files.push((location.clone(), tarn_format::encode_metadata(&self.metadata)?.into()));
         let storage = self.base.storage();
         let writes: Vec<_> = self.files.iter().map(|(location, bytes)| storage.put(location, bytes.clone())).collect();
         futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
-        self.base.io.remember((location.clone(), Arc::new(self.metadata)), self.list).await;
-        Ok(location)
+        self.base.io.remember((location, Arc::new(self.metadata)), self.list).await;
+        Ok(())
     }
 
     /// Times strictly increase, whatever the clock does, so that each snapshot can be named by its time.

@@ -1,1 +1,121 @@
+//! The catalog service, which reads refs, history and names. It keeps nothing but caches.
 
+#![warn(clippy::unwrap_used)]
+
+use std::sync::Arc;
+
+use tarn_history::{At, Commit, History, Key};
+pub use tarn_proto::catalog::v1::catalog_service_server::SERVICE_NAME;
+use tarn_proto::catalog::v1::catalog_service_server::{CatalogService, CatalogServiceServer};
+use tarn_proto::catalog::v1::*;
+use tarn_proto::lake::v1 as lake;
+use tarn_rpc::Result;
+use tonic::{Request, Response, Status};
+
+const MAX_PAGE_SIZE: usize = 1000;
+
+/// The catalog of `history`, as a gRPC service.
+pub fn server(history: History) -> CatalogServiceServer<impl CatalogService> {
+    CatalogServiceServer::new(Catalog { history })
+}
+
+struct Catalog {
+    history: History,
+}
+
+impl Catalog {
+    async fn commit(&self, hash: &str) -> Result<Arc<Commit>> {
+        Ok(self.history.named_commit(hash.parse()?).await?)
+    }
+}
+
+fn page_size(asked: u32) -> usize {
+    if asked == 0 { MAX_PAGE_SIZE } else { MAX_PAGE_SIZE.min(asked as usize) }
+}
+
+/// The token for what follows a page: its last name, unless the page is not full.
+fn next_token<T>(page: &[T], size: usize, name: impl Fn(&T) -> &str) -> String {
+    page.get(size - 1).map(name).unwrap_or_default().to_owned()
+}
+
+async fn respond<T>(answer: impl Future<Output = Result<T>>) -> Result<Response<T>, Status> {
+    Ok(Response::new(answer.await?))
+}
+
+#[tonic::async_trait]
+impl CatalogService for Catalog {
+    async fn get_ref(&self, request: Request<GetRefRequest>) -> Result<Response<GetRefResponse>, Status> {
+        let GetRefRequest { name, at } = request.into_inner();
+        respond(async {
+            let mut found = self.history.refs().get(&name).await?;
+            if let Some(at) = at {
+                let at = match at {
+                    get_ref_request::At::Hash(prefix) => At::Hash(prefix),
+                    get_ref_request::At::TimeMicros(micros) => At::Time(micros),
+                };
+                found.hash = self.history.resolve(&found, &at).await?;
+            }
+            Ok(GetRefResponse { r#ref: Some((&found).into()) })
+        })
+        .await
+    }
+
+    async fn list_refs(&self, request: Request<ListRefsRequest>) -> Result<Response<ListRefsResponse>, Status> {
+        let request = request.into_inner();
+        respond(async {
+            let size = page_size(request.page_size);
+            let refs = self.history.refs().list(&request.page_token, size).await?;
+            let next_page_token = next_token(&refs, size, |found| &found.name);
+            Ok(ListRefsResponse { refs: refs.iter().map(Into::into).collect(), next_page_token })
+        })
+        .await
+    }
+
+    async fn get_entry(&self, request: Request<GetEntryRequest>) -> Result<Response<GetEntryResponse>, Status> {
+        let GetEntryRequest { commit, name } = request.into_inner();
+        respond(async {
+            let entry = self.history.get(self.commit(&commit).await?.as_ref(), &name.try_into()?).await?;
+            Ok(GetEntryResponse { entry: entry.as_ref().map(Into::into) })
+        })
+        .await
+    }
+
+    async fn list_entries(
+        &self,
+        request: Request<ListEntriesRequest>,
+    ) -> Result<Response<ListEntriesResponse>, Status> {
+        let ListEntriesRequest { commit, parent, page_token, page_size: asked } = request.into_inner();
+        respond(async {
+            let parent = parent.map(|parent| Key::new(parent.parts)).transpose()?;
+            let outer = parent.iter().flat_map(Key::parts);
+            let after = (!page_token.is_empty()).then(|| Key::new(outer.chain([&page_token]))).transpose()?;
+            let (commit, size) = (self.commit(&commit).await?, page_size(asked));
+            let entries = self.history.children(&commit, parent.as_ref(), after.as_ref(), size).await?;
+            let next_page_token = next_token(&entries, size, |entry| entry.key.name());
+            Ok(ListEntriesResponse { entries: entries.iter().map(Into::into).collect(), next_page_token })
+        })
+        .await
+    }
+
+    async fn get_log(&self, request: Request<GetLogRequest>) -> Result<Response<GetLogResponse>, Status> {
+        let GetLogRequest { commit, page_token, page_size: asked } = request.into_inner();
+        respond(async {
+            let newest = self.commit(if page_token.is_empty() { &commit } else { &page_token }).await?;
+            let log = self.history.log(newest, page_size(asked)).await?;
+            let next = log.last().and_then(|oldest| oldest.parents.first());
+            let commits = log.iter().map(|commit| lake::Commit {
+                hash: commit.hash.to_string(),
+                parents: commit.parents.iter().map(ToString::to_string).collect(),
+                author: commit.author.clone(),
+                time_micros: commit.time_micros,
+                message: commit.message.clone(),
+                properties: commit.properties.clone(),
+            });
+            Ok(GetLogResponse {
+                commits: commits.collect(),
+                next_page_token: next.map(ToString::to_string).unwrap_or_default(),
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,72 @@
+//! Loads a stream of Arrow batches into a table, as one commit. Columns are matched by name.
+
+use arrow::datatypes::SchemaRef;
+use datafusion::error::DataFusionError;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::TryStreamExt;
+use tarn_rpc::Action;
+use tarn_table::TableDefinition;
+
+use crate::ddl::columns_for;
+use crate::insert::{find_columns, sources};
+use crate::scope::Scope;
+use crate::{Result, Rows};
+
+/// Where a bulk load goes.
+#[derive(Clone, Debug)]
+pub struct Ingest {
+    /// The catalog, if the client names one.
+    pub catalog: Option<String>,
+    /// The namespace, with dots between its levels. Without one it is the connection's.
+    pub namespace: Option<String>,
+    /// The table's own name, which may end in `@ref`.
+    pub table: String,
+    /// Whether a table that is missing is created, with the batches' columns.
+    pub create: bool,
+    /// What happens if the table exists.
+    pub if_exists: IfExists,
+}
+
+/// What a bulk load does with a table that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    /// Refuses.
+    Fail,
+    /// Adds the rows.
+    Append,
+    /// Drops it, and creates a new table with the batches' columns.
+    Replace,
+}
+
+impl Scope<'_> {
+    pub(crate) async fn ingest(&mut self, ingest: Ingest, Rows { schema, batches }: Rows) -> Result<i64> {
+        self.check_catalog(ingest.catalog.as_deref())?;
+        let outer = ingest.namespace.iter().flat_map(|namespace| namespace.split('.'));
+        let name: Vec<_> = outer.chain([ingest.table.as_str()]).map(str::to_owned).collect();
+        let (key, revision) = self.table_name(&name)?;
+        let target = self.target(key, revision).await?;
+        let (table, mut actions) = match self.find_table(&target.key, &target.revision).await? {
+            Some((_, table)) if ingest.if_exists == IfExists::Append => (table, Vec::new()),
+            None if !ingest.create => return Err(self.missing("table", &target.key, &target.revision)),
+            found => {
+                let replaces = found.is_some() && ingest.if_exists == IfExists::Replace;
+                if !replaces {
+                    self.check_vacant(&target).await?;
+                }
+                let table = self.define(&target, definition(&schema)?).await?;
+                let create = Action::CreateTable(table.metadata().clone());
+                (table, replaces.then_some(Action::DropTable).into_iter().chain([create]).collect())
+            }
+        };
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
+        let sources = sources(&table, &find_columns(&target.key, &table, &names)?);
+        let batches =
+            RecordBatchStreamAdapter::new(schema, batches.map_err(|error| DataFusionError::External(error.into())));
+        actions.push(Action::Append(tarn_engine::write_rows(&table, &sources, Box::pin(batches)).await?));
+        self.commit_to(&target, "Load", actions).await
+    }
+}
+
+fn definition(schema: &SchemaRef) -> Result<TableDefinition> {
+    Ok(TableDefinition { columns: columns_for(schema)?, ..TableDefinition::default() })
+}

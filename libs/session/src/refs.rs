@@ -1,0 +1,131 @@
+//! Statements that choose, make, move and merge refs.
+
+use arrow::array::RecordBatch;
+use tarn_history::{Behavior, Behaviors, MAIN, Ref, RefKind};
+use tarn_rpc::MergeRequest;
+use tarn_sql::{Merge, MergeBehavior, Revision};
+use tonic::Code;
+
+use crate::error::forgive;
+use crate::scope::Scope;
+use crate::{Connection, Error, Result, results};
+
+pub(crate) fn head(name: Option<&str>) -> Revision {
+    Revision { name: name.map(str::to_owned), at: None }
+}
+
+impl Scope<'_> {
+    /// `USE name`
+    pub(crate) async fn use_name(&mut self, name: &[String], only_namespace: bool) -> Result<()> {
+        let (key, revision) = self.namespace_name(name)?;
+        if revision != Revision::default() {
+            return Err(Error::invalid("USE takes a namespace without @ or #; choose the ref with USE REFERENCE"));
+        }
+        let missing = match self.namespace(&key, &revision).await {
+            Ok(key) => {
+                self.connection.namespace = key.parts().to_vec();
+                return Ok(());
+            }
+            Err(error) if only_namespace || error.code() != Code::NotFound => return Err(error),
+            Err(error) => error,
+        };
+        match name {
+            _ if self.names_catalog(name) => self.connection.namespace = Connection::default().namespace,
+            [catalog, reference] if self.is_catalog(catalog) => {
+                match self.use_ref(None, &head(Some(reference))).await {
+                    Err(error) if matches!(error.code(), Code::NotFound | Code::InvalidArgument) => {
+                        return Err(Error::not_found(format!("{missing}, and no branch or tag has that name")));
+                    }
+                    result => drop(result?),
+                }
+            }
+            _ => return Err(missing),
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn use_ref(&mut self, kind: Option<tarn_sql::RefKind>, target: &Revision) -> Result<Ref> {
+        let found = self.of_kind(kind, target).await?;
+        self.connection.reference.clone_from(&found.name);
+        self.connection.commit = target.at.as_ref().map(|_| found.hash.to_string());
+        Ok(found)
+    }
+
+    pub(crate) async fn create_ref(
+        &mut self,
+        kind: tarn_sql::RefKind,
+        name: &str,
+        if_not_exists: bool,
+        from: &Revision,
+    ) -> Result<Ref> {
+        let created = self.lake().create_ref(name, ref_kind(kind), self.commit(from).await?).await;
+        match forgive(created.map_err(Error::from), Code::AlreadyExists, if_not_exists)? {
+            Some(created) => Ok(created),
+            None => self.of_kind(Some(kind), &head(Some(name))).await,
+        }
+    }
+
+    pub(crate) async fn drop_ref(&mut self, kind: tarn_sql::RefKind, name: &str) -> Result<()> {
+        Ok(self.lake().drop_ref(&self.of_kind(Some(kind), &head(Some(name))).await?).await?)
+    }
+
+    pub(crate) async fn assign_ref(
+        &mut self,
+        kind: tarn_sql::RefKind,
+        name: Option<&str>,
+        to: &Revision,
+    ) -> Result<Ref> {
+        let read = head(Some(name.unwrap_or(&self.connection.reference)));
+        let read = self.of_kind(Some(kind), &read).await?;
+        Ok(self.lake().assign_ref(&read, self.commit(to).await?).await?)
+    }
+
+    pub(crate) async fn merge(&mut self, merge: &Merge) -> Result<RecordBatch> {
+        let source = self.commit(&merge.source).await?;
+        let into = head(Some(merge.target.as_deref().unwrap_or(MAIN)));
+        let target = self.writable(&into).await?;
+        let mut behaviors = Behaviors { default: behavior(merge.behavior), ..Behaviors::default() };
+        for (name, how) in &merge.behaviors {
+            let (key, revision) = self.table_name(name)?;
+            if revision != Revision::default() {
+                return Err(Error::invalid(format!("BEHAVIORS takes {key} without @ or #")));
+            }
+            // A mistyped name must not leave the table that was meant to the default.
+            if self.entry(&key, &merge.source).await?.is_none() && self.entry(&key, &into).await?.is_none() {
+                return Err(Error::not_found(format!("BEHAVIORS names {key}, which neither side has")));
+            }
+            if behaviors.by_name.insert(key.clone(), behavior(*how)).is_some() {
+                return Err(Error::invalid(format!("BEHAVIORS names {key} twice")));
+            }
+        }
+        let (name, message) =
+            (target.name.clone(), format!("Merge {} into {}", self.label(&merge.source), target.name));
+        let hash =
+            self.lake().merge(MergeRequest { source, target, message, behaviors, dry_run: merge.dry_run }).await?;
+        results::merged(&name, &hash.to_string())
+    }
+
+    async fn of_kind(&mut self, kind: Option<tarn_sql::RefKind>, revision: &Revision) -> Result<Ref> {
+        let found = self.reference(revision).await?;
+        match kind.map(ref_kind).filter(|kind| *kind != found.kind) {
+            Some(kind) => Err(Error::invalid(format!("{} is a {}, not a {kind}", found.name, found.kind))),
+            None => Ok(found),
+        }
+    }
+}
+
+fn ref_kind(kind: tarn_sql::RefKind) -> RefKind {
+    match kind {
+        tarn_sql::RefKind::Branch => RefKind::Branch,
+        tarn_sql::RefKind::Tag => RefKind::Tag,
+    }
+}
+
+fn behavior(behavior: MergeBehavior) -> Behavior {
+    match behavior {
+        MergeBehavior::Normal => Behavior::Normal,
+        MergeBehavior::Strict => Behavior::Strict,
+        MergeBehavior::Force => Behavior::Force,
+        MergeBehavior::Drop => Behavior::Drop,
+    }
+}

@@ -1,0 +1,105 @@
+//! Resolves the tables that a query names, and plans it.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::catalog::{MemTable, TableProvider};
+use tarn_engine::{MetadataTable, TableScan};
+use tarn_history::Key;
+use tarn_planner::{Plan, Relation};
+use tarn_sql::{Query, TableMention};
+use tarn_table::{AsOf, Table, TableVersion};
+
+use crate::scope::{Scope, instant};
+use crate::{Error, Result, results};
+
+/// The tables of the namespace `system`.
+pub(crate) const SYSTEM_TABLES: [&str; 1] = ["refs"];
+
+impl Scope<'_> {
+    pub(crate) async fn plan(&mut self, query: &Query) -> Result<Plan> {
+        let mut relations = Vec::<Relation>::new();
+        for (position, mention) in query.tables().iter().enumerate() {
+            relations.push(match query.tables()[..position].iter().position(|earlier| earlier == mention) {
+                Some(earlier) => relations[earlier].clone(),
+                None => self.relation(mention).await?,
+            });
+        }
+        Ok(self.planner().plan(query, &relations)?)
+    }
+
+    async fn relation(&mut self, TableMention { name, as_of }: &TableMention) -> Result<Relation> {
+        // In `t@dev`.snapshots the ref is not on the last part, so the name is no table's.
+        let (key, revision) = match self.table_name(name) {
+            Ok(resolved) => resolved,
+            Err(error) => return self.metadata_table(name, as_of.is_some()).await?.ok_or(error),
+        };
+        if key.is_system() && key.parts().len() == 2 && key.name().eq_ignore_ascii_case(SYSTEM_TABLES[0]) {
+            if as_of.is_some() || revision != tarn_sql::Revision::default() {
+                return Err(Error::invalid(format!(
+                    "{key} describes the whole lake as it is now, so it has no versions"
+                )));
+            }
+            return Ok(self.in_namespace(&["system".to_owned()], fixed(self.system_refs().await?)?));
+        }
+        let Some((key, table)) = self.find_table(&key, &revision).await? else {
+            return self
+                .metadata_table(name, as_of.is_some())
+                .await?
+                .ok_or_else(|| self.missing("table", &key, &revision));
+        };
+        let version = match as_of {
+            Some(as_of) => self.travel(&key, &table, as_of)?,
+            None => table.current(),
+        };
+        let scan = TableScan::new(format!("{key}@{}", self.label(&revision)), version)?;
+        Ok(self.in_namespace(&key.parts()[..key.parts().len() - 1], Arc::new(scan)))
+    }
+
+    /// Refs that the statement has read appear as it read them.
+    async fn system_refs(&self) -> Result<RecordBatch> {
+        let mut refs = self.lake().list_refs().await?;
+        for found in &mut refs {
+            found.hash = self.commits.get(&found.name).copied().unwrap_or(found.hash);
+        }
+        results::system_refs(&refs)
+    }
+
+    async fn metadata_table(&mut self, name: &[String], travels: bool) -> Result<Option<Relation>> {
+        let Some((last, table_name @ [_, ..])) = name.split_last() else { return Ok(None) };
+        let Some(kind) = MetadataTable::named(last) else { return Ok(None) };
+        let (key, revision) = self.table_name(table_name)?;
+        let (key, table) = self.table(&key, &revision).await?;
+        if travels {
+            return Err(Error::invalid(format!(
+                "{key}.{last} covers all of the table's snapshots, so AS OF does not apply"
+            )));
+        }
+        Ok(Some(self.in_namespace(key.parts(), fixed(kind.rows(&table)?)?)))
+    }
+
+    fn travel(&self, key: &Key, table: &Table, clause: &tarn_sql::AsOf) -> Result<TableVersion> {
+        let as_of = match clause {
+            tarn_sql::AsOf::Version(text) => text.parse().map_or_else(|_| AsOf::Ref(text.clone()), AsOf::Snapshot),
+            tarn_sql::AsOf::Timestamp(time) => AsOf::Time(instant(&self.planner().evaluate(time)?)?.div_euclid(1000)),
+        };
+        table.as_of(&as_of).map_err(|error| {
+            let remedy = match &as_of {
+                AsOf::Ref(name) => format!("to read a branch or tag of the lake, write `{}@{name}`", key.name()),
+                _ => format!("{key}.snapshots lists those that it has"),
+            };
+            match error {
+                tarn_table::Error::NotFound(cause) => Error::not_found(format!("cannot read {key}: {cause}; {remedy}")),
+                other => other.into(),
+            }
+        })
+    }
+
+    fn in_namespace(&self, namespace: &[String], provider: Arc<dyn TableProvider>) -> Relation {
+        Relation { catalog: self.runner.catalog.clone(), namespace: namespace.join("."), provider }
+    }
+}
+
+fn fixed(rows: RecordBatch) -> Result<Arc<dyn TableProvider>> {
+    Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+}

@@ -1,0 +1,228 @@
+//! The entry points: describe, submit, read and ingest.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use backon::{ExponentialBuilder, Retryable};
+use chrono::{DateTime, SubsecRound, Utc};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tarn_planner::{Plan, Planner};
+use tarn_rpc::LakeClient;
+use tarn_sql::{RefStatement, Statement, Write};
+use tarn_store::Location;
+use tarn_table::TableIo;
+use tonic::Code;
+
+use crate::error::forgive;
+use crate::listing::Listing;
+use crate::refs::head;
+use crate::scope::Scope;
+use crate::{Connection, Error, Ingest, Result, results};
+
+/// How long a statement that keeps losing to concurrent changes is run again.
+const CONFLICT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Runs statements against one lake.
+pub struct Runner {
+    pub(crate) catalog: String,
+    pub(crate) warehouse: Location,
+    pub(crate) lake: LakeClient,
+    pub(crate) io: TableIo,
+    pub(crate) planner: Planner,
+}
+
+/// A stream of rows.
+pub struct Rows {
+    /// The schema of each batch.
+    pub schema: SchemaRef,
+    /// The batches.
+    pub batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+/// What submitting a statement led to.
+pub enum Submitted {
+    /// It only reads, and has not run yet. Its result will have this schema.
+    Read(Read, SchemaRef),
+    /// It has run.
+    Done(Done),
+}
+
+/// A statement that only reads, with all that its answer depends on.
+#[derive(Clone, Debug)]
+pub struct Read {
+    /// Its text.
+    pub sql: String,
+    /// The connection as it was.
+    pub connection: Connection,
+    /// The value of `now()`, in microseconds since 1970.
+    pub started_micros: i64,
+    /// The hash of the commit that it reads, for each ref that it names.
+    pub commits: BTreeMap<String, String>,
+}
+
+/// A statement that has run.
+pub struct Done {
+    /// Its result.
+    pub result: RecordBatch,
+    /// How many rows it wrote.
+    pub rows_written: i64,
+    /// The connection afterwards.
+    pub connection: Connection,
+}
+
+enum Readable {
+    Query(Box<Plan>),
+    Listing(Listing),
+}
+
+impl Runner {
+    /// Makes a runner for the lake in `warehouse`, which statements call `catalog`.
+    pub fn new(catalog: String, warehouse: Location, lake: LakeClient, io: TableIo) -> Self {
+        Self { catalog, warehouse, lake, io, planner: Planner::default() }
+    }
+
+    /// The schema of a statement's result. It changes nothing.
+    pub async fn describe(&self, sql: &str, connection: &Connection) -> Result<SchemaRef> {
+        let statement = tarn_sql::parse(sql)?;
+        if let Some(readable) = self.scope(connection).resolve(&statement).await? {
+            return readable.schema().await;
+        }
+        let example = match statement {
+            Statement::Write(write) => write_result(&write, 0),
+            Statement::Ref { statement: RefStatement::Merge(_), .. } => results::merged("", ""),
+            Statement::Ref { statement: RefStatement::Drop { .. }, .. } => results::status(),
+            Statement::Ref { .. } => results::references(&[]),
+            _ => results::status(),
+        };
+        Ok(example?.schema())
+    }
+
+    /// Runs a statement that has effects, or fixes the commits that a query will read.
+    pub async fn submit(&self, sql: &str, connection: &Connection) -> Result<Submitted> {
+        let statement = tarn_sql::parse(sql)?;
+        let mut scope = self.scope(connection);
+        if let Some(readable) = scope.resolve(&statement).await? {
+            let commits = scope.commits.iter().map(|(label, hash)| (label.clone(), hash.to_string())).collect();
+            let started_micros = scope.started.timestamp_micros();
+            let read = Read { sql: sql.to_owned(), connection: scope.connection, started_micros, commits };
+            return Ok(Submitted::Read(read, readable.schema().await?));
+        }
+        // A conflict committed nothing, and a fresh read may clear it. A merge's conflict stays.
+        let is_merge = matches!(statement, Statement::Ref { statement: RefStatement::Merge(_), .. });
+        let delays = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(5))
+            .with_max_delay(Duration::from_millis(500))
+            .with_total_delay(Some(CONFLICT_TIMEOUT))
+            .without_max_times()
+            .with_jitter();
+        let attempt = || self.scope(connection).apply(&statement);
+        attempt.retry(delays).when(|error| error.code() == Code::Aborted && !is_merge).await.map(Submitted::Done)
+    }
+
+    /// Produces the rows of a submitted query. Dropping them stops it.
+    pub async fn read(&self, read: &Read) -> Result<Rows> {
+        let started = DateTime::from_timestamp_micros(read.started_micros).unwrap_or_default();
+        let mut scope = Scope::new(self, &read.connection, started);
+        for (label, hash) in &read.commits {
+            scope.commits.insert(label.clone(), hash.parse()?);
+        }
+        match scope.resolve(&tarn_sql::parse(&read.sql)?).await? {
+            Some(Readable::Query(plan)) => {
+                Ok(Rows { schema: plan.schema().clone(), batches: plan.execute().await?.err_into().boxed() })
+            }
+            Some(Readable::Listing(listing)) => Ok(listing.rows(Some(&self.lake)).await?.into()),
+            None => Err(Error::invalid("the statement is not a query")),
+        }
+    }
+
+    /// Loads rows into a table, and returns how many there were.
+    pub async fn ingest(&self, ingest: Ingest, rows: Rows, connection: &Connection) -> Result<i64> {
+        self.scope(connection).ingest(ingest, rows).await
+    }
+
+    fn scope(&self, connection: &Connection) -> Scope<'_> {
+        Scope::new(self, connection, Utc::now().trunc_subsecs(6))
+    }
+}
+
+impl From<RecordBatch> for Rows {
+    fn from(batch: RecordBatch) -> Self {
+        Self { schema: batch.schema(), batches: futures::stream::iter([Ok(batch)]).boxed() }
+    }
+}
+
+impl Readable {
+    async fn schema(&self) -> Result<SchemaRef> {
+        match self {
+            Self::Query(plan) => Ok(plan.schema().clone()),
+            Self::Listing(listing) => Ok(listing.rows(None).await?.schema()),
+        }
+    }
+}
+
+impl Scope<'_> {
+    /// Resolves a statement whose result may be long. `None` for the others, which [`Scope::apply`] runs.
+    async fn resolve(&mut self, statement: &Statement) -> Result<Option<Readable>> {
+        let listing = match statement {
+            Statement::Query(query) => return Ok(Some(Readable::Query(Box::new(self.plan(query).await?)))),
+            Statement::Show(show) => self.show(show).await?,
+            Statement::Write(_) | Statement::Use { .. } => return Ok(None),
+            Statement::Ref { statement, catalog } => {
+                self.check_catalog(catalog.as_deref())?;
+                match statement {
+                    RefStatement::List => Listing::References,
+                    RefStatement::Log { of, limit } => {
+                        Listing::Log { commit: self.commit(of).await?, limit: limit.unwrap_or(usize::MAX) }
+                    }
+                    _ => return Ok(None),
+                }
+            }
+        };
+        Ok(Some(Readable::Listing(listing)))
+    }
+
+    async fn apply(mut self, statement: &Statement) -> Result<Done> {
+        let mut rows_written = 0;
+        let result = match statement {
+            Statement::Write(write) => {
+                rows_written = self.write(write).await?;
+                write_result(write, rows_written)
+            }
+            Statement::Use { name, only_namespace } => {
+                self.use_name(name, *only_namespace).await.and_then(|()| results::status())
+            }
+            Statement::Ref { statement, .. } => self.apply_to_refs(statement).await,
+            Statement::Query(_) | Statement::Show(_) => Err(only_reads()),
+        };
+        Ok(Done { result: result?, rows_written, connection: self.connection })
+    }
+
+    async fn apply_to_refs(&mut self, statement: &RefStatement) -> Result<RecordBatch> {
+        let found = match statement {
+            RefStatement::Create { kind, name, if_not_exists, from } => {
+                self.create_ref(*kind, name, *if_not_exists, from).await?
+            }
+            RefStatement::Use { kind, target } => self.use_ref(*kind, target).await?,
+            RefStatement::Show { name } => self.reference(&head(name.as_deref())).await?,
+            RefStatement::Assign { kind, name, to } => self.assign_ref(*kind, name.as_deref(), to).await?,
+            RefStatement::Merge(merge) => return self.merge(merge).await,
+            RefStatement::Drop { kind, name, if_exists } => {
+                forgive(self.drop_ref(*kind, name).await, Code::NotFound, *if_exists)?;
+                return results::status();
+            }
+            RefStatement::List | RefStatement::Log { .. } => return Err(only_reads()),
+        };
+        results::references(&[found])
+    }
+}
+
+fn write_result(write: &Write, rows: i64) -> Result<RecordBatch> {
+    if matches!(write, Write::Insert { .. }) { results::count(rows) } else { results::status() }
+}
+
+fn only_reads() -> Error {
+    Error::new(Code::Internal, "a statement that only reads was run for its effects")
+}

@@ -1,0 +1,141 @@
+//! The state of one statement. It reads each ref once, and so sees one commit of it throughout.
+
+use std::collections::BTreeMap;
+
+use arrow::array::AsArray;
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use chrono::{DateTime, Utc};
+use tarn_history::{Content, Entry, Hash, Key, Ref};
+use tarn_planner::Planner;
+use tarn_rpc::LakeClient;
+use tarn_sql::{At, Revision};
+use tarn_table::Table;
+use tonic::Code;
+
+use crate::{Connection, Error, Result, Runner};
+
+pub(crate) struct Scope<'a> {
+    pub(crate) runner: &'a Runner,
+    pub(crate) connection: Connection,
+    pub(crate) started: DateTime<Utc>,
+    /// The commit of each revision that the statement reads, by the revision's label.
+    pub(crate) commits: BTreeMap<String, Hash>,
+    refs: BTreeMap<String, Ref>,
+}
+
+impl<'a> Scope<'a> {
+    pub(crate) fn new(runner: &'a Runner, connection: &Connection, started: DateTime<Utc>) -> Self {
+        Self { runner, connection: connection.clone(), started, commits: BTreeMap::new(), refs: BTreeMap::new() }
+    }
+
+    pub(crate) fn lake(&self) -> &'a LakeClient {
+        &self.runner.lake
+    }
+
+    pub(crate) fn planner(&self) -> Planner {
+        self.runner.planner.at(self.started)
+    }
+
+    /// The ref's name and the point, with the connection's filled in.
+    fn complete(&self, revision: &Revision) -> (String, Option<At>) {
+        match &revision.name {
+            Some(name) => (name.clone(), revision.at.clone()),
+            None => (
+                self.connection.reference.clone(),
+                revision.at.clone().or(self.connection.commit.clone().map(At::Commit)),
+            ),
+        }
+    }
+
+    /// `ref` or `ref#point`.
+    pub(crate) fn label(&self, revision: &Revision) -> String {
+        match self.complete(revision) {
+            (name, Some(At::Commit(point) | At::Timestamp(point))) => format!("{name}#{point}"),
+            (name, None) => name,
+        }
+    }
+
+    /// The ref, with the hash of the revision.
+    pub(crate) async fn reference(&mut self, revision: &Revision) -> Result<Ref> {
+        let label = self.label(revision);
+        if let Some(found) = self.refs.get(&label) {
+            return Ok(found.clone());
+        }
+        let (name, at) = self.complete(revision);
+        let at = match at {
+            None => None,
+            Some(At::Commit(prefix)) => Some(tarn_history::At::Hash(prefix)),
+            Some(At::Timestamp(text)) => Some(tarn_history::At::Time(instant(&crate::results::texts([text]))?)),
+        };
+        let found = self.lake().get_ref(&name, at).await?;
+        self.commits.insert(label.clone(), found.hash);
+        self.refs.insert(label, found.clone());
+        Ok(found)
+    }
+
+    pub(crate) async fn commit(&mut self, revision: &Revision) -> Result<Hash> {
+        match self.commits.get(&self.label(revision)) {
+            Some(hash) => Ok(*hash),
+            None => Ok(self.reference(revision).await?.hash),
+        }
+    }
+
+    /// The branch that a write goes to.
+    pub(crate) async fn writable(&mut self, revision: &Revision) -> Result<Ref> {
+        let found = self.reference(revision).await?;
+        let read_only = |message| Error::new(Code::FailedPrecondition, message);
+        found.check_writable().map_err(read_only)?;
+        if self.complete(revision).1.is_some() {
+            let (label, name) = (self.label(revision), &found.name);
+            return Err(read_only(format!(
+                "{label} is a fixed commit, which is read-only; write to the branch {name} itself"
+            )));
+        }
+        Ok(found)
+    }
+
+    pub(crate) async fn entry(&mut self, key: &Key, revision: &Revision) -> Result<Option<Entry>> {
+        Ok(self.lake().get_entry(self.commit(revision).await?, key).await?)
+    }
+
+    /// The table with its name as it is stored, if there is one.
+    pub(crate) async fn find_table(&mut self, key: &Key, revision: &Revision) -> Result<Option<(Key, Table)>> {
+        let Some(Entry { key, content: Content::Table(table) }) = self.entry(key, revision).await? else {
+            return Ok(None);
+        };
+        Ok(Some((key, self.runner.io.load(&table.metadata_location).await?)))
+    }
+
+    pub(crate) async fn table(&mut self, key: &Key, revision: &Revision) -> Result<(Key, Table)> {
+        self.find_table(key, revision).await?.ok_or_else(|| self.missing("table", key, revision))
+    }
+
+    /// The namespace's name as it is stored.
+    pub(crate) async fn namespace(&mut self, key: &Key, revision: &Revision) -> Result<Key> {
+        match self.entry(key, revision).await? {
+            Some(Entry { key, content: Content::Namespace(_) }) => Ok(key),
+            _ if key.is_system() && key.parent().is_none() => Ok(key.clone()),
+            _ => Err(self.missing("namespace", key, revision)),
+        }
+    }
+
+    pub(crate) fn missing(&self, noun: &str, key: &Key, revision: &Revision) -> Error {
+        Error::not_found(format!("there is no {noun} {key} on {}", self.label(revision)))
+    }
+}
+
+/// Reads one text, date or timestamp as microseconds since 1970.
+pub(crate) fn instant(value: &arrow::array::ArrayRef) -> Result<i64> {
+    let kind = value.data_type();
+    if !(kind.is_string() || matches!(kind, DataType::Date32 | DataType::Timestamp(..)))
+        || value.logical_null_count() > 0
+    {
+        return Err(Error::invalid(
+            "a point in time must be a timestamp, a date or text such as '2026-03-01 12:00:00'",
+        ));
+    }
+    let target = DataType::Timestamp(TimeUnit::Microsecond, Some(tarn_data::UTC.into()));
+    let instants = cast_with_options(value, &target, &CastOptions { safe: false, ..CastOptions::default() })?;
+    Ok(instants.as_primitive::<TimestampMicrosecondType>().value(0))
+}

@@ -1,0 +1,60 @@
+//! All of Tarn's services in one process. They still talk gRPC, over pipes in memory.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tarn_history::History;
+use tarn_query::QueryArgs;
+use tarn_rpc::LakeClient;
+use tarn_service::{InMemoryServer, S3Args, parse_warehouse};
+use tarn_store::{EmbeddedRefStore, Lake, Location, Warehouse};
+use tarn_table::TableIo;
+use tonic::service::Routes;
+
+/// Where a lake without etcd is.
+#[derive(clap::Args)]
+pub(crate) struct LakeArgs {
+    /// The folder for the lake's refs; it is created if need be
+    #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", default_value = "tarn-data")]
+    pub(crate) data_dir: PathBuf,
+
+    /// Where a new lake's files go: a folder or s3://bucket/path [default: warehouse in the data dir]
+    #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_warehouse)]
+    pub(crate) warehouse: Option<Location>,
+
+    #[command(flatten)]
+    pub(crate) query: QueryArgs,
+
+    #[command(flatten)]
+    pub(crate) s3: S3Args,
+}
+
+/// An open lake with its services.
+pub(crate) struct Embedded {
+    pub(crate) lake: Lake,
+    /// Flight SQL, the catalog and the coordinator.
+    pub(crate) routes: Routes,
+    /// What the query service calls.
+    _internal: InMemoryServer,
+}
+
+impl Embedded {
+    pub(crate) const SERVICES: [&str; 3] =
+        [tarn_query::SERVICE_NAME, tarn_catalog::SERVICE_NAME, tarn_coordinator::SERVICE_NAME];
+
+    pub(crate) async fn open(args: &LakeArgs) -> anyhow::Result<Self> {
+        let refs = Arc::new(EmbeddedRefStore::open(&args.data_dir)?);
+        let warehouse = match &args.warehouse {
+            Some(location) => Warehouse::Given(location.clone()),
+            None => Warehouse::InDataDir(Location::from_path(&args.data_dir.join("warehouse"))?),
+        };
+        let lake = Lake::open(refs, args.s3.storage(), warehouse).await?;
+        let (history, io) = (History::new(lake.clone()), TableIo::new(lake.storage().clone()));
+        let catalog = tarn_catalog::server(history.clone());
+        let coordinator = tarn_coordinator::server(history, io.clone()).await?;
+        let internal = InMemoryServer::start(Routes::new(catalog.clone()).add_service(coordinator.clone()));
+        let client = LakeClient::new(internal.channel(), internal.channel());
+        let routes = tarn_query::routes(&args.query, &lake, client, io).add_service(catalog).add_service(coordinator);
+        Ok(Self { lake, routes, _internal: internal })
+    }
+}

@@ -1,0 +1,72 @@
+//! JSON for the values that Arrow's writer would lose or refuse.
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{DataType, FieldRef};
+use arrow::error::ArrowError;
+use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+
+/// NaN and the infinities become strings, not `null`. A map's keys become strings, whatever their type.
+#[derive(Debug)]
+pub(crate) struct Lossless;
+
+impl EncoderFactory for Lossless {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        options: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        let encoder: Box<dyn Encoder + 'a> = match array.data_type() {
+            DataType::Float32 | DataType::Float64 => {
+                Box::new(Floats(ArrayFormatter::try_new(array, &FormatOptions::new())?))
+            }
+            DataType::Map(entries, _) if !array.as_map().key_type().is_string() => {
+                let (map, DataType::Struct(pair)) = (array.as_map(), entries.data_type()) else { return Ok(None) };
+                Box::new(Maps {
+                    offsets: map.value_offsets(),
+                    keys: ArrayFormatter::try_new(map.keys(), &FormatOptions::new())?,
+                    values: make_encoder(&pair[1], map.values(), options)?,
+                })
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+struct Floats<'a>(ArrayFormatter<'a>);
+
+impl Encoder for Floats<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let text = self.0.value(row).to_string();
+        out.extend(match text.as_str() {
+            "NaN" => br#""NaN""#.as_slice(),
+            "inf" => br#""Infinity""#,
+            "-inf" => br#""-Infinity""#,
+            number => number.as_bytes(),
+        });
+    }
+}
+
+struct Maps<'a> {
+    offsets: &'a [i32],
+    keys: ArrayFormatter<'a>,
+    values: NullableEncoder<'a>,
+}
+
+impl Encoder for Maps<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for (position, entry) in (self.offsets[row] as usize..self.offsets[row + 1] as usize).enumerate() {
+            let key = serde_json::Value::from(self.keys.value(entry).to_string());
+            out.extend(format!("{}{key}:", if position == 0 { "" } else { "," }).bytes());
+            if self.values.is_null(entry) {
+                out.extend(b"null");
+            } else {
+                self.values.encode(entry, out);
+            }
+        }
+        out.push(b'}');
+    }
+}

@@ -1,0 +1,27 @@
+//! `tarn serve`
+
+use std::net::SocketAddr;
+
+use tarn_service::Server;
+
+use crate::embedded::{Embedded, LakeArgs};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Where to listen for Flight SQL and Tarn's own gRPC
+    #[arg(long, env = "TARN_FLIGHT_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:32010")]
+    flight_addr: SocketAddr,
+
+    /// Where to listen for HTTP
+    #[arg(long, env = "TARN_HTTP_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:19120")]
+    http_addr: SocketAddr,
+
+    #[command(flatten)]
+    lake: LakeArgs,
+}
+
+pub(crate) async fn run(Args { flight_addr, http_addr, lake }: Args) -> anyhow::Result<()> {
+    let embedded = Embedded::open(&lake).await?;
+    let (lake, routes) = (embedded.lake.clone(), embedded.routes.clone());
+    Server { lake, routes, services: Embedded::SERVICES.to_vec(), grpc_addr: flight_addr, http_addr }.run().await
+}

@@ -1,0 +1,39 @@
+//! Sends rows as Flight data.
+
+use arrow::array::{RecordBatch, UInt64Array};
+use arrow::compute::take_record_batch;
+use arrow_flight::FlightData;
+use arrow_flight::encode::FlightDataEncoderBuilder;
+use arrow_flight::error::FlightError;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tarn_session::{Result, Rows};
+use tonic::Status;
+
+/// gRPC clients refuse a message above 4 MiB unless they are told otherwise.
+const MAX_BATCH_BYTES: usize = 3 << 20;
+
+pub(crate) fn encode(Rows { schema, batches }: Rows) -> BoxStream<'static, Result<FlightData, Status>> {
+    let small = batches.map(|batch| {
+        let mut parts = Vec::new();
+        split(batch?, &mut parts)?;
+        Ok::<_, Status>(futures::stream::iter(parts).map(Ok))
+    });
+    let small = small.map_err(FlightError::from).try_flatten();
+    let encoder = FlightDataEncoderBuilder::new().with_schema(schema).with_max_flight_data_size(usize::MAX);
+    encoder.build(small).map_err(Status::from).boxed()
+}
+
+/// The encoder's own splitting assumes that rows are of one size. Halves are copied, since a slice
+/// would still be measured by the buffers of the whole.
+fn split(batch: RecordBatch, parts: &mut Vec<RecordBatch>) -> Result<()> {
+    let rows = batch.num_rows() as u64;
+    if rows <= 1 || batch.get_array_memory_size() <= MAX_BATCH_BYTES {
+        parts.push(batch);
+        return Ok(());
+    }
+    for half in [0..rows / 2, rows / 2..rows] {
+        split(take_record_batch(&batch, &UInt64Array::from_iter_values(half))?, parts)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! Carries a connection's ref and namespace from call to call, in the client's headers.
+//!
+//! ADBC keeps no cookies, and returns the last `authorization` header that it got. JDBC keeps
+//! cookies. So the signed state goes out as both. It is sent only when it is new, or a slow call's
+//! reply would undo a later `USE`. A client that would forget a `USE`, and write to the wrong
+//! branch, is refused it.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
+use http::{HeaderMap, HeaderValue};
+use tarn_proto::query::v1 as proto;
+use tarn_session::Connection;
+use tonic::Status;
+
+use crate::signer::Signer;
+
+const PURPOSE: &str = "connection";
+const BEARER: &str = "Bearer tarn.";
+const COOKIE_NAME: &str = "tarn_connection=";
+const HANDSHAKE: &str = "/arrow.flight.protocol.FlightService/Handshake";
+
+/// The connection as one call sees it.
+#[derive(Default)]
+pub(crate) struct CallState {
+    pub(crate) connection: Connection,
+    /// Zero unless the client has shown that it follows the state. Many keep the token of a
+    /// handshake for good, so that one shows nothing.
+    sequence: u64,
+    changed: OnceLock<Connection>,
+}
+
+impl CallState {
+    pub(crate) fn of<T>(request: &tonic::Request<T>) -> Result<Arc<Self>, Status> {
+        request.extensions().get().cloned().ok_or_else(|| Status::internal("the call has no connection state"))
+    }
+
+    pub(crate) fn change_to(&self, connection: Connection) -> Result<(), Status> {
+        if connection == self.connection {
+            return Ok(());
+        }
+        if self.sequence == 0 {
+            return Err(Status::failed_precondition(
+                "USE needs a client that returns the server's cookie or authorization header, and this one has \
+                 not. Turn on its cookie support, or name tables in full, as in shop.`sales@dev`",
+            ));
+        }
+        self.changed.set(connection).map_err(|_| Status::internal("one call changed its connection twice"))
+    }
+}
+
+pub(crate) async fn carry(State(signer): State<Signer>, mut request: Request, next: Next) -> Response {
+    let state = match presented(&signer, request.headers()) {
+        Ok(state) => Arc::new(state),
+        Err(status) => return status.into_http(),
+    };
+    let is_handshake = request.uri().path() == HANDSHAKE;
+    request.extensions_mut().insert(state.clone());
+    let mut response = next.run(request).await;
+    if is_handshake || state.sequence == 0 || state.changed.get().is_some() {
+        let message = proto::ConnectionState {
+            sequence: state.sequence + u64::from(!is_handshake),
+            connection: Some(encode(state.changed.get().unwrap_or(&state.connection))),
+        };
+        let token = URL_SAFE_NO_PAD.encode(signer.seal(PURPOSE, &message));
+        for (name, prefix) in [(AUTHORIZATION, BEARER), (SET_COOKIE, COOKIE_NAME)] {
+            response.headers_mut().extend(HeaderValue::try_from(format!("{prefix}{token}")).map(|value| (name, value)));
+        }
+    }
+    response
+}
+
+/// The newest of the states that a call carries. One that is not valid fails the call.
+fn presented(signer: &Signer, headers: &HeaderMap) -> Result<CallState, Status> {
+    let tokens = [(AUTHORIZATION, BEARER), (COOKIE, COOKIE_NAME)].into_iter().flat_map(|(name, prefix)| {
+        let items =
+            headers.get_all(name).into_iter().flat_map(|value| value.as_bytes().split(|byte| b",;".contains(byte)));
+        items.filter_map(move |item| item.trim_ascii().strip_prefix(prefix.as_bytes()))
+    });
+    let mut newest = CallState::default();
+    for token in tokens {
+        let state = URL_SAFE_NO_PAD.decode(token).ok().and_then(|sealed| signer.open(PURPOSE, &sealed));
+        let Some(proto::ConnectionState { sequence, connection: Some(connection) }) = state else {
+            return Err(Status::unauthenticated(
+                "the connection's state is damaged or from another lake; connect again",
+            ));
+        };
+        if sequence > newest.sequence {
+            newest = CallState { connection: decode(connection), sequence, changed: OnceLock::new() };
+        }
+    }
+    Ok(newest)
+}
+
+pub(crate) fn encode(connection: &Connection) -> proto::Connection {
+    let Connection { reference, commit, namespace } = connection.clone();
+    proto::Connection { reference, commit, namespace }
+}
+
+pub(crate) fn decode(proto::Connection { reference, commit, namespace }: proto::Connection) -> Connection {
+    Connection { reference, commit, namespace }
+}

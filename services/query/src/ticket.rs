@@ -1,0 +1,44 @@
+//! Tickets. Redeeming one changes nothing, so a client may do it twice or never.
+
+use arrow::array::RecordBatch;
+use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use tarn_proto::query::v1 as proto;
+use tarn_proto::query::v1::ticket::Source;
+use tarn_session::{Error, Read, Result, Rows, Runner};
+use tonic::Code;
+
+use crate::signer::Signer;
+use crate::state;
+
+const PURPOSE: &str = "ticket";
+
+/// A ticket for a query that runs when it is redeemed.
+pub(crate) fn for_read(signer: &Signer, Read { sql, connection, started_micros, commits }: Read) -> Vec<u8> {
+    let read = proto::Read { sql, connection: Some(state::encode(&connection)), started_micros, commits };
+    signer.seal(PURPOSE, &proto::Ticket { source: Some(Source::Read(read)) })
+}
+
+/// A ticket that holds the short result of a statement that has run.
+pub(crate) fn for_result(signer: &Signer, result: &RecordBatch) -> Result<Vec<u8>> {
+    let mut writer = StreamWriter::try_new(Vec::new(), result.schema_ref())?;
+    writer.write(result)?;
+    Ok(signer.seal(PURPOSE, &proto::Ticket { source: Some(Source::Rows(writer.into_inner()?)) }))
+}
+
+pub(crate) async fn redeem(signer: &Signer, runner: &Runner, sealed: &[u8]) -> Result<Rows> {
+    match signer.open::<proto::Ticket>(PURPOSE, sealed).and_then(|ticket| ticket.source) {
+        Some(Source::Read(proto::Read { sql, connection: Some(connection), started_micros, commits })) => {
+            runner.read(&Read { sql, connection: state::decode(connection), started_micros, commits }).await
+        }
+        Some(Source::Rows(bytes)) => {
+            let batch = StreamReader::try_new(bytes.as_slice(), None)?.next();
+            Ok(batch.unwrap_or_else(|| Err(ArrowError::IpcError("the ticket holds no result".to_owned())))?.into())
+        }
+        _ => Err(Error::new(
+            Code::InvalidArgument,
+            "the ticket is damaged or from another lake; run the statement again",
+        )),
+    }
+}
