@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
@@ -18,15 +18,21 @@ pub(crate) fn leaves(fields: &[NestedFieldRef], arrays: &[ArrayRef]) -> Result<H
     for (field, array) in fields.iter().zip(arrays) {
         match field.field_type.as_ref() {
             Type::Primitive(_) => drop(found.insert(field.id, array.clone())),
-            Type::Struct(inner) => {
-                let absent = is_null(array)?;
-                let children = array.as_struct().columns().iter().map(|child| nullif(child, &absent));
-                found.extend(leaves(inner.fields(), &children.collect::<Result<Vec<_>, _>>()?)?);
-            }
+            Type::Struct(inner) => found.extend(leaves(inner.fields(), &fields_of(array.as_struct())?)?),
             _ => {}
         }
     }
     Ok(found)
+}
+
+/// A struct's fields, each NULL wherever the struct is. Arrow allows any value there, Parquet's reader
+/// leaves a zero in a required field, and DataFusion would return it.
+pub(crate) fn fields_of(array: &StructArray) -> Result<Vec<ArrayRef>> {
+    if array.null_count() == 0 {
+        return Ok(array.columns().to_vec());
+    }
+    let absent = is_null(array)?;
+    array.columns().iter().map(|field| Ok(nullif(field, &absent)?)).collect()
 }
 
 /// One value of an array. `None` if it is NULL, or if no column has the array's type.

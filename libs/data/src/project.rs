@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Field, Fields};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use tarn_format::{NestedField, NestedFieldRef, PrimitiveType, Type};
 
+use crate::leaves::fields_of;
 use crate::types::{Form, entries_field};
 use crate::{Error, Result};
 
@@ -44,7 +45,7 @@ fn convert(array: &ArrayRef, column: &NestedField) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     Ok(match (column.field_type.as_ref(), array.data_type()) {
         (Type::Struct(kind), DataType::Struct(stored)) => {
-            let children = project(kind.fields(), stored, array.as_struct().columns(), array.len())?;
+            let children = project(kind.fields(), stored, &fields_of(array.as_struct())?, array.len())?;
             Arc::new(StructArray::try_new(Form::Query.fields(kind.fields())?, children, nulls)?)
         }
         (Type::List(kind), DataType::List(_)) => {

@@ -1,4 +1,4 @@
-//! Finds a struct's fields in any letter case.
+//! Finds a struct's fields in any letter case, and gives a map's subscript the type of its keys.
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Column, DFSchema, TableReference};
@@ -14,6 +14,12 @@ fn find<'a>(kind: &'a DataType, name: &str) -> Option<&'a FieldRef> {
     let DataType::Struct(fields) = kind else { return None };
     let exact = fields.iter().find(|field| field.name() == name);
     exact.or_else(|| fields.iter().find(|field| field.name().to_lowercase() == name.to_lowercase()))
+}
+
+fn map_key(kind: &DataType) -> Option<&DataType> {
+    let DataType::Map(entries, _) = kind else { return None };
+    let DataType::Struct(pair) = entries.data_type() else { return None };
+    Some(pair.first()?.data_type())
 }
 
 impl ExprPlanner for StructFields {
@@ -41,11 +47,18 @@ impl ExprPlanner for StructFields {
         mut access: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
-        if let GetFieldAccess::NamedStructField { name } = &mut access.field_access
-            && let Ok(kind) = access.expr.get_type(schema)
-            && let Some(field) = name.try_as_str().flatten().and_then(|name| find(&kind, name))
-        {
-            *name = field.name().as_str().into();
+        let Ok(kind) = access.expr.get_type(schema) else { return Ok(PlannerResult::Original(access)) };
+        match (&mut access.field_access, map_key(&kind)) {
+            (GetFieldAccess::NamedStructField { name }, None) => {
+                if let Some(field) = name.try_as_str().flatten().and_then(|name| find(&kind, name)) {
+                    *name = field.name().as_str().into();
+                }
+            }
+            (GetFieldAccess::NamedStructField { name }, Some(key_type)) => *name = name.cast_to(key_type)?,
+            (GetFieldAccess::ListIndex { key }, Some(key_type)) => {
+                **key = std::mem::take(key.as_mut()).cast_to(key_type, schema)?
+            }
+            _ => {}
         }
         Ok(PlannerResult::Original(access))
     }

@@ -15,16 +15,20 @@ struct Translator;
 impl VisitorMut for Translator {
     type Break = Infallible;
 
-    /// DataFusion wants distinct names in a select list, and names a cast after its operand. So
-    /// `SELECT NULL, NULL` and `SELECT a, CAST(a AS INT)` need aliases.
+    /// DataFusion wants distinct names in a select list, and makes up names that can be the same for
+    /// different items. So `SELECT NULL, NULL` and `SELECT a, CAST(a AS INT)` need aliases.
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Infallible> {
+        use ast::Expr::{Cast, CompoundFieldAccess, Exists, Subquery, TypedString};
         let mut seen = HashSet::new();
         for (position, item) in select.projection.iter_mut().enumerate() {
             let SelectItem::UnnamedExpr(expr) = item else { continue };
             let text = expr.to_string();
             let alias = if !seen.insert(text.clone()) {
                 format!("{text}:{}", position + 1)
-            } else if matches!(expr, ast::Expr::Cast { .. } | ast::Expr::TypedString(_)) {
+            } else if matches!(
+                expr,
+                Cast { .. } | TypedString(_) | Subquery(_) | Exists { .. } | CompoundFieldAccess { .. }
+            ) {
                 text
             } else {
                 continue;

@@ -11,7 +11,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, Values, cast};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::rewrite;
@@ -30,6 +30,7 @@ impl AnalyzerRule for Widen {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let widened = plan.transform_up_with_subqueries(|plan| match plan {
             LogicalPlan::Union(union) => widen_union(union).map(Transformed::yes),
+            LogicalPlan::Values(values) => rewrite::expressions(widen_values(values)?, widen),
             plan => rewrite::expressions(plan, widen),
         });
         Ok(widened?.data)
@@ -106,6 +107,29 @@ fn widen_union(Union { inputs, schema }: Union) -> Result<LogicalPlan> {
         converted.map(Arc::new)
     });
     Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?))
+}
+
+/// The planner has already cast the floats of a column to the type of its decimals. This undoes that.
+fn widen_values(Values { schema, mut values }: Values) -> Result<LogicalPlan> {
+    let float_in = |cell: &Expr| match cell {
+        Expr::Cast(outer) if outer.expr.get_type(&DFSchema::empty()).is_ok_and(|kind| kind.is_floating()) => {
+            Some(outer.expr.as_ref().clone())
+        }
+        _ => None,
+    };
+    let mut fields = schema.fields().to_vec();
+    for (position, field) in fields.iter_mut().enumerate() {
+        // Such a cast keeps at least seven decimal places, and some other row is its cause.
+        let floats = values.iter().filter(|row| float_in(&row[position]).is_some()).count();
+        if matches!(field.data_type(), DataType::Decimal128(_, 7..)) && (1..values.len()).contains(&floats) {
+            for cell in values.iter_mut().map(|row| &mut row[position]) {
+                *cell = cast(float_in(cell).unwrap_or_else(|| cast(cell.clone(), DataType::Utf8)), DataType::Float64);
+            }
+            Arc::make_mut(field).set_data_type(DataType::Float64);
+        }
+    }
+    let schema = DFSchema::from_unqualified_fields(fields.into(), schema.metadata().clone())?;
+    Ok(LogicalPlan::Values(Values { schema: Arc::new(schema), values }))
 }
 
 /// An operand whose type is not clear is left for DataFusion to report.

@@ -1,5 +1,7 @@
 //! A Flight SQL connection. The library's own client does not follow the state that `USE` changes.
 
+use std::sync::Arc;
+
 use anyhow::Context;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -15,20 +17,24 @@ use tarn_service::InMemoryServer;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
 
-use crate::embedded::{Embedded, LakeArgs};
+use crate::embedded::Embedded;
 
 const STATE_HEADER: &str = "authorization";
 
-pub(crate) struct Client {
+/// One connection to a lake.
+pub struct Client {
     flight: FlightServiceClient<Channel>,
     state: Option<AsciiMetadataValue>,
     /// The lake, if this process holds it.
-    _local: Option<(InMemoryServer, Embedded)>,
+    _local: Option<(InMemoryServer, Arc<Embedded>)>,
 }
 
-pub(crate) struct Answer {
-    pub(crate) schema: SchemaRef,
-    pub(crate) batches: BoxStream<'static, anyhow::Result<RecordBatch>>,
+/// A statement's result.
+pub struct Answer {
+    /// The schema that the server announced.
+    pub schema: SchemaRef,
+    /// The rows.
+    pub batches: BoxStream<'static, anyhow::Result<RecordBatch>>,
 }
 
 impl Client {
@@ -36,13 +42,13 @@ impl Client {
         Self::start(tarn_service::connect(uri)?, None).await.with_context(|| format!("cannot connect to {uri}"))
     }
 
-    pub(crate) async fn local(args: &LakeArgs) -> anyhow::Result<Self> {
-        let embedded = Embedded::open(args).await?;
+    /// Connects to a lake in this process.
+    pub async fn local(embedded: Arc<Embedded>) -> anyhow::Result<Self> {
         let server = InMemoryServer::start(embedded.routes.clone());
         Self::start(server.channel(), Some((server, embedded))).await
     }
 
-    async fn start(channel: Channel, local: Option<(InMemoryServer, Embedded)>) -> anyhow::Result<Self> {
+    async fn start(channel: Channel, local: Option<(InMemoryServer, Arc<Embedded>)>) -> anyhow::Result<Self> {
         let flight = FlightServiceClient::new(channel).max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
         let mut client = Self { flight, state: None, _local: local };
         // The first call of any kind fetches the connection's state.
@@ -50,7 +56,8 @@ impl Client {
         Ok(client)
     }
 
-    pub(crate) async fn run(&mut self, sql: &str) -> anyhow::Result<Answer> {
+    /// Runs one statement. The server's errors are [`tarn_rpc::Error`]s.
+    pub async fn run(&mut self, sql: &str) -> anyhow::Result<Answer> {
         let mut info = self.flight_info(CommandStatementQuery { query: sql.to_owned(), transaction_id: None }).await?;
         let ticket = info.endpoint.pop().and_then(|endpoint| endpoint.ticket).context("the server sent no ticket")?;
         let messages = self.flight.do_get(self.request(ticket)).await.map_err(tarn_rpc::Error::from)?.into_inner();

@@ -2,10 +2,8 @@
 
 use std::io::Write;
 
-use tarn_query::QueryArgs;
-
 use crate::client::Client;
-use crate::embedded::LakeArgs;
+use crate::embedded::Embedded;
 use crate::output::{self, Format};
 
 const STORY: &str = include_str!("demo.sql");
@@ -16,9 +14,7 @@ pub(crate) async fn run() -> anyhow::Result<()> {
 
 async fn play() -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("tarn-demo-").tempdir()?;
-    let query = QueryArgs { catalog: "tarn".to_owned() };
-    let lake = LakeArgs { data_dir: folder.path().to_owned(), warehouse: None, query, s3: Default::default() };
-    let mut client = Client::local(&lake).await?;
+    let mut client = Client::local(Embedded::in_folder(folder.path()).await?.into()).await?;
     let mut stdout = std::io::stdout();
     for sql in tarn_sql::split(STORY) {
         writeln!(stdout, "{sql};")?;

@@ -1,6 +1,6 @@
 //! All of Tarn's services in one process. They still talk gRPC, over pipes in memory.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tarn_history::History;
@@ -16,21 +16,21 @@ use tonic::service::Routes;
 pub(crate) struct LakeArgs {
     /// The folder for the lake's refs; it is created if need be
     #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", default_value = "tarn-data")]
-    pub(crate) data_dir: PathBuf,
+    data_dir: PathBuf,
 
     /// Where a new lake's files go: a folder or s3://bucket/path [default: warehouse in the data dir]
     #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_warehouse)]
-    pub(crate) warehouse: Option<Location>,
+    warehouse: Option<Location>,
 
     #[command(flatten)]
-    pub(crate) query: QueryArgs,
+    query: QueryArgs,
 
     #[command(flatten)]
-    pub(crate) s3: S3Args,
+    s3: S3Args,
 }
 
 /// An open lake with its services.
-pub(crate) struct Embedded {
+pub struct Embedded {
     pub(crate) lake: Lake,
     /// Flight SQL, the catalog and the coordinator.
     pub(crate) routes: Routes,
@@ -41,6 +41,12 @@ pub(crate) struct Embedded {
 impl Embedded {
     pub(crate) const SERVICES: [&str; 3] =
         [tarn_query::SERVICE_NAME, tarn_catalog::SERVICE_NAME, tarn_coordinator::SERVICE_NAME];
+
+    /// Opens or creates a lake that lies wholly in `data_dir`.
+    pub async fn in_folder(data_dir: &Path) -> anyhow::Result<Self> {
+        let query = QueryArgs { catalog: tarn_query::DEFAULT_CATALOG.to_owned() };
+        Self::open(&LakeArgs { data_dir: data_dir.to_owned(), warehouse: None, query, s3: S3Args::default() }).await
+    }
 
     pub(crate) async fn open(args: &LakeArgs) -> anyhow::Result<Self> {
         let refs = Arc::new(EmbeddedRefStore::open(&args.data_dir)?);

@@ -1,46 +1,5 @@
-//! The `tarn` program: a whole lake in one process, and a client for one that runs elsewhere.
+//! The `tarn` program.
 
-#![warn(clippy::unwrap_used)]
-
-mod client;
-mod demo;
-mod embedded;
-mod json;
-mod output;
-mod serve;
-mod sql;
-
-use std::process::ExitCode;
-
-use clap::{Parser, Subcommand};
-use tarn_service::LogArgs;
-
-/// An Apache Iceberg lakehouse with Git-like branches
-#[derive(Parser)]
-#[command(name = "tarn", version)]
-struct Args {
-    #[command(subcommand)]
-    command: Command,
-
-    #[command(flatten)]
-    log: LogArgs,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Serve a lake over Arrow Flight SQL
-    Serve(serve::Args),
-    /// Run SQL, on a server or straight on a data directory
-    Sql(sql::Args),
-    /// Play a short story of branches and time travel on a throwaway lake
-    Demo,
-}
-
-fn main() -> ExitCode {
-    let Args { command, log } = Args::parse();
-    match command {
-        Command::Serve(args) => tarn_service::run(&log, "info", serve::run(args)),
-        Command::Sql(args) => tarn_service::run(&log, "error", sql::run(args)),
-        Command::Demo => tarn_service::run(&log, "error", demo::run()),
-    }
+fn main() -> std::process::ExitCode {
+    tarn::main()
 }

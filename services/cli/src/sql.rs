@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 
 use crate::client::Client;
-use crate::embedded::LakeArgs;
+use crate::embedded::{Embedded, LakeArgs};
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     };
     let mut client = match &args.server {
         Some(uri) => Client::remote(uri).await?,
-        None => Client::local(&args.lake).await?,
+        None => Client::local(Embedded::open(&args.lake).await?.into()).await?,
     };
     if let Some(name) = &args.reference {
         drop(client.run(&format!("USE REFERENCE '{}'", name.replace('\'', "''"))).await?);

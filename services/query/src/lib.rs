@@ -14,6 +14,7 @@ mod state;
 mod ticket;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
+use clap::builder::NonEmptyStringValueParser;
 use tarn_rpc::LakeClient;
 use tarn_session::Runner;
 use tarn_store::Lake;
@@ -25,11 +26,14 @@ use crate::signer::Signer;
 /// The gRPC service's full name.
 pub const SERVICE_NAME: &str = <FlightServiceServer<()> as tonic::server::NamedService>::NAME;
 
+/// The catalog's name unless `--catalog` gives another.
+pub const DEFAULT_CATALOG: &str = "tarn";
+
 /// The flags of the query service.
 #[derive(clap::Args, Clone, Debug)]
 pub struct QueryArgs {
     /// The catalog's name in SQL
-    #[arg(long, env = "TARN_CATALOG", value_name = "NAME", default_value = "tarn", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, env = "TARN_CATALOG", value_name = "NAME", default_value = DEFAULT_CATALOG, value_parser = NonEmptyStringValueParser::new())]
     pub catalog: String,
 }
 

@@ -103,11 +103,7 @@ impl Cursor {
     }
 
     pub(super) fn name(&mut self) -> Result<Name> {
-        let name = self.separated(&Token::Period, Self::identifier)?;
-        if self.sees_token(&Token::AtSign) {
-            return self.expected("backticks around a table and its ref, as in `sales@dev`");
-        }
-        Ok(name)
+        self.separated(&Token::Period, Self::identifier)
     }
 
     pub(super) fn string(&mut self) -> Result<String> {

@@ -33,6 +33,14 @@ pub fn parse(text: &str) -> Result<Statement> {
             end.span.start
         )));
     }
+    let bare_ref =
+        tokens.array_windows().find(|[a, b]| matches!((&a.token, &b.token), (Token::Word(_), Token::AtSign)));
+    if let Some([_, at]) = bare_ref {
+        return Err(Error::Syntax(format!(
+            "put backticks around a table and its ref, as in `sales@dev`{}",
+            at.span.start
+        )));
+    }
     let mut cursor = Cursor::new(tokens);
     for family in [refs::statement, namespaces::statement, tables::statement] {
         if let Some(statement) = family(&mut cursor)? {

@@ -1,0 +1,106 @@
+//! Runs each file in `cases/` against a fresh lake, through Flight SQL.
+//!
+//! An error reads as its gRPC code, a colon and its message, so that cases check both.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::RecordBatch;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use futures::TryStreamExt;
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, QueryExpect, Record, Runner};
+use tarn::{Client, Embedded};
+
+/// A client, and where the first row of the latest result goes.
+struct Connection(Client, Arc<Mutex<Vec<String>>>);
+
+impl Connection {
+    async fn rows(&mut self, sql: &str) -> anyhow::Result<DBOutput<DefaultColumnType>> {
+        let answer = self.0.run(sql).await?;
+        let mut rows = Vec::new();
+        for batch in answer.batches.try_collect::<Vec<_>>().await? {
+            assert_eq!(batch.schema(), answer.schema, "the stream's schema must be the announced one");
+            rows.extend(render(&batch)?);
+        }
+        *self.1.lock().unwrap() = rows.first().cloned().unwrap_or_default();
+        Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; answer.schema.fields().len()], rows })
+    }
+}
+
+fn render(batch: &RecordBatch) -> anyhow::Result<Vec<Vec<String>>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let columns = batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options));
+    let columns = columns.collect::<Result<Vec<_>, _>>()?;
+    let cell = |text: String| if text.is_empty() { "(empty)".to_owned() } else { text };
+    Ok((0..batch.num_rows()).map(|row| columns.iter().map(|c| cell(c.value(row).to_string())).collect()).collect())
+}
+
+#[async_trait::async_trait]
+impl AsyncDB for Connection {
+    type Error = std::io::Error;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Self::Error> {
+        self.rows(sql).await.map_err(|error| {
+            let code = error.downcast_ref::<tarn_rpc::Error>().map(tarn_rpc::Error::code);
+            std::io::Error::other(format!("{:?}: {error}", code.expect("every failure has a gRPC code")))
+        })
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+fn run_case(name: &str) {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(32 << 20).build().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let lake = Arc::new(runtime.block_on(Embedded::in_folder(folder.path())).unwrap());
+    let latest = Arc::new(Mutex::new(Vec::new()));
+    let mut runner =
+        Runner::new(|| async { Ok(Connection(Client::local(lake.clone()).await.unwrap(), latest.clone())) });
+    let (mut variables, mut failures) = (HashMap::<String, String>::new(), Vec::new());
+    for mut record in sqllogictest::parse_file(Path::new("tests/sql/cases").join(name).with_extension("slt")).unwrap() {
+        // The runner puts variables into SQL only, and hashes are wanted in results too.
+        if let Record::Query { expected: QueryExpect::Results { results, .. }, .. } = &mut record {
+            for (name, value) in &variables {
+                results.iter_mut().for_each(|line| *line = line.replace(&format!("${{{name}}}"), value));
+            }
+        }
+        failures.extend(runtime.block_on(runner.run_async(record.clone())).err().map(|e| e.display(false).to_string()));
+        if let Record::Let { variables: names, .. } = record {
+            variables.extend(names.into_iter().zip(latest.lock().unwrap().clone()));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+macro_rules! cases {
+    ($($name:ident)+) => {
+        $(#[test]
+        fn $name() {
+            run_case(stringify!($name));
+        })+
+
+        #[test]
+        fn every_case_file_is_listed() {
+            let files = std::fs::read_dir("tests/sql/cases").unwrap().map(|file| file.unwrap().file_name());
+            let listed = [$(concat!(stringify!($name), ".slt")),+];
+            assert_eq!(Vec::from_iter(files.filter(|file| !listed.contains(&file.to_str().unwrap()))), [""; 0]);
+        }
+    };
+}
+
+cases! {
+    add_column
+    assignment
+    expressions
+    letter_case
+    merge
+    namespaces
+    partitioning
+    refs
+    refusals
+    tables
+    time_travel
+    types
+}
