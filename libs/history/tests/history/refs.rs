@@ -1,0 +1,54 @@
+use tarn_history::{At, MAIN, RefKind};
+
+use crate::{at, fixture};
+
+#[tokio::test]
+async fn a_write_loses_to_anything_that_happened_since_it_looked() {
+    let lake = fixture().await;
+    let (refs, hash) = (lake.history.refs(), Some(lake.first.hash));
+    let absent = refs.observe("dev").await.unwrap();
+    assert!(refs.set(&absent, RefKind::Branch, hash, &at(1)).await.unwrap().is_some());
+    let present = refs.observe("dev").await.unwrap();
+    assert!(refs.set(&present, RefKind::Branch, None, &at(2)).await.unwrap().is_some());
+
+    // The name is absent again, and a delayed first attempt must still not bring it back.
+    assert!(refs.set(&absent, RefKind::Branch, hash, &at(3)).await.unwrap().is_none());
+    assert!(!refs.advance(&present, lake.first.hash, "late").await.unwrap());
+    let again = refs.set(&refs.observe("dev").await.unwrap(), RefKind::Tag, hash, &at(4)).await.unwrap();
+    assert_eq!(again.unwrap().epoch, 3);
+}
+
+#[tokio::test]
+async fn a_time_gives_what_the_branch_held_then() {
+    let lake = fixture().await;
+    let (history, refs) = (&lake.history, lake.history.refs());
+    // What main holds from each time on. Every seventh step assigns it to an earlier commit.
+    let mut held = vec![(0, lake.first.hash)];
+    for step in 1..60 {
+        let (time, observed) = (step as i64 * 10, refs.observe(MAIN).await.unwrap());
+        let hash = if step % 7 == 0 {
+            refs.set(&observed, RefKind::Branch, Some(held[step - 4].1), &at(time)).await.unwrap().unwrap();
+            held[step - 4].1
+        } else {
+            let commit =
+                history.draft(history.commit(held[step - 1].1).await.unwrap()).commit("step", &at(time)).await.unwrap();
+            assert!(refs.advance(&observed, commit.hash, "step").await.unwrap());
+            commit.hash
+        };
+        held.push((time, hash));
+    }
+    let main = refs.get(MAIN).await.unwrap();
+    for (since, hash) in held {
+        for point in [At::Time(since), At::Time(since + 9), At::Hash(hash.to_string()[..10].to_uppercase())] {
+            assert_eq!(history.resolve(&main, &point).await.unwrap(), hash, "{point:?}");
+        }
+    }
+    assert!(history.resolve(&main, &At::Time(-1)).await.is_err());
+}
+
+#[tokio::test]
+async fn commit_times_increase_while_the_clock_goes_back() {
+    let lake = fixture().await;
+    let late = lake.history.draft(lake.first.clone()).commit("late", &at(500)).await.unwrap();
+    assert_eq!(lake.history.draft(late).commit("early", &at(100)).await.unwrap().time_micros, 501);
+}

@@ -1,0 +1,62 @@
+//! A ref store whose swaps go wrong in the ways that a network makes them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use tarn_store::{EmbeddedRefStore, Error, ErrorKind, Order, RefStore, Result, Swap, Versioned};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fault {
+    /// The swap lands, and its answer is lost.
+    LostAnswer,
+    /// The caller gives up, and the swap is held until [`FaultyStore::deliver_held`].
+    Held,
+}
+
+pub(crate) struct FaultyStore {
+    inner: EmbeddedRefStore,
+    planned: Mutex<VecDeque<Fault>>,
+    held: Mutex<Vec<Swap>>,
+}
+
+impl FaultyStore {
+    pub(crate) fn new(inner: EmbeddedRefStore) -> Self {
+        Self { inner, planned: Mutex::default(), held: Mutex::default() }
+    }
+
+    pub(crate) fn plan(&self, fault: Fault) {
+        self.planned.lock().unwrap().push_back(fault);
+    }
+
+    pub(crate) fn all_fired(&self) -> bool {
+        self.planned.lock().unwrap().is_empty()
+    }
+
+    /// Returns whether the oldest held swap landed.
+    pub(crate) async fn deliver_held(&self) -> bool {
+        let swap = self.held.lock().unwrap().remove(0);
+        self.inner.swap(swap).await.unwrap()
+    }
+}
+
+#[async_trait::async_trait]
+impl RefStore for FaultyStore {
+    async fn get(&self, key: &str) -> Result<Option<Versioned>> {
+        self.inner.get(key).await
+    }
+
+    async fn list(&self, keys: Range<String>, order: Order, limit: usize) -> Result<Vec<Versioned>> {
+        self.inner.list(keys, order, limit).await
+    }
+
+    async fn swap(&self, swap: Swap) -> Result<bool> {
+        let fault = self.planned.lock().unwrap().pop_front();
+        match fault {
+            None => return self.inner.swap(swap).await,
+            Some(Fault::LostAnswer) => drop(self.inner.swap(swap).await?),
+            Some(Fault::Held) => self.held.lock().unwrap().push(swap),
+        }
+        Err(Error::new(ErrorKind::Unavailable, "no answer"))
+    }
+}

@@ -1,0 +1,171 @@
+//! A request takes effect at most once, and a rejection is final.
+
+mod faults;
+
+use std::sync::Arc;
+
+use faults::{Fault, FaultyStore};
+use tarn_format::{DataFile, NestedField, PrimitiveType, Type};
+use tarn_history::{History, Key, MAIN, Ref, RefKind};
+use tarn_proto::coordinator::v1::coordinator_service_client::CoordinatorServiceClient;
+use tarn_proto::coordinator::v1::{Attempt, CommitRequest};
+use tarn_rpc::{Action, Change, LakeClient};
+use tarn_service::InMemoryServer;
+use tarn_store::{EmbeddedRefStore, Lake, Location, Storage, Warehouse};
+use tarn_table::{TableDefinition, TableIo};
+use tonic::Code;
+use tonic::service::Routes;
+
+/// Two coordinators on one lake.
+struct Fixture {
+    _folder: tempfile::TempDir,
+    store: Arc<FaultyStore>,
+    history: History,
+    servers: Vec<InMemoryServer>,
+}
+
+impl Fixture {
+    async fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Arc::new(FaultyStore::new(EmbeddedRefStore::open(folder.path()).unwrap()));
+        let warehouse = Warehouse::Given(Location::from_path(&folder.path().join("warehouse")).unwrap());
+        let lake = Lake::open(store.clone(), Storage::default(), warehouse).await.unwrap();
+        let mut servers = Vec::new();
+        for _ in 0..2 {
+            let server = tarn_coordinator::server(History::new(lake.clone()), TableIo::new(Storage::default())).await;
+            servers.push(InMemoryServer::start(Routes::new(server.unwrap())));
+        }
+        Self { _folder: folder, store, history: History::new(lake), servers }
+    }
+
+    fn client(&self, which: usize) -> LakeClient {
+        LakeClient::new(self.servers[which].channel(), self.servers[which].channel())
+    }
+
+    async fn main(&self) -> Ref {
+        self.history.refs().get(MAIN).await.unwrap()
+    }
+
+    async fn commit(&self, changes: Vec<Change>) -> tarn_rpc::Result<tarn_history::Hash> {
+        self.client(0).commit(&self.main().await, "test".to_owned(), changes).await
+    }
+
+    /// One attempt of the request `r`, with no retries.
+    async fn attempt(&self, read: &Ref, repeated: bool, change: Change) -> Result<String, Code> {
+        let attempt = Some(Attempt { request_id: "r".to_owned(), repeated, author: String::new() });
+        let changes = vec![change.try_into().unwrap()];
+        let request = CommitRequest { attempt, read: Some(read.into()), message: String::new(), changes };
+        let answer = CoordinatorServiceClient::new(self.servers[usize::from(repeated)].channel()).commit(request).await;
+        answer.map(|answer| answer.into_inner().hash).map_err(|status| status.code())
+    }
+
+    async fn commits(&self) -> usize {
+        self.history.log(self.history.commit(self.main().await.hash).await.unwrap(), usize::MAX).await.unwrap().len()
+    }
+
+    /// The change that creates `default.t`, and one that appends to it.
+    fn table(&self) -> (Change, Change) {
+        let columns = vec![NestedField::optional(0, "id", Type::Primitive(PrimitiveType::Int)).into()];
+        let definition = TableDefinition { columns, ..TableDefinition::default() };
+        let metadata = definition.build(self.history.lake().warehouse(), &["t".to_owned()]).unwrap();
+        let file = DataFile { path: format!("{}/data/f", metadata.location()), size_bytes: 1, ..DataFile::default() };
+        (change("default.t", Action::CreateTable(metadata.into())), change("default.t", Action::Append(vec![file])))
+    }
+}
+
+fn change(name: &str, action: Action) -> Change {
+    Change { key: Key::new(name.split('.')).unwrap(), action }
+}
+
+fn create(namespace: &str) -> Change {
+    change(namespace, Action::CreateNamespace(Default::default()))
+}
+
+#[tokio::test]
+async fn a_lost_answer_is_settled_for_every_kind_of_request() {
+    let lake = Fixture::new().await;
+    let (client, first) = (lake.client(0), lake.main().await.hash);
+    let (table, append) = lake.table();
+    for change in [table, append] {
+        lake.store.plan(Fault::LostAnswer);
+        assert_eq!(lake.commit(vec![change]).await.unwrap(), lake.main().await.hash);
+    }
+    lake.store.plan(Fault::LostAnswer);
+    let dev = client.create_ref("dev", RefKind::Branch, lake.main().await.hash).await.unwrap();
+    lake.store.plan(Fault::LostAnswer);
+    let dev = client.assign_ref(&dev, first).await.unwrap();
+    lake.store.plan(Fault::LostAnswer);
+    client.drop_ref(&dev).await.unwrap();
+    assert!(lake.store.all_fired());
+    assert_eq!((lake.commits().await, lake.history.refs().events("dev", 0).await.unwrap().len()), (3, 3));
+}
+
+#[tokio::test]
+async fn a_delayed_swap_cannot_land_after_its_retry_did() {
+    let lake = Fixture::new().await;
+    lake.store.plan(Fault::Held);
+    lake.commit(vec![create("a")]).await.unwrap();
+    assert!(!lake.store.deliver_held().await);
+    assert_eq!(lake.commits().await, 2);
+}
+
+#[tokio::test]
+async fn a_repeat_finds_its_commit_even_after_the_branch_was_assigned_away() {
+    let lake = Fixture::new().await;
+    let read = lake.main().await;
+    let landed = lake.attempt(&read, false, create("a")).await;
+    lake.commit(vec![create("b")]).await.unwrap();
+    assert_eq!(lake.attempt(&read, true, create("a")).await, landed);
+    lake.client(0).assign_ref(&read, read.hash).await.unwrap();
+    assert_eq!((lake.attempt(&read, true, create("a")).await, lake.commits().await), (landed, 1));
+}
+
+#[tokio::test]
+async fn a_slow_first_attempt_cannot_land_after_the_request_was_rejected() {
+    let lake = Fixture::new().await;
+    let read = lake.main().await;
+    lake.commit(vec![create("a")]).await.unwrap();
+    assert_eq!(lake.attempt(&read, true, create("a")).await, Err(Code::AlreadyExists));
+    lake.commit(vec![change("a", Action::DropNamespace)]).await.unwrap();
+    assert_eq!((lake.attempt(&read, false, create("a")).await, lake.commits().await), (Err(Code::Aborted), 3));
+}
+
+#[tokio::test]
+async fn an_append_does_not_land_in_a_table_or_branch_that_was_replaced() {
+    let lake = Fixture::new().await;
+    let (table, append) = lake.table();
+    lake.commit(vec![table]).await.unwrap();
+    let read = lake.main().await;
+    lake.commit(vec![change("default.t", Action::DropTable), lake.table().0]).await.unwrap();
+    assert_eq!(lake.attempt(&read, false, append.clone()).await, Err(Code::Aborted));
+    lake.client(0).assign_ref(&read, read.hash).await.unwrap();
+    assert_eq!(lake.attempt(&read, false, append).await, Err(Code::Aborted));
+}
+
+#[tokio::test]
+async fn one_bad_change_rejects_its_whole_request() {
+    let lake = Fixture::new().await;
+    let error = lake.commit(vec![create("a"), lake.table().0, create("missing.b")]).await.unwrap_err();
+    assert_eq!((error.code(), lake.commits().await), (Code::NotFound, 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_coordinators_on_one_branch_lose_nothing() {
+    let lake = Fixture::new().await;
+    let read = lake.main().await;
+    let commits = (0..30).map(|number| {
+        let (client, read) = (lake.client(number % 2), read.clone());
+        async move { client.commit(&read, String::new(), vec![create(&format!("n{number}"))]).await.unwrap() }
+    });
+    futures::future::join_all(commits).await;
+    let head = lake.history.commit(lake.main().await.hash).await.unwrap();
+    assert_eq!((lake.history.children(&head, None, None, 100).await.unwrap().len(), lake.commits().await), (31, 31));
+}
+
+#[tokio::test]
+async fn branches_of_one_table_get_different_field_ids() {
+    let (lake, table) = (Fixture::new().await, uuid::Uuid::new_v4());
+    assert_eq!(lake.client(0).reserve_field_ids(table, 3, 2).await.unwrap(), 4);
+    assert_eq!(lake.client(1).reserve_field_ids(table, 3, 1).await.unwrap(), 6);
+    assert_eq!(lake.client(0).reserve_field_ids(table, 3, u32::MAX).await.unwrap_err().code(), Code::InvalidArgument);
+}
