@@ -14,9 +14,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     collect(Path::new(ROOT), &mut files)?;
     files.sort();
 
-    let descriptors = protox::compile(files, [ROOT])?;
+    let mut descriptors = protox::compile(files, [ROOT])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+    // The other files are there for reflection alone.
+    descriptors.file.retain(|file| file.package().starts_with("tarn."));
     tonic_prost_build::configure()
         // Ordered maps encode the same way every time, which hashed and signed records need.
         .btree_map(".")

@@ -19,6 +19,10 @@ impl VisitorMut for Translator {
     /// different items. So `SELECT NULL, NULL` and `SELECT a, CAST(a AS INT)` need aliases.
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Infallible> {
         use ast::Expr::{Cast, CompoundFieldAccess, Exists, Subquery, TypedString};
+        // `FROM t` alone means all columns, and DataFusion would give none.
+        if select.projection.is_empty() {
+            select.projection.push(SelectItem::Wildcard(Default::default()));
+        }
         let mut seen = HashSet::new();
         for (position, item) in select.projection.iter_mut().enumerate() {
             let SelectItem::UnnamedExpr(expr) = item else { continue };

@@ -111,11 +111,10 @@ async fn report(reporter: &HealthReporter, services: &[&str], status: ServingSta
     }
 }
 
-/// Clients are split between the two versions of the protocol. Flight's descriptors are not
-/// shipped with its Rust library, so it is not listed: tools fail on a name that they cannot describe.
+/// Clients are split between the two versions of the protocol.
 fn add_reflection(routes: Routes, services: &[&str]) -> anyhow::Result<Routes> {
     let builder = || {
-        let described = services.iter().filter(|name| name.starts_with("tarn.")).chain(&["grpc.health.v1.Health"]);
+        let described = services.iter().chain(&["grpc.health.v1.Health"]);
         described
             .fold(tonic_reflection::server::Builder::configure(), |builder, name| builder.with_service_name(*name))
             .register_encoded_file_descriptor_set(tarn_proto::DESCRIPTORS)

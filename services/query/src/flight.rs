@@ -5,11 +5,11 @@
 
 use arrow::datatypes::Schema;
 use arrow::ipc::writer::IpcWriteOptions;
-use arrow_flight::sql::server::{FlightSqlService, PeekableFlightDataStream};
+use arrow_flight::sql::server::{DoPutError, FlightSqlService, PeekableFlightDataStream};
 use arrow_flight::sql::*;
 use arrow_flight::{
     Action, FlightData, FlightDescriptor, FlightEndpoint, FlightInfo, HandshakeRequest, HandshakeResponse, IpcMessage,
-    SchemaAsIpc, Ticket,
+    PutResult, SchemaAsIpc, Ticket,
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -46,7 +46,7 @@ impl FlightSql {
             Submitted::Read(read, schema) => (ticket::for_read(&self.signer, read), schema),
             Submitted::Done(done) => (ticket::for_result(&self.signer, &done.result)?, done.result.schema()),
         };
-        flight_info(&TicketStatementQuery { statement_handle: sealed.into() }, &schema)
+        flight_info(request, &TicketStatementQuery { statement_handle: sealed.into() }, &schema)
     }
 
     /// A query that is sent as an update still runs, so that its errors show.
@@ -60,10 +60,15 @@ impl FlightSql {
     }
 }
 
-fn flight_info(ticket: &impl ProstMessageExt, schema: &Schema) -> Result<Response<FlightInfo>> {
+/// Arrow's C++ client refuses an answer that does not repeat the descriptor.
+fn flight_info(
+    request: Request<FlightDescriptor>,
+    ticket: &impl ProstMessageExt,
+    schema: &Schema,
+) -> Result<Response<FlightInfo>> {
     let endpoint = FlightEndpoint::new().with_ticket(Ticket::new(ticket.as_any().encode_to_vec()));
     let info = FlightInfo::new().try_with_schema(schema).map_err(Error::from)?;
-    Ok(Response::new(info.with_endpoint(endpoint).with_ordered(true)))
+    Ok(Response::new(info.with_descriptor(request.into_inner()).with_endpoint(endpoint).with_ordered(true)))
 }
 
 fn prepared_sql(handle: Bytes) -> Result<String> {
@@ -131,6 +136,17 @@ impl FlightSqlService for FlightSql {
         Ok(self.runner.ingest(destination, ingest::rows(request.into_inner()).await?, &state.connection).await?)
     }
 
+    /// ADBC sends its command along with the first batch, and so sends nothing if there is none.
+    async fn do_put_error_callback(
+        &self,
+        _: Request<PeekableFlightDataStream>,
+        _: DoPutError,
+    ) -> Result<Stream<PutResult>> {
+        Err(Status::invalid_argument(
+            "the call carries no command; a bulk load needs at least one batch, which may be empty",
+        ))
+    }
+
     async fn do_action_create_prepared_statement(
         &self,
         command: ActionCreatePreparedStatementRequest,
@@ -160,9 +176,9 @@ impl FlightSqlService for FlightSql {
     async fn get_flight_info_sql_info(
         &self,
         command: CommandGetSqlInfo,
-        _: Request<FlightDescriptor>,
+        request: Request<FlightDescriptor>,
     ) -> Result<Response<FlightInfo>> {
-        flight_info(&command, server_info::rows(command.clone())?.schema_ref())
+        flight_info(request, &command, server_info::rows(command.clone())?.schema_ref())
     }
 
     async fn do_get_sql_info(&self, command: CommandGetSqlInfo, _: Request<Ticket>) -> Result<Stream<FlightData>> {

@@ -1,0 +1,36 @@
+# Everything that the tests need is installed under .tools, at pinned versions.
+TOOLS := $(CURDIR)/.tools
+PYTHON := $(TOOLS)/venv/bin/python
+export PROTOC := $(TOOLS)/servers/bin/protoc
+
+.PHONY: test test-rust test-e2e lint build tools
+
+test: test-rust test-e2e
+
+test-rust: tools
+	cargo test --workspace --locked
+
+test-e2e: build
+	$(PYTHON) -m pytest e2e-tests
+
+lint: tools
+	cargo fmt --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+# All four programs. The three cluster services link etcd's client, which needs protoc.
+build: tools
+	cargo build --workspace --locked
+
+tools: $(TOOLS)/venv/.done $(TOOLS)/servers/.done
+
+$(TOOLS)/venv/.done: e2e-tests/requirements.txt
+	python3 -m venv --clear $(@D)
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+$(TOOLS)/servers/.done: e2e-tests/install_servers.py | $(TOOLS)/venv/.done
+	$(PYTHON) $< $(@D)
+	touch $@

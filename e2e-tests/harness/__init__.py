@@ -1,0 +1,1 @@
+"""Starts real servers on loopback for the tests, and connects stock clients to them."""

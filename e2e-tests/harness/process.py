@@ -1,0 +1,102 @@
+"""A server process that can be stopped, killed and started again on the same ports."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
+SERVERS = ROOT / ".tools/servers/bin"
+
+ACCESS_KEY, SECRET_KEY = "tarn-test", "tarn-test-secret"
+# Nothing of the developer's own set-up may reach a test, and no client may look for cloud credentials.
+ENVIRONMENT = {
+    "PATH": os.environ["PATH"],
+    "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+    "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+_ports_given: set[int] = set()
+
+
+def free_address() -> str:
+    """A port below the range that the system gives to outgoing connections, so it stays free over a restart."""
+    for offset in range(10_000):
+        port = 20_000 + (os.getpid() * 97 + offset) % 10_000
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return f"127.0.0.1:{port}"
+    raise RuntimeError("no free port")
+
+
+def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited in vain for {what}")
+        time.sleep(0.02)
+
+
+def http_get(url: str) -> tuple[int, str]:
+    """The status and the body; status 0 if nothing answers."""
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=20) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+    except OSError as error:
+        return 0, str(error)
+
+
+def run(program: str, *arguments: object, stdin: str = "", **environment: str) -> subprocess.CompletedProcess[str]:
+    """Runs one of Tarn's programs to its end."""
+    command = [str(PROGRAMS / program), *map(str, arguments)]
+    return subprocess.run(
+        command, input=stdin, env=ENVIRONMENT | environment, capture_output=True, text=True, timeout=120, check=False
+    )
+
+
+class Process:
+    def __init__(
+        self, command: Sequence[object], ready_url: str, log: Path, environment: Mapping[str, str] | None = None
+    ) -> None:
+        self.command = [str(part) for part in command]
+        self.ready_url = ready_url
+        self.log = log
+        self.environment = ENVIRONMENT | dict(environment or {})
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("ab") as sink:
+            self.process = subprocess.Popen(self.command, stdout=sink, stderr=sink, env=self.environment)
+        try:
+            wait_until(self._is_ready, self.ready_url)
+        except BaseException:
+            self.kill()
+            raise
+
+    def _is_ready(self) -> bool:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{self.command[0]} exited: {self.log.read_text()[-2000:]}")
+        return http_get(self.ready_url)[0] == 200
+
+    def stop(self) -> int:
+        """Sends SIGTERM, and returns the exit code."""
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(timeout=60)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
