@@ -22,6 +22,22 @@ pub fn assign(array: &ArrayRef, column: &NestedField) -> Result<ArrayRef> {
     convert(array, column, &column.name, None)
 }
 
+/// Replaces the field at `path`, a list of positions, in an array of structs. A NULL struct on the way
+/// becomes one whose other fields are NULL. The result still has to pass [`assign`].
+pub fn assign_field(structs: &ArrayRef, path: &[usize], values: ArrayRef) -> Result<ArrayRef> {
+    let (Some((&position, rest)), Some(structs)) = (path.split_first(), structs.as_struct_opt()) else {
+        return Ok(values);
+    };
+    let mut children = crate::leaves::fields_of(structs)?;
+    children[position] = assign_field(&children[position], rest, values)?;
+    let fields = structs
+        .fields()
+        .iter()
+        .zip(&children)
+        .map(|(field, child)| Field::new(field.name(), child.data_type().clone(), true));
+    Ok(Arc::new(StructArray::try_new(fields.collect(), children, None)?))
+}
+
 /// `present` marks the rows whose enclosing struct is not NULL. The others' values mean nothing.
 fn convert(array: &ArrayRef, column: &NestedField, path: &str, present: Option<&NullBuffer>) -> Result<ArrayRef> {
     let target = Form::Stored.data_type(&column.field_type)?;

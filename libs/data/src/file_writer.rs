@@ -11,7 +11,7 @@ use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::SchemaDescriptor;
-use tarn_format::{Compression, DataFile, Partition, Partitioning, TableMetadata, WriteSettings};
+use tarn_format::{Compression, DataFile, NestedFieldRef, Partition, Partitioning, TableMetadata, WriteSettings};
 use tarn_store::{Location, Storage, Upload};
 
 use crate::Result;
@@ -36,8 +36,14 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn new(storage: Storage, metadata: &TableMetadata) -> Result<Self> {
-        let schema = metadata.current_schema().clone();
+    pub(crate) fn new(
+        storage: Storage,
+        metadata: &TableMetadata,
+        columns: Vec<NestedFieldRef>,
+        spec_id: i32,
+    ) -> Result<Self> {
+        let schema =
+            Arc::new(tarn_format::Schema::builder().with_fields(columns).build().map_err(tarn_format::Error::from)?);
         let settings = WriteSettings::new(metadata.properties(), &schema)?;
         let codec = match settings.compression {
             Compression::None => Codec::UNCOMPRESSED,
@@ -47,7 +53,15 @@ impl Layout {
             Compression::Brotli(level) => Codec::BROTLI(BrotliLevel::try_new(level)?),
             Compression::Zstd(level) => Codec::ZSTD(ZstdLevel::try_new(level.cast_signed())?),
         };
-        let properties = WriterProperties::builder()
+        let parquet_schema = parquet_schema(&schema)?;
+        let filtered =
+            parquet_schema.columns().iter().filter(|leaf| settings.bloom_filters.contains(&leaf.path().string()));
+        let properties = filtered
+            .fold(WriterProperties::builder(), |all, leaf| {
+                all.set_column_bloom_filter_enabled(leaf.path().clone(), true)
+            })
+            .set_dictionary_page_size_limit(settings.dictionary_bytes)
+            .set_data_page_row_count_limit(settings.page_rows)
             .set_compression(codec)
             .set_data_page_size_limit(settings.page_bytes)
             // `FileWriter` ends row groups itself, so that it can count NaNs for each.
@@ -56,10 +70,10 @@ impl Layout {
         Ok(Self {
             storage,
             folder: metadata.location().parse()?,
-            parquet_schema: parquet_schema(&schema)?,
+            parquet_schema,
             properties,
             arrow_schema: Arc::new(arrow::datatypes::Schema::new(Form::Stored.fields(schema.as_struct().fields())?)),
-            partitioning: Partitioning::new(metadata, metadata.default_partition_spec_id())?,
+            partitioning: Partitioning::new(metadata, spec_id)?,
             schema,
             settings,
         })
@@ -77,8 +91,8 @@ pub(crate) struct FileWriter {
 }
 
 impl FileWriter {
-    pub(crate) async fn create(layout: Arc<Layout>, partition: Partition) -> Result<Self> {
-        let name = format!("data/{}{}.parquet", layout.partitioning.folders(&partition), uuid::Uuid::now_v7());
+    pub(crate) async fn create(layout: Arc<Layout>, partition: Partition, suffix: &str) -> Result<Self> {
+        let name = format!("data/{}{}{suffix}.parquet", layout.partitioning.folders(&partition), uuid::Uuid::now_v7());
         let location = layout.folder.join(&name)?;
         // An Arrow schema in the footer would override the field ids for some readers.
         let options = ArrowWriterOptions::new()
@@ -142,7 +156,7 @@ impl FileWriter {
             size_bytes: self.encoder.bytes_written() as i64,
             columns: file_metrics(&footer, &self.layout.schema, &self.layout.settings, &self.nans),
             split_offsets: footer.row_groups().iter().map(row_group_start).collect(),
-            sort_order_id: Some(0),
+
             ..DataFile::default()
         })
     }

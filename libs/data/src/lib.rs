@@ -6,20 +6,26 @@
 #![warn(clippy::unwrap_used)]
 
 mod assign;
+mod delete_writer;
+mod deletes;
 mod error;
 mod file_writer;
 mod footer;
 mod leaves;
+mod parquet_file;
 mod parquet_schema;
 mod project;
 mod reader;
 mod statistics;
 mod table_writer;
 mod types;
+mod values;
 
-pub use assign::assign;
+pub use assign::{assign, assign_field};
+pub use delete_writer::write_deletes;
 pub use error::{Error, Result};
 pub use leaves::value_at;
-pub use reader::{FileRead, OpenFile};
+pub use reader::{FileRead, OpenFile, Part};
 pub use table_writer::TableWriter;
-pub use types::{UTC, arrow_schema, arrow_type, iceberg_field};
+pub use types::{UTC, arrow_schema, arrow_type, iceberg_field, lineage_columns};
+pub use values::{array_of, default_array};

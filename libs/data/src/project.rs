@@ -1,73 +1,97 @@
-//! Turns the columns of a file into the columns that the table has now, by field id.
+//! Turns the columns of a file into the columns that the table has now: the spec's "Column Projection".
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use tarn_format::{NestedField, NestedFieldRef, PrimitiveType, Type};
+use tarn_format::{MappedField, NestedField, NestedFieldRef, PrimitiveType, Type, Value};
 
 use crate::leaves::fields_of;
 use crate::types::{Form, entries_field};
-use crate::{Error, Result};
+use crate::{Error, Result, array_of, default_array};
 
-pub(crate) fn field_id(field: &Field) -> Option<i32> {
-    field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok()
+/// The field ids of a file's column and of what is nested in it.
+pub(crate) struct StoredField {
+    pub(crate) id: Option<i32>,
+    children: Vec<StoredField>,
 }
 
-/// The arrays of `wanted`, out of those that the file has for `stored`.
+impl StoredField {
+    /// Takes ids from the file, or else by name from `mapping`.
+    pub(crate) fn new(field: &Field, name: &str, mapping: &[&MappedField]) -> Self {
+        let mapped = mapping.iter().find(|mapped| mapped.names().iter().any(|known| known == name));
+        let inner: Vec<_> = mapped.iter().flat_map(|mapped| mapped.fields()).map(AsRef::as_ref).collect();
+        let named = |fields: &[FieldRef], names: &[&str]| {
+            fields.iter().zip(names).map(|(field, name)| Self::new(field, name, &inner)).collect()
+        };
+        let children = match field.data_type() {
+            DataType::Struct(fields) => fields.iter().map(|field| Self::new(field, field.name(), &inner)).collect(),
+            DataType::List(item) => named(std::slice::from_ref(item), &["element"]),
+            DataType::Map(entries, _) => match entries.data_type() {
+                DataType::Struct(pair) => named(pair, &["key", "value"]),
+                _ => Vec::new(),
+            },
+            _ => Vec::new(),
+        };
+        let own = field.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok());
+        Self { id: own.or_else(|| mapped?.field_id()), children }
+    }
+}
+
+/// The values of a file's identity partitions, by source column. They stand in for columns that it lacks.
+pub(crate) type Constants = HashMap<i32, Option<Value>>;
+
+/// The arrays of `wanted`, out of the `arrays` that the file has for `stored`.
 pub(crate) fn project(
     wanted: &[NestedFieldRef],
-    stored: &Fields,
-    arrays: &[ArrayRef],
+    (stored, arrays): (&[StoredField], &[ArrayRef]),
+    constants: &Constants,
     rows: usize,
 ) -> Result<Vec<ArrayRef>> {
-    if let Some(field) = stored.iter().find(|field| field_id(field).is_none()) {
-        return Err(without_id(field));
-    }
-    let columns =
-        wanted.iter().map(|column| match stored.iter().position(|field| field_id(field) == Some(column.id)) {
-            Some(position) => convert(&arrays[position], column),
-            None if column.initial_default.is_some() => {
-                Err(Error::Unsupported(format!("the column {} has a default, which Tarn cannot apply", column.name)))
-            }
-            None => Ok(new_null_array(&Form::Query.data_type(&column.field_type)?, rows)),
-        });
+    let columns = wanted.iter().map(|column| {
+        let found = stored.iter().zip(arrays).find(|(field, _)| field.id == Some(column.id));
+        match (found, constants.get(&column.id).zip(column.field_type.as_primitive_type())) {
+            (Some((field, array)), _) => convert(array, field, column, constants),
+            (None, Some((value, kind))) => array_of(kind, std::iter::repeat_n(value.as_ref(), rows)),
+            (None, None) => default_array(column, column.initial_default.as_ref(), rows),
+        }
+    });
     columns.collect()
 }
 
-pub(crate) fn without_id(field: &Field) -> Error {
-    Error::Unsupported(format!("its column {} has no Iceberg field id", field.name()))
-}
-
-fn convert(array: &ArrayRef, column: &NestedField) -> Result<ArrayRef> {
+fn convert(array: &ArrayRef, stored: &StoredField, column: &NestedField, constants: &Constants) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
-    Ok(match (column.field_type.as_ref(), array.data_type()) {
-        (Type::Struct(kind), DataType::Struct(stored)) => {
-            let children = project(kind.fields(), stored, &fields_of(array.as_struct())?, array.len())?;
-            Arc::new(StructArray::try_new(Form::Query.fields(kind.fields())?, children, nulls)?)
+    Ok(match (column.field_type.as_ref(), array.data_type(), stored.children.as_slice()) {
+        (Type::Struct(kind), DataType::Struct(_), fields) => {
+            let children = project(kind.fields(), (fields, &fields_of(array.as_struct())?), constants, array.len())?;
+            let structs = StructArray::try_new(Form::Query.fields(kind.fields())?, children, nulls)?;
+            // A default must not show through a NULL struct either.
+            Arc::new(StructArray::try_new(structs.fields().clone(), fields_of(&structs)?, structs.nulls().cloned())?)
         }
-        (Type::List(kind), DataType::List(_)) => {
+        (Type::List(kind), DataType::List(_), [item]) => {
             let list = array.as_list::<i32>();
-            let items = convert(list.values(), &kind.element_field)?;
+            let items = convert(list.values(), item, &kind.element_field, constants)?;
             Arc::new(ListArray::try_new(Form::Query.element(kind)?, list.offsets().clone(), items, nulls)?)
         }
-        (Type::Map(kind), DataType::Map(..)) => {
+        (Type::Map(kind), DataType::Map(..), [key, value]) => {
             let (map, pair) = (array.as_map(), Form::Query.pair(kind)?);
-            let children = vec![convert(map.keys(), &kind.key_field)?, convert(map.values(), &kind.value_field)?];
-            let entries = StructArray::try_new(pair.clone(), children, None)?;
+            let keys = convert(map.keys(), key, &kind.key_field, constants)?;
+            let values = convert(map.values(), value, &kind.value_field, constants)?;
+            let entries = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
             Arc::new(MapArray::try_new(entries_field(pair), map.offsets().clone(), entries, nulls, false)?)
         }
-        (Type::Primitive(PrimitiveType::Uuid), DataType::FixedSizeBinary(16)) => {
+        (Type::Primitive(PrimitiveType::Uuid), DataType::FixedSizeBinary(16), _) => {
             let uuids = array.as_fixed_size_binary().iter().map(|bytes| uuid::Uuid::from_slice(bytes?).ok());
             Arc::new(uuids.map(|uuid| Some(uuid?.to_string())).collect::<StringArray>())
         }
-        (kind @ Type::Primitive(_), stored) if !stored.is_nested() => {
+        (kind @ Type::Primitive(_), stored, _) if !stored.is_nested() => {
             let strict = CastOptions { safe: false, ..CastOptions::default() };
             cast_with_options(array, &Form::Query.data_type(kind)?, &strict)?
         }
-        (kind, stored) => {
+        (kind, stored, _) => {
             return Err(Error::Invalid(format!("its column {} is a {stored}, and should be a {kind}", column.name)));
         }
     })

@@ -1,30 +1,47 @@
-//! Reads a data file, or part of one.
+//! Reads the live rows of a data file, or of part of one.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::Int64Type;
+use futures::StreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use parquet::arrow::arrow_reader::ArrowReaderOptions;
-use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::file::metadata::ParquetMetaData;
-use tarn_format::{DataFile, Filter, NestedFieldRef, PrimitiveType, SchemaRef};
+use tarn_format::{
+    DataFile, FileTask, Filter, NameMapping, NestedFieldRef, Partitioning, Positions, PrimitiveType, SchemaRef,
+    TableMetadata, Transform, Value, reserved,
+};
 use tarn_store::Storage;
 
+use crate::deletes::{DeletedKeys, Deletes};
 use crate::file_writer::row_group_start;
-use crate::footer::FileBytes;
-use crate::project::{field_id, project, without_id};
+use crate::parquet_file::{Columns, ParquetFile};
+use crate::project::Constants;
 use crate::statistics::{leaf_positions, span};
-use crate::{Error, Result, arrow_schema};
+use crate::{Result, arrow_schema};
 
 /// What a scan wants from each of its files.
 pub struct FileRead {
     storage: Storage,
+    metadata: Arc<TableMetadata>,
     schema: SchemaRef,
+    mapping: Option<NameMapping>,
     columns: Vec<NestedFieldRef>,
     filter: Filter,
+    deletes: Deletes,
     output: arrow::datatypes::SchemaRef,
+}
+
+/// The part of a file to read.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// The row groups that start within this range are read.
+    pub bytes: Range<i64>,
+    /// Rows to leave out, besides those that the table has deleted.
+    pub skipped: Positions,
+    /// The most rows in a batch.
+    pub batch_rows: usize,
 }
 
 /// A file whose footer has been read.
@@ -37,10 +54,29 @@ pub struct OpenFile {
     pub batches: BoxStream<'static, Result<RecordBatch>>,
 }
 
+/// What turns the stored rows of one file into its live rows.
+struct LiveRows {
+    read: Arc<FileRead>,
+    /// The positions of the rows still to come. They stay the file's own when row groups are skipped.
+    positions: std::iter::Flatten<std::vec::IntoIter<Range<i64>>>,
+    deleted: Positions,
+    keys: Vec<Arc<DeletedKeys>>,
+    first_row_id: Option<i64>,
+    sequence_number: i64,
+}
+
 impl FileRead {
-    /// Prepares to read `columns` of a table with `schema`, where rows may match `filter`.
-    pub fn new(storage: Storage, schema: SchemaRef, columns: Vec<NestedFieldRef>, filter: Filter) -> Result<Self> {
-        Ok(Self { output: Arc::new(arrow_schema(&columns)?), storage, schema, columns, filter })
+    /// Prepares to read `columns` of a table as it is with `schema`, where rows may match `filter`.
+    /// The columns may include the reserved ones for a row's file, position and lineage.
+    pub fn new(
+        storage: Storage,
+        (metadata, schema): (Arc<TableMetadata>, SchemaRef),
+        columns: Vec<NestedFieldRef>,
+        filter: Filter,
+    ) -> Result<Self> {
+        let (output, mapping) = (Arc::new(arrow_schema(&columns)?), tarn_format::name_mapping(&metadata)?);
+        let deletes = Deletes::new(storage.clone(), metadata.clone());
+        Ok(Self { storage, metadata, schema, mapping, columns, filter, deletes, output })
     }
 
     /// The schema of the batches.
@@ -48,43 +84,40 @@ impl FileRead {
         &self.output
     }
 
-    /// Opens the row groups of `file` that start within `bytes`.
-    pub async fn open(self: Arc<Self>, file: &DataFile, bytes: Range<i64>, batch_rows: usize) -> Result<OpenFile> {
-        let path = file.path.clone();
-        let name_file = move |error| match error {
-            Error::Invalid(cause) => tarn_store::Error::damaged(&path, cause).into(),
-            Error::Unsupported(cause) => Error::Unsupported(format!("cannot read {path}: {cause}")),
-            store => store,
-        };
-        let open = self.open_unnamed(file, bytes, batch_rows).await.map_err(&name_file)?;
-        Ok(OpenFile { batches: open.batches.map_err(name_file).boxed(), ..open })
+    /// The positions of a file that position deletes or a deletion vector have removed.
+    pub async fn deleted_positions(&self, task: &FileTask) -> Result<Positions> {
+        self.deletes.positions(task).await
     }
 
-    async fn open_unnamed(self: Arc<Self>, file: &DataFile, bytes: Range<i64>, batch_rows: usize) -> Result<OpenFile> {
-        let source = FileBytes::open(self.storage.clone(), file.path.parse()?).await?;
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let builder = ParquetRecordBatchStreamBuilder::new_with_options(source, options).await?;
-        let footer = builder.metadata().clone();
-        let rows = footer.file_metadata().num_rows();
-        if rows != file.record_count {
-            return Err(Error::Invalid(format!("it has {rows} rows, and its manifest says {}", file.record_count)));
-        }
-        let mut roots = Vec::new();
-        for (position, field) in builder.schema().fields().iter().enumerate() {
-            let id = field_id(field).ok_or_else(|| without_id(field))?;
-            roots.extend(self.columns.iter().any(|column| column.id == id).then_some(position));
-        }
-        let mask = ProjectionMask::roots(builder.parquet_schema(), roots);
-        let (read, skipped) = self.choose_row_groups(file, &footer, &bytes);
-        let (row_groups_read, row_groups_skipped) = (read.len(), skipped.len());
-        let stored = builder.with_projection(mask).with_row_groups(read).with_batch_size(batch_rows).build()?;
-        let batches = stored.map(move |batch| {
-            let batch = batch?;
-            let columns = project(&self.columns, batch.schema_ref().fields(), batch.columns(), batch.num_rows())?;
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(self.output.clone(), columns, &options)?)
-        });
-        Ok(OpenFile { row_groups_read, row_groups_skipped, batches: batches.boxed() })
+    /// Opens part of a file.
+    pub async fn open(self: Arc<Self>, task: &FileTask, part: Part) -> Result<OpenFile> {
+        let opening = ParquetFile::open(&self.storage, &task.file, self.mapping.as_ref());
+        let (parquet, deleted, keys) =
+            futures::try_join!(opening, self.deletes.positions(task), self.deletes.keys(task))?;
+        let (groups, skipped) = self.choose_row_groups(&task.file, parquet.footer(), &part.bytes);
+        let ranges: Vec<_> = (parquet.footer().row_groups().iter())
+            .scan(0i64, |next, group| Some(std::mem::replace(next, next.saturating_add(group.num_rows()))..*next))
+            .collect();
+        let positions = Vec::from_iter(groups.iter().map(|&group| ranges[group].clone())).into_iter().flatten();
+        let (row_groups_read, row_groups_skipped) = (groups.len(), skipped.len());
+
+        let wanted = self.columns.iter().chain(keys.iter().flat_map(|keys| &keys.columns)).cloned().collect();
+        let stored = parquet.read(wanted, self.constants(&task.file)?, (groups, part.batch_rows))?;
+        let (first_row_id, sequence_number) = (task.file.first_row_id, task.sequence_number);
+        let mut live =
+            LiveRows { read: self, positions, deleted: deleted | part.skipped, keys, first_row_id, sequence_number };
+        Ok(OpenFile {
+            row_groups_read,
+            row_groups_skipped,
+            batches: stored.map(move |columns| live.next(columns?)).boxed(),
+        })
+    }
+
+    fn constants(&self, file: &DataFile) -> Result<Constants> {
+        let columns = Partitioning::new(&self.metadata, file.spec_id)?.columns.into_iter().zip(&file.partition);
+        let identities = columns.filter(|(column, _)| column.transform == Transform::Identity);
+        let own = [(reserved::FILE, Some(Value::String(file.path.clone()))), (reserved::POSITION, None)];
+        Ok(identities.map(|(column, value)| (column.source_id, value.clone())).chain(own).collect())
     }
 
     /// Splits the row groups that start within `bytes` into those that may match and the rest.
@@ -105,5 +138,38 @@ impl FileRead {
                 Some(span(footer.row_group(group).columns().get(*positions.get(&id)?)?, kind, nan))
             })
         })
+    }
+}
+
+impl LiveRows {
+    fn next(&mut self, (mut arrays, rows): Columns) -> Result<RecordBatch> {
+        let positions: Vec<_> = self.positions.by_ref().take(rows).collect();
+        let mut compared = &arrays.split_off(self.read.columns.len())[..];
+        for (column, array) in self.read.columns.iter().zip(&mut arrays) {
+            // A row has its lineage from its file, unless it was moved there and brought its own.
+            let inherit = |value: &dyn Fn(i64) -> Option<i64>| -> ArrayRef {
+                let own = array.as_primitive::<Int64Type>().iter().zip(&positions);
+                Arc::new(Int64Array::from_iter(own.map(|(own, position)| own.or_else(|| value(*position)))))
+            };
+            *array = match column.id {
+                reserved::POSITION => inherit(&Some),
+                reserved::ROW_ID => inherit(&|position| self.first_row_id?.checked_add(position)),
+                reserved::LAST_UPDATED => inherit(&|_| self.first_row_id.map(|_| self.sequence_number)),
+                _ => continue,
+            };
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(self.read.output.clone(), arrays, &options)?;
+        if self.deleted.is_empty() && self.keys.is_empty() {
+            return Ok(batch);
+        }
+        let mut keep: Vec<_> =
+            positions.iter().map(|position| !self.deleted.contains(position.cast_unsigned())).collect();
+        for keys in &self.keys {
+            let own;
+            (own, compared) = compared.split_at(keys.columns.len());
+            keys.apply(own, &mut keep)?;
+        }
+        Ok(arrow::compute::filter_record_batch(&batch, &BooleanArray::from(keep))?)
     }
 }

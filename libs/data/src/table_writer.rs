@@ -1,25 +1,27 @@
 //! Spreads rows over partitions and files.
 //!
-//! An open Parquet writer is costly, so a partition's rows wait in memory until there are enough of
-//! them or the input ends. Rows in any order then still give one file for each small partition.
+//! Rows that come sorted by [`TableWriter::sort_keys`] fill one partition after another, in little
+//! memory. Others wait, since an open Parquet writer is costly, until their partition has enough or
+//! the input ends.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::take_record_batch;
+use arrow::compute::{SortOptions, take_record_batch};
 use futures::{StreamExt, TryStreamExt};
-use tarn_format::{DataFile, Partition, TableMetadata, apply_transform};
+use tarn_format::{
+    DataFile, NestedFieldRef, NullOrder, Partition, PrimitiveType, SortDirection, SortOrder, TableMetadata, Transform,
+    Type, apply_transform,
+};
 use tarn_store::Storage;
 
 use crate::file_writer::{FileWriter, Layout};
 use crate::leaves::leaves;
-use crate::{Result, assign, value_at};
+use crate::{Error, Result, array_of, assign, value_at};
 
 /// A partition with this much waiting gets a file.
 const WAITING_BYTES: usize = 8 << 20;
-/// Above this, in waiting rows and open row groups, the largest partition is written out.
-const MAX_MEMORY_BYTES: usize = 512 << 20;
 const MAX_OPEN_FILES: usize = 64;
 const CONCURRENT_FINISHES: usize = 8;
 /// How often a file's size is looked at.
@@ -30,6 +32,10 @@ pub struct TableWriter {
     layout: Arc<Layout>,
     partitions: Vec<PartitionWriter>,
     positions: HashMap<Partition, usize>,
+    order: Arc<SortOrder>,
+    /// Above this, in waiting rows and open row groups, the largest partition is written out.
+    max_memory: usize,
+    finished: Vec<DataFile>,
 }
 
 struct PartitionWriter {
@@ -42,23 +48,71 @@ struct PartitionWriter {
 }
 
 impl TableWriter {
-    /// Prepares to write with the table's current schema, spec and properties.
-    pub fn new(storage: Storage, metadata: &TableMetadata) -> Result<Self> {
+    /// Prepares to write `columns`: the table's own, and after them any of [`crate::lineage_columns`].
+    pub fn new(
+        storage: Storage,
+        metadata: &TableMetadata,
+        columns: Vec<NestedFieldRef>,
+        max_memory: usize,
+    ) -> Result<Self> {
         Ok(Self {
-            layout: Arc::new(Layout::new(storage, metadata)?),
+            layout: Arc::new(Layout::new(storage, metadata, columns, metadata.default_partition_spec_id())?),
             partitions: Vec::new(),
             positions: HashMap::new(),
+            order: metadata.default_sort_order().clone(),
+            max_memory,
+            finished: Vec::new(),
         })
     }
 
-    /// Takes rows: one array for each column of the table, of any type that [`assign`] converts.
-    pub async fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        let fields = self.layout.schema.as_struct().fields();
-        let columns = columns.iter().zip(fields).map(|(array, field)| assign(array, field));
-        let batch = RecordBatch::try_new(self.layout.arrow_schema.clone(), columns.collect::<Result<_>>()?)?;
-        for (position, rows) in self.route(&batch)? {
+    /// The schema of the batches that [`Self::write`] takes.
+    pub fn schema(&self) -> &arrow::datatypes::SchemaRef {
+        &self.layout.arrow_schema
+    }
+
+    /// Converts an array for each column, with [`assign`], into a batch for [`Self::write`].
+    pub fn converter(&self) -> impl Fn(&[ArrayRef]) -> Result<RecordBatch> + use<> {
+        let layout = self.layout.clone();
+        move |arrays| {
+            let columns =
+                arrays.iter().zip(layout.schema.as_struct().fields()).map(|(array, field)| assign(array, field));
+            Ok(RecordBatch::try_new(layout.arrow_schema.clone(), columns.collect::<Result<_>>()?)?)
+        }
+    }
+
+    /// Computes what rows must be sorted by before they are written: their partition, and then the
+    /// table's sort order. With no keys, any order will do.
+    pub fn sort_keys(&self) -> impl Fn(&RecordBatch) -> Result<Vec<(ArrayRef, SortOptions)>> + use<> {
+        let (layout, terms) = (self.layout.clone(), self.sort_terms());
+        move |batch| {
+            let leaves = leaves(layout.schema.as_struct().fields(), batch.columns())?;
+            let keys = terms.iter().map(|&(id, transform, options)| {
+                let kind = layout.schema.field_by_id(id).and_then(|field| field.field_type.as_primitive_type());
+                let (source, kind) =
+                    leaves.get(&id).zip(kind).ok_or_else(|| Error::Unsupported(format!("sorting by field {id}")))?;
+                Ok((transformed(source, kind, transform)?, options))
+            });
+            keys.collect()
+        }
+    }
+
+    fn sort_terms(&self) -> Vec<(i32, Transform, SortOptions)> {
+        let clusters = self.layout.settings.clusters || !self.order.is_unsorted();
+        let partitions =
+            self.layout.partitioning.columns.iter().filter(|column| clusters && column.transform != Transform::Void);
+        let order = self.order.fields.iter().map(|field| {
+            let options =
+                SortOptions::new(field.direction == SortDirection::Descending, field.null_order == NullOrder::First);
+            (field.source_id, field.transform, options)
+        });
+        partitions.map(|column| (column.source_id, column.transform, SortOptions::default())).chain(order).collect()
+    }
+
+    /// Takes rows.
+    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        for (position, rows) in self.route(batch)? {
             // Taking copies the rows, so that what waits does not keep a larger batch alive.
-            let rows = take_record_batch(&batch, &UInt32Array::from(rows))?;
+            let rows = take_record_batch(batch, &UInt32Array::from(rows))?;
             let partition = &mut self.partitions[position];
             partition.waiting_bytes += rows.get_array_memory_size();
             partition.waiting.push(rows);
@@ -67,17 +121,30 @@ impl TableWriter {
                 self.close_surplus(position).await?;
             }
         }
+        // In sorted input only the last partition can go on.
+        if !self.sort_terms().is_empty() {
+            self.finish_first(self.partitions.len().saturating_sub(1)).await?;
+        }
         self.limit_memory().await
     }
 
     /// Completes all files.
-    pub async fn finish(self) -> Result<Vec<DataFile>> {
-        let finishes = futures::stream::iter(self.partitions).map(|mut partition| async move {
-            partition.encode().await?;
-            partition.close().await?;
-            Ok(partition.finished)
-        });
-        finishes.buffered(CONCURRENT_FINISHES).try_concat().await
+    pub async fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.finish_first(self.partitions.len()).await?;
+        let sort_order_id = self.order.order_id.try_into().ok();
+        Ok(self.finished.into_iter().map(|file| DataFile { sort_order_id, ..file }).collect())
+    }
+
+    async fn finish_first(&mut self, count: usize) -> Result<()> {
+        let finishes =
+            futures::stream::iter(Vec::from_iter(self.partitions.drain(..count))).map(|mut partition| async move {
+                partition.encode().await?;
+                partition.close().await?;
+                Ok::<_, Error>(partition.finished)
+            });
+        self.finished.extend(finishes.buffered(CONCURRENT_FINISHES).try_concat().await?);
+        self.positions = self.partitions.iter().map(|open| open.partition.clone()).zip(0..).collect();
+        Ok(())
     }
 
     /// The rows of each partition that the batch touches.
@@ -118,7 +185,7 @@ impl TableWriter {
 
     async fn limit_memory(&mut self) -> Result<()> {
         let mut total: usize = self.partitions.iter().map(PartitionWriter::memory).sum();
-        while total > MAX_MEMORY_BYTES
+        while total > self.max_memory
             && let Some((position, largest)) = self.partitions.iter_mut().enumerate().max_by_key(|(_, p)| p.memory())
         {
             total = total.saturating_sub(largest.memory().max(1));
@@ -144,6 +211,16 @@ impl TableWriter {
     }
 }
 
+fn transformed(source: &ArrayRef, kind: &PrimitiveType, transform: Transform) -> Result<ArrayRef> {
+    let result = transform.result_type(&Type::Primitive(kind.clone())).map_err(tarn_format::Error::from)?;
+    let Some(result) = result.as_primitive_type().filter(|_| transform != Transform::Identity) else {
+        return Ok(source.clone());
+    };
+    let values = (0..source.len())
+        .map(|row| value_at(source, row).map_or(Ok(None), |value| apply_transform(transform, kind, &value)));
+    array_of(result, values.collect::<Result<Vec<_>, _>>()?.iter().map(Option::as_ref))
+}
+
 impl PartitionWriter {
     fn memory(&self) -> usize {
         self.waiting_bytes + self.open.as_ref().map_or(0, |file| file.memory())
@@ -155,7 +232,7 @@ impl PartitionWriter {
             for start in (0..batch.num_rows()).step_by(ROWS_PER_STEP) {
                 let mut file = match self.open.take() {
                     Some(file) => file,
-                    None => Box::new(FileWriter::create(self.layout.clone(), self.partition.clone()).await?),
+                    None => Box::new(FileWriter::create(self.layout.clone(), self.partition.clone(), "").await?),
                 };
                 file.write(&batch.slice(start, ROWS_PER_STEP.min(batch.num_rows() - start))).await?;
                 if file.is_full() {

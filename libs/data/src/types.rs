@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
-use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type};
+use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type, reserved};
 
 use crate::{Error, Result};
 
@@ -76,6 +76,13 @@ impl Form {
             },
         })
     }
+}
+
+/// The columns in which a row that moves to another file keeps its lineage. Only format 3 has them.
+pub fn lineage_columns(metadata: &tarn_format::TableMetadata) -> Vec<NestedFieldRef> {
+    let columns = [(reserved::ROW_ID, "_row_id"), (reserved::LAST_UPDATED, "_last_updated_sequence_number")];
+    let columns = columns.into_iter().filter(|_| metadata.format_version() >= tarn_format::FormatVersion::V3);
+    columns.map(|(id, name)| Arc::new(NestedField::optional(id, name, Type::Primitive(PrimitiveType::Long)))).collect()
 }
 
 pub(crate) fn entries_field(pair: Fields) -> FieldRef {

@@ -16,6 +16,27 @@ pub(crate) fn translate(predicates: &[Expr], schema: &Schema) -> Filter {
     Filter::And(predicates.iter().filter_map(|predicate| is(predicate, true, schema)).collect())
 }
 
+/// The filter for rows that fail one of `predicates`. A file that cannot match it passes them whole.
+pub(crate) fn complement(predicates: &[Expr], schema: &Schema) -> Filter {
+    Filter::Or(predicates.iter().map(|predicate| is_not_true(predicate, schema).unwrap_or(Filter::ALL)).collect())
+}
+
+fn is_not_true(expr: &Expr, schema: &Schema) -> Option<Filter> {
+    // A test that translates is NULL only where its one column is.
+    let operand = match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            let sides = [left, right].map(|side| is_not_true(side, schema).unwrap_or(Filter::ALL)).to_vec();
+            return Some(if *op == Operator::And { Filter::Or(sides) } else { Filter::And(sides) });
+        }
+        Expr::IsNull(_) | Expr::IsNotNull(_) => return is(expr, false, schema),
+        Expr::BinaryExpr(BinaryExpr { left: operand, right, .. }) if matches!(**right, Expr::Literal(..)) => operand,
+        Expr::InList(InList { expr: operand, .. }) | Expr::Not(operand) => operand,
+        column => column,
+    };
+    let operand = if let Expr::Cast(cast) = operand { &cast.expr } else { operand };
+    Some(Filter::Or(vec![is(expr, false, schema)?, Filter::Field(field(operand, schema)?.id, Test::IsNull)]))
+}
+
 /// The filter for rows where `expr` is `wanted`, and so not NULL.
 fn is(expr: &Expr, wanted: bool, schema: &Schema) -> Option<Filter> {
     let test = |operand: &Expr, test| Some(Filter::Field(field(operand, schema)?.id, test));
@@ -91,6 +112,7 @@ fn compare_day(column: &NestedField, op: Operator, constant: &Expr) -> Option<Fi
     };
     match op {
         Operator::Eq => Some(Filter::And(vec![bound(Comparison::GreaterOrEqual, 0)?, bound(Comparison::Less, 1)?])),
+        Operator::NotEq => Some(Filter::Or(vec![bound(Comparison::Less, 0)?, bound(Comparison::GreaterOrEqual, 1)?])),
         Operator::Lt => bound(Comparison::Less, 0),
         Operator::LtEq => bound(Comparison::Less, 1),
         Operator::Gt => bound(Comparison::GreaterOrEqual, 1),

@@ -12,7 +12,7 @@ mod splits;
 mod write;
 
 pub use metadata_tables::{MetadataTable, text_maps};
-pub use provider::TableScan;
+pub use provider::{Observed, TableScan};
 pub use write::write_rows;
 
 fn external(error: impl std::error::Error + Send + Sync + 'static) -> datafusion::error::DataFusionError {

@@ -16,7 +16,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 use futures::{StreamExt, TryStreamExt};
-use tarn_data::FileRead;
+use tarn_data::{FileRead, Part};
 use tarn_table::ScanPlan;
 
 use crate::external;
@@ -42,8 +42,10 @@ impl ScanExec {
             ("manifests", format!("{} of {}", plan.manifests_read, plan.total_manifests)),
             ("files", format!("{} of {}", plan.files.len(), plan.total_files)),
         ];
-        let rows = plan.files.iter().try_fold(0usize, |sum, file| sum.checked_add(file.record_count.try_into().ok()?));
+        let rows =
+            plan.files.iter().try_fold(0usize, |sum, task| sum.checked_add(task.file.record_count.try_into().ok()?));
         let rows = rows.map_or(Precision::Absent, Precision::Exact);
+        let is_exact = !is_filtered && plan.files.iter().all(|task| task.deletes.is_empty());
         let shares = share_out(plan.files, threads);
         let properties = PlanProperties::new(
             EquivalenceProperties::new(read.output().clone()),
@@ -55,8 +57,8 @@ impl ScanExec {
             details,
             read: Arc::new(read),
             shares,
-            // DataFusion answers `count(*)` from an exact count, and a filter may skip row groups.
-            rows: if is_filtered { rows.to_inexact() } else { rows },
+            // DataFusion answers `count(*)` from an exact count, and filters and deletes leave rows out.
+            rows: if is_exact { rows } else { rows.to_inexact() },
             properties: Arc::new(properties),
             metrics: ExecutionPlanMetricsSet::new(),
         }
@@ -111,7 +113,9 @@ impl ExecutionPlan for ScanExec {
         let opened = futures::stream::iter(share.clone()).map(move |split| {
             let (read, [files, read_groups, skipped_groups]) = (read.clone(), counters.clone());
             async move {
-                let file = read.open(&split.file, split.bytes.clone(), batch_rows).await?;
+                let file = read
+                    .open(&split.task, Part { bytes: split.bytes.clone(), skipped: Default::default(), batch_rows })
+                    .await?;
                 files.add(split.is_first().into());
                 read_groups.add(file.row_groups_read);
                 skipped_groups.add(file.row_groups_skipped);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tarn_format::DataFile;
+use tarn_format::FileTask;
 
 /// A large file is cut at row groups into parts of at least this size.
 const MIN_SPLIT_BYTES: i64 = 8 << 20;
@@ -15,7 +15,7 @@ const MIN_SHARE_BYTES: i64 = 1 << 20;
 /// The row groups of a file that start within a range of bytes. A file's ranges cover all offsets.
 #[derive(Clone, Debug)]
 pub(crate) struct Split {
-    pub(crate) file: Arc<DataFile>,
+    pub(crate) task: Arc<FileTask>,
     pub(crate) bytes: Range<i64>,
 }
 
@@ -25,12 +25,12 @@ impl Split {
     }
 
     fn cost(&self) -> i64 {
-        (self.bytes.end.min(self.file.size_bytes) - self.bytes.start.max(0)).max(0).saturating_add(OPEN_COST_BYTES)
+        (self.bytes.end.min(self.task.file.size_bytes) - self.bytes.start.max(0)).max(0).saturating_add(OPEN_COST_BYTES)
     }
 }
 
 /// Makes between one and `threads` shares of about equal cost, and keeps the files' order.
-pub(crate) fn share_out(files: Vec<DataFile>, threads: usize) -> Vec<Vec<Split>> {
+pub(crate) fn share_out(files: Vec<FileTask>, threads: usize) -> Vec<Vec<Split>> {
     let splits: Vec<_> = files.into_iter().flat_map(cut).collect();
     let total = splits.iter().map(Split::cost).fold(0, i64::saturating_add);
     let share = (total / threads.max(1) as i64 + 1).max(MIN_SHARE_BYTES);
@@ -46,14 +46,14 @@ pub(crate) fn share_out(files: Vec<DataFile>, threads: usize) -> Vec<Vec<Split>>
     shares
 }
 
-fn cut(file: DataFile) -> Vec<Split> {
+fn cut(task: FileTask) -> Vec<Split> {
     let mut edges = vec![i64::MIN];
-    for &offset in &file.split_offsets {
+    for &offset in &task.file.split_offsets {
         if offset.saturating_sub(edges[edges.len() - 1].max(0)) >= MIN_SPLIT_BYTES {
             edges.push(offset);
         }
     }
     edges.push(i64::MAX);
-    let file = Arc::new(file);
-    edges.windows(2).map(|ends| Split { file: file.clone(), bytes: ends[0]..ends[1] }).collect()
+    let task = Arc::new(task);
+    edges.windows(2).map(|ends| Split { task: task.clone(), bytes: ends[0]..ends[1] }).collect()
 }

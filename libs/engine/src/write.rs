@@ -1,34 +1,102 @@
 //! Writes a stream of rows as data files.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{ArrayRef, NullArray, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
+use arrow::compute::SortOptions;
+use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
-use datafusion::execution::SendableRecordBatchStream;
-use futures::TryStreamExt;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use tarn_data::TableWriter;
-use tarn_format::DataFile;
+use tarn_format::{DataFile, NestedFieldRef};
 use tarn_table::Table;
 
 use crate::external;
 
-/// Writes `rows` to new files of `table`, which still have to be committed.
-///
-/// `sources` has, for each column of the table, the position in `rows` that fills it, or none for NULL.
+/// What one write may hold in rows that wait and in open row groups, besides its sort.
+const MAX_WRITER_BYTES: usize = 512 << 20;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// Writes rows to new files of `table`, which still have to be committed. Each item of `rows` has an
+/// array for each of `columns`, which are the table's and then any of [`tarn_data::lineage_columns`].
 pub async fn write_rows(
     table: &Table,
-    sources: &[Option<usize>],
-    mut rows: SendableRecordBatchStream,
+    columns: Vec<NestedFieldRef>,
+    rows: BoxStream<'static, Result<Vec<ArrayRef>>>,
+    context: Arc<TaskContext>,
 ) -> Result<Vec<DataFile>> {
-    let mut writer = TableWriter::new(table.storage().clone(), table.metadata()).map_err(external)?;
-    // An empty batch goes first, so that types that do not fit are refused even if no row comes.
-    let mut next = Some(RecordBatch::new_empty(rows.schema()));
-    while let Some(batch) = next {
-        let nulls: ArrayRef = Arc::new(NullArray::new(batch.num_rows()));
-        let columns: Vec<_> =
-            sources.iter().map(|source| source.map_or(&nulls, |at| batch.column(at)).clone()).collect();
-        writer.write(&columns).await.map_err(external)?;
-        next = rows.try_next().await?;
+    let memory = match context.memory_pool().memory_limit() {
+        MemoryLimit::Finite(limit) => MAX_WRITER_BYTES.min(limit / 8),
+        _ => MAX_WRITER_BYTES,
+    };
+    let mut writer = TableWriter::new(table.storage().clone(), table.metadata(), columns, memory).map_err(external)?;
+    let convert = writer.converter();
+    let mut batches = sort(&writer, rows.map(move |arrays| convert(&arrays?).map_err(external)).boxed(), context)?;
+    while let Some(batch) = batches.try_next().await? {
+        writer.write(&batch).await.map_err(external)?;
     }
     writer.finish().await.map_err(external)
+}
+
+/// Sorts as the writer wants, on disk if need be. Rows with equal keys keep their order.
+fn sort(writer: &TableWriter, batches: Batches, context: Arc<TaskContext>) -> Result<Batches> {
+    let (keys_of, schema) = (writer.sort_keys(), writer.schema().clone());
+    let (width, empty) = (schema.fields().len(), RecordBatch::new_empty(schema.clone()));
+    let options: Vec<_> = keys_of(&empty).map_err(external)?.into_iter().map(|(_, options)| options).collect();
+    if options.is_empty() {
+        return Ok(batches);
+    }
+    let mut seen = 0;
+    let mut with_keys = move |batch: RecordBatch| -> Result<RecordBatch> {
+        let numbers: ArrayRef = Arc::new(UInt64Array::from_iter_values(seen..seen + batch.num_rows() as u64));
+        seen += batch.num_rows() as u64;
+        let keys = keys_of(&batch).map_err(external)?.into_iter().map(|(key, _)| key);
+        let arrays = batch.columns().iter().cloned().chain(keys).chain([numbers]).enumerate();
+        Ok(RecordBatch::try_from_iter_with_nullable(
+            arrays.map(|(position, array)| (position.to_string(), array, true)),
+        )?)
+    };
+    let keyed_schema = with_keys(empty)?.schema();
+    let source = OneStream(keyed_schema.clone(), Mutex::new(Some(batches.map(move |batch| with_keys(batch?)).boxed())));
+    let source = Arc::new(StreamingTableExec::try_new(keyed_schema, vec![Arc::new(source)], None, [], false, None)?);
+    let key = |(position, options): (usize, _)| {
+        PhysicalSortExpr::new(Arc::new(Column::new(&position.to_string(), position)), options)
+    };
+    let ordering = LexOrdering::new((width..).zip(options.into_iter().chain([SortOptions::default()])).map(key));
+    let plan: Arc<dyn ExecutionPlan> = match ordering {
+        Some(ordering) => Arc::new(SortExec::new(ordering, source)),
+        None => source,
+    };
+    let sorted = plan.execute(0, context)?;
+    Ok(sorted.map(move |batch| Ok(RecordBatch::try_new(schema.clone(), batch?.columns()[..width].to_vec())?)).boxed())
+}
+
+/// A stream as the leaf of a plan that runs once.
+struct OneStream(SchemaRef, Mutex<Option<Batches>>);
+
+impl std::fmt::Debug for OneStream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("OneStream")
+    }
+}
+
+impl PartitionStream for OneStream {
+    fn schema(&self) -> &SchemaRef {
+        &self.0
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = self.1.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Box::pin(RecordBatchStreamAdapter::new(self.0.clone(), futures::stream::iter(batches).flatten()))
+    }
 }

@@ -82,6 +82,36 @@ pub struct DataFile {
     pub content_size_bytes: Option<i64>,
 }
 
+/// Tells a table's files apart. Deletion vectors share a path, and differ in their offset.
+pub type FileId = (String, Option<i64>);
+
+impl DataFile {
+    /// What tells it from the table's other files.
+    pub fn id(&self) -> FileId {
+        (self.path.clone(), self.content_offset)
+    }
+
+    /// The one data file that these position deletes refer to, if there is only one.
+    pub fn deletes_from(&self) -> Option<&str> {
+        let by_bounds = || {
+            let paths = self.columns.get(&crate::reserved::DELETED_FILE)?;
+            str::from_utf8(paths.lower_bound.as_ref().filter(|_| paths.lower_bound == paths.upper_bound)?).ok()
+        };
+        self.referenced_data_file.as_deref().or_else(by_bounds).filter(|_| self.content == FileContent::PositionDeletes)
+    }
+}
+
+/// A data file with all that is needed to read its rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileTask {
+    /// The file.
+    pub file: DataFile,
+    /// Its data sequence number.
+    pub sequence_number: i64,
+    /// The delete files that apply to it.
+    pub deletes: Vec<std::sync::Arc<DataFile>>,
+}
+
 /// What is known about one column of one file. Bounds stay bytes until a filter needs them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ColumnMetrics {

@@ -12,25 +12,31 @@ mod metadata;
 mod partition;
 mod properties;
 mod prune;
+mod puffin;
+pub mod reserved;
 mod transform;
 mod value;
 
 pub use error::{Error, Result};
-pub use file::{ColumnMetrics, DataFile, FileContent, FileFormat, MetricsMode};
+pub use file::{ColumnMetrics, DataFile, FileContent, FileFormat, FileId, FileTask, MetricsMode};
 pub use filter::{Comparison, Filter, Span, Test};
 pub use iceberg::spec::{
-    FormatVersion, ListType, MAIN_BRANCH, MapType, NestedField, NestedFieldRef, Operation, PartitionSpec,
-    PrimitiveType, Schema, SchemaRef, Snapshot, SnapshotRef, SortOrder, StructType, Summary, TableMetadata,
-    TableMetadataBuilder, Transform, Type, UnboundPartitionField, UnboundPartitionSpec,
+    FormatVersion, ListType, Literal, MAIN_BRANCH, MapType, MappedField, NameMapping, NestedField, NestedFieldRef,
+    NullOrder, Operation, PartitionSpec, PrimitiveType, Schema, SchemaRef, Snapshot, SnapshotRef, SnapshotReference,
+    SnapshotRetention, SortDirection, SortField, SortOrder, StructType, Summary, TableMetadata, TableMetadataBuilder,
+    Transform, Type, UnboundPartitionField, UnboundPartitionSpec, ViewMetadata,
 };
 pub use iceberg::{TableRequirement, TableUpdate};
 pub use manifest::{
     EntryStatus, FieldSummary, ManifestContent, ManifestEntry, ManifestFile, Tally, decode_manifest,
     decode_manifest_list, encode_manifest, encode_manifest_list,
 };
-pub use metadata::{decode_metadata, encode_metadata, not_before};
+pub use metadata::{
+    NAME_MAPPING, decode_metadata, encode_metadata, name_mapping, newest_schema_with, not_before, snapshot_refs,
+};
 pub use partition::{Partition, PartitionColumn, Partitioning};
-pub use properties::{Compression, WriteSettings};
+pub use properties::{CommitSettings, Compression, RowOperation, WriteSettings};
 pub use prune::Pruner;
+pub use puffin::{Positions, decode_deletion_vector, encode_deletion_vectors};
 pub use transform::apply_transform;
 pub use value::Value;

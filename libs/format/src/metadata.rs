@@ -1,10 +1,14 @@
 //! A table's `metadata.json`.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use serde_json::Value as Json;
 
-use crate::{Error, Result, TableMetadata};
+use crate::{Error, NameMapping, Result, SnapshotReference, TableMetadata};
+
+/// The table property that holds a name mapping.
+pub const NAME_MAPPING: &str = "schema.name-mapping.default";
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAX_UNZIPPED_BYTES: u64 = 1 << 30;
@@ -37,12 +41,36 @@ pub fn encode_metadata(metadata: &TableMetadata) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(&json)?)
 }
 
-/// Raises `last-updated-ms` to `time_ms`. The model's builder takes it from a clock, which may lag.
+/// Raises `last-updated-ms`, and a new entry of the snapshot log, to `time_ms`. The model's builder takes
+/// both from a clock, which may lag.
 pub fn not_before(metadata: TableMetadata, time_ms: i64) -> Result<TableMetadata> {
     if metadata.last_updated_ms() >= time_ms {
         return Ok(metadata);
     }
+    let lagging =
+        metadata.history().last_chunk().is_some_and(|[before, last]| last.timestamp_ms <= before.timestamp_ms);
+    let last = metadata.history().len().saturating_sub(1);
     let mut json = serde_json::to_value(metadata)?;
     json["last-updated-ms"] = time_ms.into();
+    if lagging {
+        json["snapshot-log"][last]["timestamp-ms"] = time_ms.into();
+    }
     Ok(serde_json::from_value(json)?)
+}
+
+/// The table's own Iceberg branches and tags, which the model does not list.
+pub fn snapshot_refs(metadata: &TableMetadata) -> Result<BTreeMap<String, SnapshotReference>> {
+    let refs: Option<_> = serde_json::from_value(serde_json::to_value(metadata)?["refs"].take())?;
+    Ok(refs.unwrap_or_default())
+}
+
+/// The mapping from names to field ids for data files that have none.
+pub fn name_mapping(metadata: &TableMetadata) -> Result<Option<NameMapping>> {
+    Ok(metadata.properties().get(NAME_MAPPING).map(|json| serde_json::from_str(json)).transpose()?)
+}
+
+/// The current schema if it has a field, and otherwise the last one that had it.
+pub fn newest_schema_with(metadata: &TableMetadata, field_id: i32) -> Option<&crate::SchemaRef> {
+    let holders = metadata.schemas_iter().filter(|schema| schema.field_by_id(field_id).is_some());
+    holders.max_by_key(|schema| (schema.schema_id() == metadata.current_schema_id(), schema.schema_id()))
 }

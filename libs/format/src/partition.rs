@@ -46,9 +46,7 @@ impl Partitioning {
         let spec = metadata.partition_spec_by_id(spec_id);
         let spec = spec.ok_or_else(|| Error::Invalid(format!("the table has no partition spec {spec_id}")))?;
         let columns = spec.fields().iter().map(|field| {
-            let holders = metadata.schemas_iter().filter(|schema| schema.field_by_id(field.source_id).is_some());
-            let schema =
-                holders.max_by_key(|schema| (schema.schema_id() == metadata.current_schema_id(), schema.schema_id()));
+            let schema = crate::newest_schema_with(metadata, field.source_id);
             let source = schema.and_then(|schema| schema.field_by_id(field.source_id)?.field_type.as_primitive_type());
             let no_source = || Error::Invalid(format!("the partition field {} has no primitive source", field.name));
             let source_type = source.ok_or_else(no_source)?.clone();

@@ -1,4 +1,4 @@
-//! The table properties that steer a writer.
+//! The table properties that steer a writer and its commits.
 
 use std::collections::HashMap;
 use std::str::FromStr;
@@ -35,6 +35,14 @@ pub struct WriteSettings {
     pub page_bytes: usize,
     /// The codec.
     pub compression: Compression,
+    /// Whether rows are sorted by partition first, so that each partition gets as few files as it can.
+    pub clusters: bool,
+    /// The columns that get a Bloom filter, by full name.
+    pub bloom_filters: Vec<String>,
+    /// A column's dictionary is given up once it has this size.
+    pub dictionary_bytes: usize,
+    /// A page is closed once it has this many rows.
+    pub page_rows: usize,
     default_metrics: MetricsMode,
     column_metrics: HashMap<i32, MetricsMode>,
 }
@@ -43,10 +51,13 @@ impl WriteSettings {
     /// Reads the settings. A value that makes no sense is an error that names its property.
     pub fn new(properties: &HashMap<String, String>, schema: &Schema) -> Result<Self> {
         let size = |key, default| {
-            let size = parse::<std::num::NonZeroUsize>(properties, key, "a positive number of bytes")?;
+            let size = parse::<std::num::NonZeroUsize>(properties, key, "a positive number")?;
             Ok::<_, Error>(size.map_or(default, usize::from))
         };
         let mode = |key: &str| parse::<MetricsMode>(properties, key, "none, counts, truncate(n) or full");
+        let enabled = properties.iter().filter(|(_, value)| value.eq_ignore_ascii_case("true"));
+        let bloom_filters =
+            enabled.filter_map(|(key, _)| key.strip_prefix("write.parquet.bloom-filter-enabled.column."));
         let mut column_metrics = HashMap::new();
         for key in properties.keys() {
             if let Some(column) = key.strip_prefix(COLUMN_METRICS)
@@ -65,6 +76,10 @@ impl WriteSettings {
             row_group_bytes: size("write.parquet.row-group-size-bytes", 128 << 20)?,
             page_bytes: size("write.parquet.page-size-bytes", 1 << 20)?,
             compression: compression(properties)?,
+            clusters: choice(properties, "write.distribution-mode", ["hash", "range", "none"])? != "none",
+            bloom_filters: bloom_filters.map(str::to_owned).collect(),
+            dictionary_bytes: size("write.parquet.dict-size-bytes", 2 << 20)?,
+            page_rows: size("write.parquet.page-row-limit", 20_000)?,
             default_metrics: mode("write.metadata.metrics.default")?.unwrap_or(MetricsMode::Truncate(16)),
             column_metrics,
         })
@@ -74,6 +89,76 @@ impl WriteSettings {
     pub fn metrics(&self, field_id: i32) -> MetricsMode {
         self.column_metrics.get(&field_id).copied().unwrap_or(self.default_metrics)
     }
+}
+
+/// A statement that changes rows. Each has properties of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowOperation {
+    /// `DELETE`
+    Delete,
+    /// `UPDATE`
+    Update,
+    /// `MERGE INTO`
+    Merge,
+}
+
+impl RowOperation {
+    /// All three.
+    pub const ALL: [Self; 3] = [Self::Delete, Self::Update, Self::Merge];
+
+    /// Whether it rewrites the data files that it touches, and writes no delete files.
+    pub fn copies_on_write(self, properties: &HashMap<String, String>) -> Result<bool> {
+        Ok(choice(properties, &self.key("mode"), ["copy-on-write", "merge-on-read"])? == "copy-on-write")
+    }
+
+    /// Whether it conflicts with concurrent changes to rows that it only read.
+    pub fn is_serializable(self, properties: &HashMap<String, String>) -> Result<bool> {
+        Ok(choice(properties, &self.key("isolation-level"), ["serializable", "snapshot"])? == "serializable")
+    }
+
+    fn key(self, setting: &str) -> String {
+        format!("write.{self:?}.{setting}").to_lowercase()
+    }
+}
+
+/// A table's `commit.*` properties.
+#[derive(Clone, Debug, Default)]
+pub struct CommitSettings {
+    /// How many small manifests of one kind are merged into larger ones; none if merging is off.
+    pub merge_count: Option<usize>,
+    /// The size that merged manifests grow to.
+    pub manifest_bytes: i64,
+    /// How often a statement that conflicts is run again, where that is limited.
+    pub retries: Option<usize>,
+    /// The shortest and longest wait between runs, and the time for all of them, where they are set.
+    pub waits_ms: [Option<u64>; 3],
+}
+
+impl CommitSettings {
+    /// Reads the settings.
+    pub fn new(properties: &HashMap<String, String>) -> Result<Self> {
+        const NUMBER: &str = "a whole number";
+        let wait = |name| parse(properties, &format!("commit.retry.{name}-ms"), NUMBER);
+        let merges = choice(properties, "commit.manifest-merge.enabled", ["true", "false"])? == "true";
+        let merge_count = parse(properties, "commit.manifest.min-count-to-merge", NUMBER)?.unwrap_or(100);
+        Ok(Self {
+            merge_count: merges.then_some(merge_count),
+            manifest_bytes: parse(properties, "commit.manifest.target-size-bytes", NUMBER)?.unwrap_or(8 << 20),
+            retries: parse(properties, "commit.retry.num-retries", NUMBER)?,
+            waits_ms: [wait("min-wait")?, wait("max-wait")?, wait("total-timeout")?],
+        })
+    }
+}
+
+/// The first of `choices` is the default.
+fn choice<const N: usize>(
+    properties: &HashMap<String, String>,
+    key: &str,
+    choices: [&'static str; N],
+) -> Result<&'static str> {
+    let Some(value) = properties.get(key) else { return Ok(choices[0]) };
+    let found = choices.into_iter().find(|choice| choice.eq_ignore_ascii_case(value));
+    found.ok_or_else(|| invalid(key, value, &choices.join(" or ")))
 }
 
 fn compression(properties: &HashMap<String, String>) -> Result<Compression> {

@@ -42,9 +42,13 @@ impl<'a> Pruner<'a> {
         })
     }
 
+    /// Whether a file's partition may hold a matching row.
+    pub fn may_match_partition(&self, file: &DataFile) -> bool {
+        self.partitions.may_match(&|position| Some(Span::exactly(file.partition.get(position as usize)?.as_ref())))
+    }
+
     /// Whether a data file may hold a matching row.
     pub fn may_match_file(&self, file: &DataFile) -> bool {
-        let partition = |position: i32| Some(Span::exactly(file.partition.get(position as usize)?.as_ref()));
         let column = |id| {
             let metrics = file.columns.get(&id)?;
             let kind = self.schema.field_by_id(id)?.field_type.as_primitive_type()?;
@@ -57,7 +61,7 @@ impl<'a> Pruner<'a> {
                 nan: is_floating(kind) && metrics.nan_count != Some(0),
             })
         };
-        file.record_count != 0 && self.partitions.may_match(&partition) && self.rows.may_match(&column)
+        file.record_count != 0 && self.may_match_partition(file) && self.rows.may_match(&column)
     }
 }
 

@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use crate::PrimitiveType;
+use iceberg::spec::PrimitiveLiteral;
+
+use crate::{Literal, PrimitiveType};
 
 /// A value of a primitive type, as it is stored. Floats are equal only if their bits are, since
 /// `0.0` and `-0.0` are different partitions.
@@ -65,6 +67,39 @@ impl Value {
             }
             Self::String(value) => value.as_bytes().to_vec(),
             Self::Bytes(value) => value.clone(),
+        }
+    }
+
+    /// The value of a column's default.
+    pub fn from_literal(literal: &Literal) -> Option<Self> {
+        Some(match literal.as_primitive_literal()? {
+            PrimitiveLiteral::Boolean(value) => Self::Boolean(value),
+            PrimitiveLiteral::Int(value) => Self::Int(value),
+            PrimitiveLiteral::Long(value) => Self::Long(value),
+            PrimitiveLiteral::Float(value) => Self::Float(value.0),
+            PrimitiveLiteral::Double(value) => Self::Double(value.0),
+            PrimitiveLiteral::String(value) => Self::String(value),
+            PrimitiveLiteral::Binary(value) => Self::Bytes(value),
+            PrimitiveLiteral::Int128(value) => Self::Decimal(value),
+            PrimitiveLiteral::UInt128(value) => Self::Bytes(value.to_be_bytes().to_vec()),
+            PrimitiveLiteral::AboveMax | PrimitiveLiteral::BelowMin => return None,
+        })
+    }
+
+    /// This value as the default of a column of type `kind`.
+    pub fn into_literal(self, kind: &PrimitiveType) -> Literal {
+        match self {
+            Self::Boolean(value) => Literal::bool(value),
+            Self::Int(value) => Literal::int(value),
+            Self::Long(value) => Literal::long(value),
+            Self::Float(value) => Literal::float(value),
+            Self::Double(value) => Literal::double(value),
+            Self::Decimal(value) => Literal::decimal(value),
+            Self::String(value) => Literal::string(value),
+            Self::Bytes(bytes) => match uuid::Uuid::from_slice(&bytes) {
+                Ok(uuid) if *kind == PrimitiveType::Uuid => Literal::uuid(uuid),
+                _ => Literal::binary(bytes),
+            },
         }
     }
 

@@ -1,6 +1,7 @@
 //! Turns queries into plans, and plans into rows.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -11,9 +12,13 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
 use datafusion::execution::context::SQLOptions;
+use datafusion::execution::memory_pool::{FairSpillPool, TrackConsumersPool};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::analyzer::{Analyzer, AnalyzerRule};
@@ -22,6 +27,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::planner::PlannerContext;
 use futures::StreamExt;
+use futures::stream::Fuse;
 use tarn_sql::{Query, ast};
 
 use crate::checked::{self, Checked};
@@ -55,8 +61,11 @@ pub struct Plan {
     schema: SchemaRef,
 }
 
-impl Default for Planner {
-    fn default() -> Self {
+impl Planner {
+    /// Makes a planner whose queries together hold at most `memory_limit` bytes, and spill or fail beyond that.
+    pub fn new(memory_limit: usize) -> Result<Self> {
+        let pool = TrackConsumersPool::new(FairSpillPool::new(memory_limit), NonZeroUsize::MIN);
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).build_arc()?;
         let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         let options = config.options_mut();
         options.sql_parser.enable_ident_normalization = false;
@@ -71,15 +80,19 @@ impl Default for Planner {
         let own: Arc<dyn ExprPlanner> = Arc::new(StructFields);
         let state = SessionStateBuilder::new()
             .with_config(config)
+            .with_runtime_env(runtime)
             .with_default_features()
             .with_expr_planners([own].into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
             .with_analyzer_rules(rules)
             .build();
-        Self { state: Arc::new(state) }
+        Ok(Self { state: Arc::new(state) })
     }
-}
 
-impl Planner {
+    /// What a plan node needs in order to run.
+    pub fn task_context(&self) -> Arc<TaskContext> {
+        self.state.task_ctx()
+    }
+
     /// A planner for one statement, in which `now()` is `time`.
     #[must_use]
     pub fn at(&self, time: DateTime<Utc>) -> Self {
@@ -168,12 +181,43 @@ impl Plan {
         &self.schema
     }
 
+    /// Whether the query is one scan, which is given the whole `WHERE` clause.
+    pub fn is_filtered_scan(&self) -> Result<bool> {
+        let (optimized, mut conditions) = (self.state.optimize(&self.plan)?, 0);
+        let mut node = &optimized;
+        loop {
+            node = match node {
+                LogicalPlan::Projection(projection) => &projection.input,
+                LogicalPlan::SubqueryAlias(alias) => &alias.input,
+                LogicalPlan::Filter(filter) => {
+                    conditions += split_conjunction(&filter.predicate).len();
+                    &filter.input
+                }
+                LogicalPlan::TableScan(scan) => return Ok(scan.filters.len() == conditions),
+                _ => return Ok(false),
+            };
+        }
+    }
+
     /// Starts the query. Dropping the stream stops it.
     pub async fn execute(self) -> Result<SendableRecordBatchStream> {
-        let physical = self.state.create_physical_plan(&self.plan).await?;
+        let mut batches = self.start(&self.state).await?;
+        let mut first = batches.next().await;
+        // A hash join cannot spill. It takes its memory before it yields a row, so another join can still be tried.
+        if let Some(Err(error)) = &first
+            && matches!(error.find_root(), DataFusionError::ResourcesExhausted(cause) if cause.contains("HashJoin"))
+        {
+            drop(batches);
+            let mut state = self.state.as_ref().clone();
+            state.config_mut().options_mut().optimizer.prefer_hash_join = false;
+            (first, batches) = (None, self.start(&state).await?);
+        }
         let schema = self.schema.clone();
-        let batches =
-            execute_stream(physical, self.state.task_ctx())?.map(move |batch| output::conform(&batch?, &schema));
+        let batches = futures::stream::iter(first).chain(batches).map(move |batch| output::conform(&batch?, &schema));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema, batches)))
+    }
+
+    async fn start(&self, state: &SessionState) -> Result<Fuse<SendableRecordBatchStream>> {
+        Ok(execute_stream(state.create_physical_plan(&self.plan).await?, state.task_ctx())?.fuse())
     }
 }

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tarn_format::{DataFile, TableMetadata, TableRequirement, TableUpdate};
+use tarn_format::{TableMetadata, TableRequirement, TableUpdate};
 use tarn_history::{Behavior, Key};
 use tarn_proto::coordinator::v1 as proto;
 use tarn_proto::coordinator::v1::change::Action as ProtoAction;
+use tarn_table::{Intent, RowChange};
 use tonic::Code;
 
 use crate::file::{self, decode_enum, encode_enum};
-use crate::{Error, Result};
+use crate::{Error, Result, filter};
 
 const BEHAVIORS: [(Behavior, proto::MergeBehavior); 5] = [
     (Behavior::Normal, proto::MergeBehavior::Normal),
@@ -18,6 +19,13 @@ const BEHAVIORS: [(Behavior, proto::MergeBehavior); 5] = [
     (Behavior::Strict, proto::MergeBehavior::Strict),
     (Behavior::Force, proto::MergeBehavior::Force),
     (Behavior::Drop, proto::MergeBehavior::Drop),
+];
+
+const INTENTS: [(Intent, proto::Intent); 4] = [
+    (Intent::Append, proto::Intent::Append),
+    (Intent::Delete, proto::Intent::Delete),
+    (Intent::Update, proto::Intent::Update),
+    (Intent::Overwrite, proto::Intent::Overwrite),
 ];
 
 /// One change to one name.
@@ -42,8 +50,8 @@ pub enum Action {
     DropTable,
     /// Edits a table's metadata, if the requirements hold.
     UpdateTable(Vec<TableRequirement>, Vec<TableUpdate>),
-    /// Adds data files to a table, as one snapshot.
-    Append(Vec<DataFile>),
+    /// Changes a table's rows, as one snapshot.
+    WriteRows(RowChange),
 }
 
 impl TryFrom<Change> for proto::Change {
@@ -61,9 +69,15 @@ impl TryFrom<Change> for proto::Change {
                 requirements_json: serde_json::to_vec(&requirements).map_err(malformed)?,
                 updates_json: serde_json::to_vec(&updates).map_err(malformed)?,
             }),
-            Action::Append(files) => {
-                ProtoAction::WriteRows(proto::WriteRows { added: files.into_iter().map(file::encode).collect() })
-            }
+            Action::WriteRows(RowChange { intent, added, removed, read }) => ProtoAction::WriteRows(proto::WriteRows {
+                intent: encode_enum(&INTENTS, intent),
+                added: added.into_iter().map(file::encode).collect(),
+                removed: removed
+                    .into_iter()
+                    .map(|(path, content_offset)| proto::FileId { path, content_offset })
+                    .collect(),
+                read: read.map(|read| filter::encode(read, 0)),
+            }),
         };
         Ok(Self { name: Some((&key).into()), action: Some(action) })
     }
@@ -85,9 +99,12 @@ impl TryFrom<proto::Change> for Change {
                 serde_json::from_slice(&update.requirements_json).map_err(malformed)?,
                 serde_json::from_slice(&update.updates_json).map_err(malformed)?,
             ),
-            Some(ProtoAction::WriteRows(write)) => {
-                Action::Append(write.added.into_iter().map(file::decode).collect::<Result<_>>()?)
-            }
+            Some(ProtoAction::WriteRows(write)) => Action::WriteRows(RowChange {
+                intent: decode_enum(&INTENTS, write.intent, "valid intent")?,
+                added: write.added.into_iter().map(file::decode).collect::<Result<_>>()?,
+                removed: write.removed.into_iter().map(|file| (file.path, file.content_offset)).collect(),
+                read: write.read.map(filter::decode).transpose()?,
+            }),
             None => return Err(Error::new(Code::InvalidArgument, format!("the change to {key} has no known action"))),
         };
         Ok(Self { key, action })

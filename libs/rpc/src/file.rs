@@ -2,7 +2,7 @@
 
 use tarn_format::{ColumnMetrics, DataFile, FileContent, FileFormat, Value};
 use tarn_proto::lake::v1 as proto;
-use tarn_proto::lake::v1::partition_value::Value as ProtoValue;
+use tarn_proto::lake::v1::value::Value as ProtoValue;
 use tonic::Code;
 
 use crate::{Error, Result};
@@ -44,7 +44,7 @@ pub(crate) fn encode(file: DataFile) -> proto::DataFile {
         first_row_id, referenced_data_file, content_offset, content_size_bytes;
         content: encode_enum(&CONTENTS, file.content),
         format: encode_enum(&FORMATS, file.format),
-        partition: file.partition.into_iter().map(|value| proto::PartitionValue { value: value.map(encode_value) }).collect(),
+        partition: file.partition.into_iter().map(|value| proto::Value { value: value.map(encode_value) }).collect(),
         columns: file.columns.into_iter().map(|(id, column)| (id, metrics(column))).collect()
     })
 }
@@ -61,7 +61,7 @@ pub(crate) fn decode(file: proto::DataFile) -> Result<DataFile> {
     }))
 }
 
-fn encode_value(value: Value) -> ProtoValue {
+pub(crate) fn encode_value(value: Value) -> ProtoValue {
     match value {
         Value::Boolean(value) => ProtoValue::Boolean(value),
         Value::Int(value) => ProtoValue::Int(value),
@@ -74,7 +74,7 @@ fn encode_value(value: Value) -> ProtoValue {
     }
 }
 
-fn decode_value(value: ProtoValue) -> Result<Value> {
+pub(crate) fn decode_value(value: ProtoValue) -> Result<Value> {
     Ok(match value {
         ProtoValue::Boolean(value) => Value::Boolean(value),
         ProtoValue::Int(value) => Value::Int(value),
@@ -82,7 +82,7 @@ fn decode_value(value: ProtoValue) -> Result<Value> {
         ProtoValue::Float(value) => Value::Float(value),
         ProtoValue::Double(value) => Value::Double(value),
         ProtoValue::Decimal(bytes) => {
-            let short = |_| Error::new(Code::InvalidArgument, "a decimal partition value must have 16 bytes");
+            let short = |_| Error::new(Code::InvalidArgument, "a decimal must have 16 bytes");
             Value::Decimal(i128::from_be_bytes(bytes.try_into().map_err(short)?))
         }
         ProtoValue::String(value) => Value::String(value),

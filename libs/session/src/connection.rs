@@ -1,8 +1,14 @@
 //! What a statement's names are relative to.
 
+use std::collections::BTreeMap;
+
 use tarn_history::MAIN;
 
-/// The state that `USE` changes.
+use crate::{Error, Result};
+
+const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
+
+/// The state that `USE` and `SET` change.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Connection {
     /// The current branch or tag.
@@ -11,10 +17,35 @@ pub struct Connection {
     pub commit: Option<String>,
     /// The current namespace.
     pub namespace: Vec<String>,
+    /// What `SET` has changed, by name.
+    pub settings: BTreeMap<String, String>,
 }
 
 impl Default for Connection {
     fn default() -> Self {
-        Self { reference: MAIN.to_owned(), commit: None, namespace: vec!["default".to_owned()] }
+        Self {
+            reference: MAIN.to_owned(),
+            commit: None,
+            namespace: vec!["default".to_owned()],
+            settings: BTreeMap::new(),
+        }
+    }
+}
+
+impl Connection {
+    pub(crate) fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        if !key.eq_ignore_ascii_case(OVERWRITE_MODE) {
+            return Err(Error::invalid(format!("there is no setting {key}; the only one is {OVERWRITE_MODE}")));
+        }
+        let value = value.to_lowercase();
+        if !["static", "dynamic"].contains(&value.as_str()) {
+            return Err(Error::invalid(format!("{OVERWRITE_MODE} is static or dynamic, not {value}")));
+        }
+        self.settings.insert(OVERWRITE_MODE.to_owned(), value);
+        Ok(())
+    }
+
+    pub(crate) fn overwrites_dynamically(&self) -> bool {
+        self.settings.get(OVERWRITE_MODE).is_some_and(|mode| mode == "dynamic")
     }
 }

@@ -3,36 +3,43 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use tarn_format::{NestedFieldRef, TableMetadataBuilder, TableRequirement, TableUpdate};
+use tarn_format::{CommitSettings, NestedFieldRef, RowOperation, TableMetadataBuilder, TableRequirement, TableUpdate};
 use tarn_history::{Key, Ref};
 use tarn_rpc::{Action, Change};
-use tarn_sql::{AddColumn, ColumnPosition, CreateTable, Revision, Write};
-use tarn_table::{NewColumn, PartitionTerm, Position, Table, TableDefinition};
+use tarn_sql::{AddColumn, ColumnPosition, CreateTable, Insert, Revision, RowStatement, Write};
+use tarn_table::{NewColumn, PartitionTerm, Position, RowChange, Table, TableDefinition};
 use tonic::Code;
 
 use crate::error::forgive;
-use crate::insert::count_rows;
+use crate::insert::{columns_of, count_rows};
 use crate::scope::Scope;
-use crate::{Error, Result};
+use crate::{Error, Result, Rows};
 
 impl Scope<'_> {
-    /// Runs the statement, and returns how many rows it wrote.
+    /// The namespace or table that a statement changes.
+    pub(crate) fn written_name(&self, write: &Write) -> Result<(Key, Revision)> {
+        match write {
+            Write::CreateNamespace { name, .. } | Write::DropNamespace { name, .. } => self.namespace_name(name),
+            Write::CreateTable(CreateTable { name, .. }) | Write::DropTable { name, .. } => self.table_name(name),
+            Write::AddColumns { table, .. }
+            | Write::Insert(Insert { table, .. })
+            | Write::Rows(RowStatement { table, .. }) => self.table_name(table),
+        }
+    }
+
+    /// Runs the statement once, and returns how many rows it affected.
     pub(crate) async fn write(&mut self, write: &Write) -> Result<i64> {
-        let (key, revision) = match write {
-            Write::CreateNamespace { name, .. } | Write::DropNamespace { name, .. } => self.namespace_name(name)?,
-            Write::CreateTable(CreateTable { name, .. }) | Write::DropTable { name, .. } => self.table_name(name)?,
-            Write::AddColumns { table, .. } | Write::Insert { table, .. } => self.table_name(table)?,
-        };
+        let (key, revision) = self.written_name(write)?;
         // First, so that `IF EXISTS` does not forgive a ref that is missing.
         let target = self.target(key, revision).await?;
         let rows = match write {
             Write::CreateNamespace { if_not_exists, properties, .. } => {
                 let created =
-                    self.commit_to(&target, "Create namespace", vec![Action::CreateNamespace(properties.clone())]);
+                    self.commit_to(&target, "Create namespace", 0, vec![Action::CreateNamespace(properties.clone())]);
                 forgive(created.await, Code::AlreadyExists, *if_not_exists)?
             }
             Write::DropNamespace { if_exists, .. } => forgive(
-                self.commit_to(&target, "Drop namespace", vec![Action::DropNamespace]).await,
+                self.commit_to(&target, "Drop namespace", 0, vec![Action::DropNamespace]).await,
                 Code::NotFound,
                 *if_exists,
             )?,
@@ -40,14 +47,30 @@ impl Scope<'_> {
                 forgive(self.create_table(&target, create).await, Code::AlreadyExists, create.if_not_exists)?
             }
             Write::DropTable { if_exists, .. } => forgive(
-                self.commit_to(&target, "Drop table", vec![Action::DropTable]).await,
+                self.commit_to(&target, "Drop table", 0, vec![Action::DropTable]).await,
                 Code::NotFound,
                 *if_exists,
             )?,
             Write::AddColumns { columns, .. } => Some(self.add_columns(&target, columns).await?),
-            Write::Insert { columns, source, .. } => Some(self.insert(&target, columns.as_deref(), source).await?),
+            Write::Insert(insert) => Some(self.insert(&target, insert).await?),
+            Write::Rows(statement) => {
+                let (_, table) = self.table_to_change(&target).await?;
+                let (change, rows) = self.change_rows(&target, &table, statement).await?;
+                let verb = match statement.operation {
+                    RowOperation::Delete => "Delete from",
+                    RowOperation::Update => "Update",
+                    RowOperation::Merge => "Merge rows into",
+                };
+                Some(self.commit_to(&target, verb, rows, vec![Action::WriteRows(change)]).await?)
+            }
         };
         Ok(rows.unwrap_or(0))
+    }
+
+    pub(crate) async fn table_to_change(&mut self, target: &Target) -> Result<(Key, Table)> {
+        let (key, table) = self.table(&target.key, &target.revision).await?;
+        self.commit_settings = CommitSettings::new(table.metadata().properties()).map_err(tarn_table::Error::from)?;
+        Ok((key, table))
     }
 
     pub(crate) async fn target(&mut self, key: Key, revision: Revision) -> Result<Target> {
@@ -57,10 +80,15 @@ impl Scope<'_> {
         Ok(Target { branch: self.writable(&revision).await?, key, revision })
     }
 
-    /// Commits actions on one name, and returns how many rows they add.
-    pub(crate) async fn commit_to(&self, target: &Target, verb: &str, mut actions: Vec<Action>) -> Result<i64> {
-        let rows = count_rows(&actions);
-        actions.retain(|action| !matches!(action, Action::Append(files) if files.is_empty()));
+    /// Commits actions on one name that affect `rows` rows, and returns that number.
+    pub(crate) async fn commit_to(
+        &self,
+        target: &Target,
+        verb: &str,
+        rows: i64,
+        mut actions: Vec<Action>,
+    ) -> Result<i64> {
+        actions.retain(|action| !matches!(action, Action::WriteRows(change) if change.is_empty()));
         let changes: Vec<_> = actions.into_iter().map(|action| Change { key: target.key.clone(), action }).collect();
         if !changes.is_empty() {
             let message = match rows {
@@ -91,12 +119,12 @@ impl Scope<'_> {
             properties: create.properties.clone().into_iter().collect(),
         };
         let table = self.define(target, definition).await?;
-        let mut actions = vec![Action::CreateTable(table.metadata().clone())];
-        if let Some(plan) = plan {
-            let sources: Vec<_> = (0..plan.schema().fields().len()).map(Some).collect();
-            actions.push(Action::Append(tarn_engine::write_rows(&table, &sources, plan.execute().await?).await?));
-        }
-        self.commit_to(target, "Create table", actions).await
+        let added = match plan {
+            Some(plan) => self.write_files(&table, columns_of(&table), Vec::new(), Rows::of(plan).await?).await?,
+            None => Vec::new(),
+        };
+        let (rows, create) = (count_rows(&added), Action::CreateTable(table.metadata().clone()));
+        self.commit_to(target, "Create table", rows, vec![create, Action::WriteRows(RowChange::append(added))]).await
     }
 
     /// The coordinator decides. This only saves writing files for a table that cannot be made.
@@ -146,7 +174,7 @@ impl Scope<'_> {
             TableUpdate::AddSchema { schema },
             TableUpdate::SetCurrentSchema { schema_id: TableMetadataBuilder::LAST_ADDED },
         ];
-        self.commit_to(target, "Add columns to", vec![Action::UpdateTable(vec![unchanged], updates)]).await
+        self.commit_to(target, "Add columns to", 0, vec![Action::UpdateTable(vec![unchanged], updates)]).await
     }
 }
 

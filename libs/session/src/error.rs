@@ -95,7 +95,12 @@ impl From<DataFusionError> for Error {
             E::External(cause) => return external(cause.as_ref()),
             E::ArrowError(cause, _) => return Self::new(arrow_code(cause), cause.to_string()),
             E::NotImplemented(_) => Code::Unimplemented,
-            E::ResourcesExhausted(_) => Code::ResourceExhausted,
+            E::ResourcesExhausted(cause) => {
+                return Self::new(
+                    Code::ResourceExhausted,
+                    format!("the statement needs more memory than --memory-limit leaves it: {cause}"),
+                );
+            }
             E::Plan(_) | E::SQL(..) | E::SchemaError(..) | E::Execution(_) | E::Configuration(_) => {
                 Code::InvalidArgument
             }

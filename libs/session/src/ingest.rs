@@ -1,14 +1,11 @@
 //! Loads a stream of Arrow batches into a table, as one commit. Columns are matched by name.
 
 use arrow::datatypes::SchemaRef;
-use datafusion::error::DataFusionError;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::TryStreamExt;
 use tarn_rpc::Action;
-use tarn_table::TableDefinition;
+use tarn_table::{RowChange, TableDefinition};
 
 use crate::ddl::columns_for;
-use crate::insert::{find_columns, sources};
+use crate::insert::{count_rows, find_columns};
 use crate::scope::Scope;
 use crate::{Result, Rows};
 
@@ -59,11 +56,12 @@ impl Scope<'_> {
             }
         };
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
-        let sources = sources(&table, &find_columns(&target.key, &table, &names)?);
-        let batches =
-            RecordBatchStreamAdapter::new(schema, batches.map_err(|error| DataFusionError::External(error.into())));
-        actions.push(Action::Append(tarn_engine::write_rows(&table, &sources, Box::pin(batches)).await?));
-        self.commit_to(&target, "Load", actions).await
+        let added = self
+            .write_files(&table, &find_columns(&target.key, &table, &names)?, Vec::new(), Rows { schema, batches })
+            .await?;
+        let rows = count_rows(&added);
+        actions.push(Action::WriteRows(RowChange::append(added)));
+        self.commit_to(&target, "Load", rows, actions).await
     }
 }
 

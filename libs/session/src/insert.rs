@@ -1,70 +1,188 @@
-//! `INSERT INTO`
+//! `INSERT INTO` and `INSERT OVERWRITE`
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use tarn_format::NestedFieldRef;
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use datafusion::error::DataFusionError;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tarn_format::{DataFile, Filter, NestedFieldRef, Transform};
 use tarn_history::Key;
 use tarn_rpc::Action;
-use tarn_sql::{Query, ast};
-use tarn_table::Table;
+use tarn_sql::{Fragment, Insert, RowStatement, ast};
+use tarn_table::{Intent, RowChange, Table};
 
 use crate::ddl::Target;
 use crate::scope::Scope;
-use crate::{Error, Result};
+use crate::{Error, Result, Rows};
+
+/// A column of `PARTITION (column = value)`, and its value.
+type Fixed = (NestedFieldRef, ArrayRef);
 
 impl Scope<'_> {
-    pub(crate) async fn insert(&mut self, target: &Target, names: Option<&[String]>, source: &Query) -> Result<i64> {
-        let (key, table) = self.table(&target.key, &target.revision).await?;
-        let all = table.metadata().current_schema().as_struct().fields();
-        let columns = match names {
+    pub(crate) async fn insert(&mut self, target: &Target, insert: &Insert) -> Result<i64> {
+        let (key, table) = self.table_to_change(target).await?;
+        let fixed = self.fixed_columns(&key, &table, insert)?;
+        let is_fixed = |column: &NestedFieldRef| fixed.iter().any(|(other, _)| other.id == column.id);
+        let columns = match &insert.columns {
             Some(names) => find_columns(&key, &table, names)?,
-            None => all.to_vec(),
+            None => columns_of(&table).iter().filter(|column| !is_fixed(column)).cloned().collect(),
         };
+        if let Some(column) = columns.iter().find(|column| is_fixed(column)) {
+            return Err(Error::invalid(format!("the column {} is given twice", column.name)));
+        }
+        let rows = self.source_rows(&key, insert, &columns).await?;
+        let added = self.write_files(&table, &columns, fixed, rows).await?;
+        let rows = count_rows(&added);
+        let change = match insert.overwrite {
+            true => self.overwrite(target, &table, insert, added).await?,
+            false => RowChange::append(added),
+        };
+        let verb = if insert.overwrite { "Overwrite" } else { "Insert into" };
+        self.commit_to(target, verb, rows, vec![Action::WriteRows(change)]).await
+    }
+
+    /// Writes rows that have values for `given`. The other columns get their `fixed` value, their default or NULL.
+    pub(crate) async fn write_files(
+        &self,
+        table: &Table,
+        given: &[NestedFieldRef],
+        fixed: Vec<Fixed>,
+        rows: Rows,
+    ) -> Result<Vec<DataFile>> {
+        let (all, given) = (columns_of(table).to_vec(), given.to_vec());
+        // An empty batch goes first, so that types that do not fit are refused even if no row comes.
+        let batches = futures::stream::iter([Ok(RecordBatch::new_empty(rows.schema))]).chain(rows.batches);
+        let arrays = batches.map(move |batch| {
+            let batch = batch?;
+            let arrays = all.iter().map(|column| {
+                match (
+                    given.iter().position(|given| given.id == column.id),
+                    fixed.iter().find(|(c, _)| c.id == column.id),
+                ) {
+                    (Some(position), _) => Ok(batch.column(position).clone()),
+                    (None, Some((_, value))) => {
+                        Ok(arrow::compute::take(value, &UInt32Array::from_value(0, batch.num_rows()), None)?)
+                    }
+                    (None, None) => {
+                        Ok(tarn_data::default_array(column, column.write_default.as_ref(), batch.num_rows())?)
+                    }
+                }
+            });
+            arrays.collect()
+        });
+        self.write_arrays(table, columns_of(table).to_vec(), arrays.boxed()).await
+    }
+
+    pub(crate) fn write_arrays<'t>(
+        &self,
+        table: &'t Table,
+        columns: Vec<NestedFieldRef>,
+        arrays: BoxStream<'static, Result<Vec<ArrayRef>>>,
+    ) -> impl Future<Output = Result<Vec<DataFile>>> + use<'t> {
+        let arrays = arrays.map_err(|error| DataFusionError::External(error.into())).boxed();
+        let written = tarn_engine::write_rows(table, columns, arrays, self.runner.planner.task_context());
+        async { Ok(written.await?) }
+    }
+
+    fn fixed_columns(&self, key: &Key, table: &Table, insert: &Insert) -> Result<Vec<Fixed>> {
+        let names: Vec<_> = insert.partition.iter().map(|(name, _)| name.clone()).collect();
+        let fields = table.metadata().default_partition_spec().fields();
+        let mut fixed = Vec::new();
+        for (column, (name, value)) in find_columns(key, table, &names)?.into_iter().zip(&insert.partition) {
+            if !fields.iter().any(|field| field.source_id == column.id && field.transform == Transform::Identity) {
+                return Err(Error::invalid(format!(
+                    "PARTITION names {name}, and {key} is not partitioned by its values"
+                )));
+            }
+            if let Some(value) = value {
+                fixed.push((column, self.planner().evaluate(&value.to_expr()?)?));
+            }
+        }
+        Ok(fixed)
+    }
+
+    async fn source_rows(&mut self, key: &Key, insert: &Insert, columns: &[NestedFieldRef]) -> Result<Rows> {
         let check_width = |found: usize| match columns.len() {
             width if width == found => Ok(()),
             width => Err(Error::invalid(format!(
                 "the INSERT fills {width} of the columns of {key}, and a row has {found} values"
             ))),
         };
-        let rows = match source.values() {
-            Some(rows) => {
-                rows.iter().try_for_each(|row| check_width(row.len()))?;
-                self.evaluate_rows(&rows, &columns)?
-            }
-            None => {
-                let plan = self.plan(source).await?;
-                check_width(plan.schema().fields().len())?;
-                plan.execute().await?
-            }
-        };
-        let files = tarn_engine::write_rows(&table, &sources(&table, &columns), rows).await?;
-        self.commit_to(target, "Insert into", vec![Action::Append(files)]).await
+        if let Some(rows) = insert.source.values() {
+            rows.iter().try_for_each(|row| check_width(row.len()))?;
+            return Ok(self.evaluate_rows(&rows, columns)?.into());
+        }
+        let plan = self.plan(&insert.source).await?;
+        check_width(plan.schema().fields().len())?;
+        Rows::of(plan).await
     }
 
     /// Each value goes straight to its column's type. As a query, `VALUES` would first bring the
     /// values of a column to one type among themselves, and could round them on the way.
-    fn evaluate_rows(&self, rows: &[&[ast::Expr]], columns: &[NestedFieldRef]) -> Result<SendableRecordBatchStream> {
+    fn evaluate_rows(&self, rows: &[&[ast::Expr]], columns: &[NestedFieldRef]) -> Result<RecordBatch> {
         let planner = self.planner();
+        let evaluate = |cell: &ast::Expr, column: &NestedFieldRef| -> Result<ArrayRef> {
+            let value = match cell {
+                ast::Expr::Identifier(word)
+                    if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("DEFAULT") =>
+                {
+                    tarn_data::default_array(column, column.write_default.as_ref(), 1)?
+                }
+                cell => planner.evaluate(cell)?,
+            };
+            Ok(tarn_data::assign(&value, column)?)
+        };
         let arrays = columns.iter().enumerate().map(|(position, column)| {
-            let cells = rows.iter().map(|row| Ok(tarn_data::assign(&planner.evaluate(&row[position])?, column)?));
-            let cells = cells.collect::<Result<Vec<_>>>()?;
+            let cells = rows.iter().map(|row| evaluate(&row[position], column)).collect::<Result<Vec<_>>>()?;
             let cells: Vec<&dyn Array> = cells.iter().map(Arc::as_ref).collect();
             Ok((&column.name, arrow::compute::concat(&cells)?))
         });
-        let batch = RecordBatch::try_from_iter(arrays.collect::<Result<Vec<_>>>()?)?;
-        Ok(Box::pin(RecordBatchStreamAdapter::new(batch.schema(), futures::stream::iter([Ok(batch)]))))
+        Ok(RecordBatch::try_from_iter(arrays.collect::<Result<Vec<_>>>()?)?)
     }
+
+    /// A static overwrite deletes what `PARTITION` names. A dynamic one replaces the partitions that got rows.
+    async fn overwrite(
+        &mut self,
+        target: &Target,
+        table: &Table,
+        insert: &Insert,
+        added: Vec<DataFile>,
+    ) -> Result<RowChange> {
+        let mut change = if self.connection.overwrites_dynamically() {
+            let written: HashSet<_> = added.iter().map(|file| (file.spec_id, &file.partition)).collect();
+            let is_whole = !added.is_empty() && table.metadata().default_partition_spec().is_unpartitioned();
+            let files = table.current().plan_scan(&Filter::ALL).await?.files.into_iter().map(|task| task.file);
+            let replaced = files.filter(|file| is_whole || written.contains(&(file.spec_id, &file.partition)));
+            RowChange {
+                removed: replaced.map(|file| file.id()).collect(),
+                read: Some(Filter::ALL),
+                ..RowChange::default()
+            }
+        } else {
+            let fixed = insert.partition.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+            let filter =
+                fixed.fold(Fragment::default().sql("true"), |filter, (name, value)| match value.is_word("NULL") {
+                    true => filter.sql("AND").name(&[name]).sql("IS NULL"),
+                    false => filter.sql("AND").name(&[name]).sql("=").expr(value),
+                });
+            self.change_rows(target, table, &RowStatement::delete(insert.table.clone(), Some(filter))).await?.0
+        };
+        change.added.extend(added);
+        Ok(RowChange { intent: Intent::Overwrite, ..change })
+    }
+}
+
+pub(crate) fn columns_of(table: &Table) -> &[NestedFieldRef] {
+    table.metadata().current_schema().as_struct().fields()
 }
 
 /// The table's columns that have these names, in any letter case.
 pub(crate) fn find_columns(key: &Key, table: &Table, names: &[String]) -> Result<Vec<NestedFieldRef>> {
-    let all = table.metadata().current_schema().as_struct().fields();
     let mut found = Vec::<NestedFieldRef>::new();
     for name in names {
-        match all.iter().find(|column| column.name.to_lowercase() == name.to_lowercase()) {
+        match columns_of(table).iter().find(|column| column.name.to_lowercase() == name.to_lowercase()) {
             None => return Err(Error::invalid(format!("the table {key} has no column {name}"))),
             Some(column) if found.contains(column) => {
                 return Err(Error::invalid(format!("the column {name} is given twice")));
@@ -75,13 +193,6 @@ pub(crate) fn find_columns(key: &Key, table: &Table, names: &[String]) -> Result
     Ok(found)
 }
 
-/// For each of the table's columns, its position among those that are `given`.
-pub(crate) fn sources(table: &Table, given: &[NestedFieldRef]) -> Vec<Option<usize>> {
-    let all = table.metadata().current_schema().as_struct().fields();
-    all.iter().map(|column| given.iter().position(|given| given.id == column.id)).collect()
-}
-
-pub(crate) fn count_rows(actions: &[Action]) -> i64 {
-    let added = actions.iter().filter_map(|action| if let Action::Append(files) = action { Some(files) } else { None });
-    added.flatten().map(|file| file.record_count).sum()
+pub(crate) fn count_rows(files: &[DataFile]) -> i64 {
+    files.iter().map(|file| file.record_count).sum()
 }

@@ -11,10 +11,13 @@ mod error;
 mod ingest;
 mod insert;
 mod listing;
+mod lowering;
 mod names;
 mod refs;
 mod relations;
+mod rerun;
 mod results;
+mod row_change;
 mod runner;
 mod scope;
 

@@ -48,6 +48,10 @@ impl Scope<'_> {
                 .await?
                 .ok_or_else(|| self.missing("table", &key, &revision));
         };
+        if let (Some(tarn_sql::AsOf::Changing), Some(scan)) = (as_of, &self.changing) {
+            return Ok(self.in_namespace(&key.parts()[..key.parts().len() - 1], scan.clone()));
+        }
+        self.tables_read.push(table.metadata().uuid());
         let version = match as_of {
             Some(as_of) => self.travel(&key, &table, as_of)?,
             None => table.current(),
@@ -80,6 +84,9 @@ impl Scope<'_> {
 
     fn travel(&self, key: &Key, table: &Table, clause: &tarn_sql::AsOf) -> Result<TableVersion> {
         let as_of = match clause {
+            tarn_sql::AsOf::Changing => {
+                return Err(Error::invalid("a table takes VERSION AS OF or TIMESTAMP AS OF, not AT"));
+            }
             tarn_sql::AsOf::Version(text) => text.parse().map_or_else(|_| AsOf::Ref(text.clone()), AsOf::Snapshot),
             tarn_sql::AsOf::Timestamp(time) => AsOf::Time(instant(&self.planner().evaluate(time)?)?.div_euclid(1000)),
         };

@@ -1,16 +1,14 @@
 //! The entry points: describe, submit, read and ingest.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use backon::{ExponentialBuilder, Retryable};
 use chrono::{DateTime, SubsecRound, Utc};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tarn_planner::{Plan, Planner};
-use tarn_rpc::LakeClient;
+use tarn_rpc::{LakeClient, Turns};
 use tarn_sql::{RefStatement, Statement, Write};
 use tarn_store::Location;
 use tarn_table::TableIo;
@@ -22,9 +20,6 @@ use crate::refs::head;
 use crate::scope::Scope;
 use crate::{Connection, Error, Ingest, Result, results};
 
-/// How long a statement that keeps losing to concurrent changes is run again.
-const CONFLICT_TIMEOUT: Duration = Duration::from_secs(30);
-
 /// Runs statements against one lake.
 pub struct Runner {
     pub(crate) catalog: String,
@@ -32,6 +27,7 @@ pub struct Runner {
     pub(crate) lake: LakeClient,
     pub(crate) io: TableIo,
     pub(crate) planner: Planner,
+    pub(crate) turns: Turns,
 }
 
 /// A stream of rows.
@@ -67,7 +63,7 @@ pub struct Read {
 pub struct Done {
     /// Its result.
     pub result: RecordBatch,
-    /// How many rows it wrote.
+    /// How many rows it inserted, updated or deleted.
     pub rows_written: i64,
     /// The connection afterwards.
     pub connection: Connection,
@@ -80,8 +76,14 @@ enum Readable {
 
 impl Runner {
     /// Makes a runner for the lake in `warehouse`, which statements call `catalog`.
-    pub fn new(catalog: String, warehouse: Location, lake: LakeClient, io: TableIo) -> Self {
-        Self { catalog, warehouse, lake, io, planner: Planner::default() }
+    pub fn new(
+        catalog: String,
+        warehouse: Location,
+        lake: LakeClient,
+        io: TableIo,
+        memory_limit: usize,
+    ) -> Result<Self> {
+        Ok(Self { catalog, warehouse, lake, io, planner: Planner::new(memory_limit)?, turns: Turns::default() })
     }
 
     /// The schema of a statement's result. It changes nothing.
@@ -110,16 +112,7 @@ impl Runner {
             let read = Read { sql: sql.to_owned(), connection: scope.connection, started_micros, commits };
             return Ok(Submitted::Read(read, readable.schema().await?));
         }
-        // A conflict committed nothing, and a fresh read may clear it. A merge's conflict stays.
-        let is_merge = matches!(statement, Statement::Ref { statement: RefStatement::Merge(_), .. });
-        let delays = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(5))
-            .with_max_delay(Duration::from_millis(500))
-            .with_total_delay(Some(CONFLICT_TIMEOUT))
-            .without_max_times()
-            .with_jitter();
-        let attempt = || self.scope(connection).apply(&statement);
-        attempt.retry(delays).when(|error| error.code() == Code::Aborted && !is_merge).await.map(Submitted::Done)
+        scope.apply(&statement).await.map(Submitted::Done)
     }
 
     /// Produces the rows of a submitted query. Dropping them stops it.
@@ -130,9 +123,7 @@ impl Runner {
             scope.commits.insert(label.clone(), hash.parse()?);
         }
         match scope.resolve(&tarn_sql::parse(&read.sql)?).await? {
-            Some(Readable::Query(plan)) => {
-                Ok(Rows { schema: plan.schema().clone(), batches: plan.execute().await?.err_into().boxed() })
-            }
+            Some(Readable::Query(plan)) => Rows::of(*plan).await,
             Some(Readable::Listing(listing)) => Ok(listing.rows(Some(&self.lake)).await?.into()),
             None => Err(Error::invalid("the statement is not a query")),
         }
@@ -143,8 +134,14 @@ impl Runner {
         self.scope(connection).ingest(ingest, rows).await
     }
 
-    fn scope(&self, connection: &Connection) -> Scope<'_> {
+    pub(crate) fn scope(&self, connection: &Connection) -> Scope<'_> {
         Scope::new(self, connection, Utc::now().trunc_subsecs(6))
+    }
+}
+
+impl Rows {
+    pub(crate) async fn of(plan: Plan) -> Result<Self> {
+        Ok(Self { schema: plan.schema().clone(), batches: plan.execute().await?.err_into().boxed() })
     }
 }
 
@@ -169,7 +166,7 @@ impl Scope<'_> {
         let listing = match statement {
             Statement::Query(query) => return Ok(Some(Readable::Query(Box::new(self.plan(query).await?)))),
             Statement::Show(show) => self.show(show).await?,
-            Statement::Write(_) | Statement::Use { .. } => return Ok(None),
+            Statement::Write(_) | Statement::Use { .. } | Statement::Set { .. } => return Ok(None),
             Statement::Ref { statement, catalog } => {
                 self.check_catalog(catalog.as_deref())?;
                 match statement {
@@ -188,12 +185,13 @@ impl Scope<'_> {
         let mut rows_written = 0;
         let result = match statement {
             Statement::Write(write) => {
-                rows_written = self.write(write).await?;
+                rows_written = self.runner.write(write, &self.connection).await?;
                 write_result(write, rows_written)
             }
             Statement::Use { name, only_namespace } => {
                 self.use_name(name, *only_namespace).await.and_then(|()| results::status())
             }
+            Statement::Set { key, value } => self.connection.set(key, value).and_then(|()| results::status()),
             Statement::Ref { statement, .. } => self.apply_to_refs(statement).await,
             Statement::Query(_) | Statement::Show(_) => Err(only_reads()),
         };
@@ -220,7 +218,7 @@ impl Scope<'_> {
 }
 
 fn write_result(write: &Write, rows: i64) -> Result<RecordBatch> {
-    if matches!(write, Write::Insert { .. }) { results::count(rows) } else { results::status() }
+    if matches!(write, Write::Insert(_) | Write::Rows(_)) { results::count(rows) } else { results::status() }
 }
 
 fn only_reads() -> Error {

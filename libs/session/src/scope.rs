@@ -1,11 +1,14 @@
 //! The state of one statement. It reads each ref once, and so sees one commit of it throughout.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
 use chrono::{DateTime, Utc};
+use tarn_engine::TableScan;
+use tarn_format::CommitSettings;
 use tarn_history::{Content, Entry, Hash, Key, Ref};
 use tarn_planner::Planner;
 use tarn_rpc::LakeClient;
@@ -22,11 +25,26 @@ pub(crate) struct Scope<'a> {
     /// The commit of each revision that the statement reads, by the revision's label.
     pub(crate) commits: BTreeMap<String, Hash>,
     refs: BTreeMap<String, Ref>,
+    /// The table whose rows the statement changes.
+    pub(crate) changing: Option<Arc<TableScan>>,
+    /// The tables that its queries read, besides that one in its place as the target.
+    pub(crate) tables_read: Vec<uuid::Uuid>,
+    /// The `commit.*` properties of the table that it writes to.
+    pub(crate) commit_settings: CommitSettings,
 }
 
 impl<'a> Scope<'a> {
     pub(crate) fn new(runner: &'a Runner, connection: &Connection, started: DateTime<Utc>) -> Self {
-        Self { runner, connection: connection.clone(), started, commits: BTreeMap::new(), refs: BTreeMap::new() }
+        Self {
+            runner,
+            connection: connection.clone(),
+            started,
+            commits: BTreeMap::new(),
+            refs: BTreeMap::new(),
+            changing: None,
+            tables_read: Vec::new(),
+            commit_settings: CommitSettings::default(),
+        }
     }
 
     pub(crate) fn lake(&self) -> &'a LakeClient {

@@ -20,7 +20,10 @@ pub struct Query {
 impl Query {
     /// Parses all of `tokens`.
     pub(crate) fn parse(tokens: &[TokenWithSpan], allow_explain: bool) -> Result<Self> {
-        let tokens = time_travel::rewrite(tokens);
+        Self::from_rewritten(time_travel::rewrite(tokens), allow_explain)
+    }
+
+    pub(crate) fn from_rewritten(tokens: Vec<TokenWithSpan>, allow_explain: bool) -> Result<Self> {
         let mut statement = parse_statement(tokens.clone())?;
         match &statement {
             ast::Statement::Query(_) => {}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tarn_format::{NestedField, Transform};
 
-use crate::Query;
+use crate::{Fragment, Query, RowStatement};
 
 /// A dotted name as it was written, without its quotes.
 pub type Name = Vec<String>;
@@ -28,6 +28,8 @@ pub enum Statement {
         /// Whether the statement said `NAMESPACE`, so that the name cannot be a ref.
         only_namespace: bool,
     },
+    /// `SET key = value`
+    Set { key: String, value: String },
     /// A statement about branches and tags.
     Ref {
         /// What it says.
@@ -61,8 +63,25 @@ pub enum Write {
     DropTable { name: Name, if_exists: bool },
     /// `ALTER TABLE ... ADD COLUMNS`
     AddColumns { table: Name, columns: Vec<AddColumn> },
-    /// `INSERT INTO table [(columns)] source`
-    Insert { table: Name, columns: Option<Vec<String>>, source: Query },
+    /// `INSERT`
+    Insert(Insert),
+    /// `DELETE`, `TRUNCATE`, `UPDATE` or `MERGE INTO`
+    Rows(RowStatement),
+}
+
+/// `INSERT INTO|OVERWRITE table [PARTITION (...)] [(columns)] source`
+#[derive(Clone, Debug)]
+pub struct Insert {
+    /// The table.
+    pub table: Name,
+    /// Whether the new rows replace old ones.
+    pub overwrite: bool,
+    /// Partition columns, each with the value that all rows get, if it is fixed.
+    pub partition: Vec<(String, Option<Fragment>)>,
+    /// The columns that the source fills; none for all.
+    pub columns: Option<Vec<String>>,
+    /// The rows.
+    pub source: Query,
 }
 
 /// `CREATE TABLE`

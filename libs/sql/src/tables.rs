@@ -22,6 +22,8 @@ pub enum AsOf {
     Version(String),
     /// `TIMESTAMP AS OF` a constant.
     Timestamp(Box<ast::Expr>),
+    /// No clause that a user writes: this is the table that a row statement changes.
+    Changing,
 }
 
 /// Calls `visit` for each table, always in the same order, and removes its time travel clause.

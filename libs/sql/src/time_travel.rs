@@ -42,6 +42,7 @@ pub(crate) fn interpret(version: TableVersion) -> Result<AsOf> {
             other => Err(not_a_version(other)),
         },
         TableVersion::TimestampAsOf(other) => Err(not_a_version(other)),
+        TableVersion::Function(call) if call.to_string().eq_ignore_ascii_case("AT(changing)") => Ok(AsOf::Changing),
         other => unsupported(other.to_string()),
     }
 }

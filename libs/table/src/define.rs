@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use tarn_format::{
-    FormatVersion, NestedFieldRef, PartitionSpec, Schema, SortOrder, TableMetadata, TableMetadataBuilder, Transform,
-    WriteSettings,
+    CommitSettings, FormatVersion, NestedFieldRef, PartitionSpec, RowOperation, Schema, SortOrder, TableMetadata,
+    TableMetadataBuilder, Transform, WriteSettings,
 };
 use tarn_store::Location;
 use uuid::Uuid;
@@ -49,10 +49,7 @@ pub struct TableDefinition {
 impl TableDefinition {
     /// Makes the metadata of a table called `name`, in a new folder of `warehouse`.
     pub fn build(mut self, warehouse: &Location, name: &[String]) -> Result<TableMetadata> {
-        match self.properties.remove("format-version").as_deref() {
-            None | Some("2") => {}
-            Some(other) => return Err(Error::Unsupported(format!("format-version is '{other}', and Tarn writes '2'"))),
-        }
+        let version = take_format_version(&mut self.properties)?.unwrap_or(FormatVersion::V2);
         for (key, value) in DEFAULT_PROPERTIES {
             self.properties.entry(key.to_owned()).or_insert_with(|| value.to_owned());
         }
@@ -62,28 +59,26 @@ impl TableDefinition {
         let uuid = Uuid::new_v4();
         let folders: Vec<_> = name.iter().map(|part| folder_name(part)).collect();
         let location = warehouse.join(&format!("{}-{}", folders.join("/"), uuid.simple()))?.to_string();
-        let builder = TableMetadataBuilder::new(
-            schema,
-            spec,
-            SortOrder::unsorted_order(),
-            location,
-            FormatVersion::V2,
-            self.properties,
-        );
+        let builder =
+            TableMetadataBuilder::new(schema, spec, SortOrder::unsorted_order(), location, version, self.properties);
         let metadata = builder.and_then(|builder| builder.assign_uuid(uuid).build()).map_err(model)?.metadata;
         check_writable(&metadata)?;
         Ok(metadata)
     }
 }
 
+/// `format-version` is set like a property, and is not one.
+pub(crate) fn take_format_version(properties: &mut HashMap<String, String>) -> Result<Option<FormatVersion>> {
+    match properties.remove("format-version").as_deref() {
+        None => Ok(None),
+        Some("2") => Ok(Some(FormatVersion::V2)),
+        Some("3") => Ok(Some(FormatVersion::V3)),
+        Some(other) => Err(Error::Unsupported(format!("format-version is '{other}', and Tarn writes '2' and '3'"))),
+    }
+}
+
 /// Refuses metadata that Tarn could not write rows to.
 pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
-    if metadata.format_version() != FormatVersion::V2 {
-        return Err(Error::Unsupported(format!(
-            "the table has format {}, and Tarn writes v2",
-            metadata.format_version()
-        )));
-    }
     if let Some(key) = PATH_PROPERTIES.iter().find(|key| metadata.properties().contains_key(**key)) {
         return Err(Error::Unsupported(format!("{key} cannot be set: a table's files stay in its own folder")));
     }
@@ -91,6 +86,11 @@ pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     check_fields(schema.as_struct().fields())?;
     schema.check_format_compatibility(metadata.format_version()).map_err(model)?;
     WriteSettings::new(metadata.properties(), schema)?;
+    CommitSettings::new(metadata.properties())?;
+    for operation in RowOperation::ALL {
+        operation.copies_on_write(metadata.properties())?;
+        operation.is_serializable(metadata.properties())?;
+    }
     Ok(())
 }
 

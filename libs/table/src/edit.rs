@@ -3,13 +3,13 @@
 //! Changes build up in memory, and [`TableEdit::save`] writes all new files at once, under fresh
 //! names. So an edit that is rejected writes nothing, and one that loses its commit leaves only orphans.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tarn_format::{
-    DataFile, EntryStatus, FileContent, MAIN_BRANCH, ManifestEntry, ManifestFile, Partitioning, Snapshot,
+    CommitSettings, FileContent, FileFormat, FormatVersion, MAIN_BRANCH, ManifestContent, ManifestFile, Snapshot,
     TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate,
 };
 use tarn_store::Location;
@@ -17,11 +17,11 @@ use uuid::Uuid;
 
 use crate::define::check_writable;
 use crate::error::model;
+use crate::manifests::NextManifests;
 use crate::scan::check_readable;
-use crate::{Error, Result, Table, summary};
+use crate::summary::summarize;
+use crate::{Error, Intent, Result, RowChange, Table};
 
-/// Keeps a manifest at a few megabytes, so that a scan can skip or read them side by side.
-const FILES_PER_MANIFEST: usize = 8192;
 const CONCURRENT_WRITES: usize = 16;
 
 /// Changes to a table that are not stored yet.
@@ -34,7 +34,7 @@ pub struct TableEdit {
     metadata_location: Location,
     now_ms: i64,
     files: Vec<(Location, Bytes)>,
-    /// The manifest list of the newest snapshot that this edit made.
+    /// The manifest list of the snapshot that this edit made.
     list: Option<(String, Arc<Vec<ManifestFile>>)>,
 }
 
@@ -75,32 +75,44 @@ impl TableEdit {
         Ok(self)
     }
 
-    /// Adds data files, as one snapshot.
-    pub async fn append(mut self, files: Vec<DataFile>) -> Result<Self> {
-        self.check_new_files(&files)?;
-        let parent = self.metadata.current_snapshot().cloned();
-        let inherited = match (&self.list, &parent) {
-            (Some((_, list)), _) => list.clone(),
-            (None, Some(parent)) => self.base.io.manifest_list(parent).await?,
-            (None, None) => Arc::default(),
-        };
+    /// The table as this edit has it so far.
+    pub fn table(&self) -> Table {
+        self.base.io.unsaved(self.metadata.clone())
+    }
+
+    /// Changes rows, as one snapshot. An edit has at most one.
+    pub async fn write(mut self, change: RowChange) -> Result<Self> {
+        let table = self.table();
+        self.check_change(&table, &change)?;
+        let parent = table.metadata().current_snapshot().map(AsRef::as_ref);
         let name = Uuid::new_v4();
         let (high, low) = name.as_u64_pair();
         let id = ((high ^ low) >> 1).cast_signed();
-        let list_location = self.folder.join(&format!("metadata/snap-{id}-{name}.avro"))?;
+
+        let mut manifests = NextManifests::new(&table, id, &table.manifests(parent).await?);
+        manifests.remove(&change.removed).await?;
+        let summary =
+            summarize(parent, change.intent, &Vec::from_iter(&change.added), &Vec::from_iter(manifests.removed()));
+        manifests.merge_small(&CommitSettings::new(self.metadata.properties())?).await?;
+        manifests.add(change.added);
+        let mut list = manifests.finish(&self.folder, &format!("metadata/{name}"), &mut self.files)?;
+
+        let (version, list_location) =
+            (self.metadata.format_version(), self.folder.join(&format!("metadata/snap-{id}-{name}.avro"))?);
         let snapshot = Snapshot::builder()
             .with_snapshot_id(id)
-            .with_parent_snapshot_id(parent.as_ref().map(|parent| parent.snapshot_id()))
+            .with_parent_snapshot_id(parent.map(Snapshot::snapshot_id))
             .with_sequence_number(self.metadata.next_sequence_number())
             .with_timestamp_ms(self.next_time_ms())
             .with_manifest_list(list_location.to_string())
-            .with_summary(summary::of_append(parent.as_deref(), &files))
-            .with_schema_id(self.metadata.current_schema_id())
-            .build();
-
-        let mut list = self.stage_manifests(&snapshot, name, files)?;
-        list.extend(inherited.iter().cloned());
-        self.files.push((list_location, tarn_format::encode_manifest_list(&snapshot, &list)?.into()));
+            .with_summary(summary)
+            .with_schema_id(self.metadata.current_schema_id());
+        let first_row_id = self.metadata.next_row_id();
+        let snapshot = match version {
+            FormatVersion::V3 => snapshot.with_row_range(first_row_id, number_rows(&mut list, first_row_id)).build(),
+            _ => snapshot.build(),
+        };
+        self.files.push((list_location, tarn_format::encode_manifest_list(version, &snapshot, &list)?.into()));
         self.list = Some((snapshot.manifest_list().to_owned(), Arc::new(list)));
         let builder = self.metadata.into_builder(self.unlogged.take()).set_branch_snapshot(snapshot, MAIN_BRANCH);
         self.metadata = builder.and_then(TableMetadataBuilder::build).map_err(model)?.metadata;
@@ -128,19 +140,36 @@ impl TableEdit {
         self.now_ms.max(self.metadata.last_updated_ms().saturating_add(1))
     }
 
-    fn check_new_files(&self, files: &[DataFile]) -> Result<()> {
-        let mut seen = HashSet::new();
-        for file in files {
+    fn check_change(&self, table: &Table, change: &RowChange) -> Result<()> {
+        let version = self.metadata.format_version();
+        if version == FormatVersion::V1 {
+            return Err(Error::Unsupported(
+                "Tarn only reads format 1; first SET TBLPROPERTIES ('format-version' = '2')".to_owned(),
+            ));
+        }
+        if self.list.is_some() {
+            return Err(Error::Invalid("a commit changes a table's rows at most once".to_owned()));
+        }
+        let only_adds = change.removed.is_empty() && change.added.iter().all(|file| file.content == FileContent::Data);
+        if change.intent == Intent::Append && !only_adds {
+            return Err(Error::Invalid("an append only adds data files".to_owned()));
+        }
+        let (specs, mut seen) = (table.specs(), HashSet::new());
+        for file in &change.added {
             check_readable(file)?;
             let location: Location = file.path.parse()?;
-            let problem = if file.content != FileContent::Data {
-                "is not a data file"
+            let is_vector = file.format == FileFormat::Puffin;
+            let problem = if file.content == FileContent::PositionDeletes && is_vector != (version == FormatVersion::V3)
+            {
+                format!("is not how format {version} deletes positions")
             } else if !location.is_within(&self.folder) {
-                "lies outside the table's folder"
+                "lies outside the table's folder".to_owned()
             } else if file.record_count < 0 || file.size_bytes <= 0 {
-                "has no valid size or row count"
-            } else if !seen.insert(location) {
-                "is named twice"
+                "has no valid size or row count".to_owned()
+            } else if !specs.get(file.spec_id)?.accepts(&file.partition) {
+                format!("does not fit partition spec {}", file.spec_id)
+            } else if !seen.insert((location, file.content_offset)) {
+                "is named twice".to_owned()
             } else {
                 continue;
             };
@@ -148,41 +177,35 @@ impl TableEdit {
         }
         Ok(())
     }
-
-    fn stage_manifests(&mut self, snapshot: &Snapshot, name: Uuid, files: Vec<DataFile>) -> Result<Vec<ManifestFile>> {
-        let (snapshot_id, sequence_number) = (snapshot.snapshot_id(), snapshot.sequence_number());
-        let mut by_spec = BTreeMap::<_, Vec<_>>::new();
-        for file in files {
-            let (status, file_sequence_number) = (EntryStatus::Added, Some(sequence_number));
-            let entry = ManifestEntry { status, snapshot_id, sequence_number, file_sequence_number, file };
-            by_spec.entry(entry.file.spec_id).or_default().push(entry);
-        }
-        let mut manifests = Vec::new();
-        for (spec_id, entries) in by_spec {
-            let partitioning = Partitioning::new(&self.metadata, spec_id)?;
-            if let Some(entry) = entries.iter().find(|entry| !partitioning.accepts(&entry.file.partition)) {
-                let path = &entry.file.path;
-                return Err(Error::Invalid(format!("the partition of {path} does not fit partition spec {spec_id}")));
-            }
-            for entries in entries.chunks(FILES_PER_MANIFEST) {
-                let location = self.folder.join(&format!("metadata/{name}-m{}.avro", manifests.len()))?;
-                let bytes = tarn_format::encode_manifest(self.metadata.current_schema(), &partitioning, entries)?;
-                let file = (location.to_string(), bytes.len());
-                manifests.push(ManifestFile::describe(file, (snapshot_id, sequence_number), &partitioning, entries));
-                self.files.push((location, bytes.into()));
-            }
-        }
-        Ok(manifests)
-    }
 }
 
-/// Only updates that leave the rows, the folder and the identity alone are taken.
+/// Gives row ids to the data manifests that have none, and returns how many that took.
+fn number_rows(list: &mut [ManifestFile], first_row_id: u64) -> u64 {
+    let mut taken = 0;
+    for manifest in list.iter_mut().filter(|m| m.content == ManifestContent::Data && m.first_row_id.is_none()) {
+        manifest.first_row_id = Some((first_row_id + taken).cast_signed());
+        taken +=
+            [manifest.added, manifest.existing].iter().flatten().map(|tally| tally.rows.cast_unsigned()).sum::<u64>();
+    }
+    taken
+}
+
+/// The folder and the identity stay, and snapshots are made only by [`TableEdit::write`].
 fn apply(update: TableUpdate, builder: TableMetadataBuilder) -> Result<TableMetadataBuilder> {
     match update {
         TableUpdate::AddSchema { .. }
         | TableUpdate::SetCurrentSchema { .. }
+        | TableUpdate::AddSpec { .. }
+        | TableUpdate::SetDefaultSpec { .. }
+        | TableUpdate::AddSortOrder { .. }
+        | TableUpdate::SetDefaultSortOrder { .. }
+        | TableUpdate::SetSnapshotRef { .. }
+        | TableUpdate::RemoveSnapshotRef { .. }
+        | TableUpdate::UpgradeFormatVersion { .. }
         | TableUpdate::SetProperties { .. }
         | TableUpdate::RemoveProperties { .. } => update.apply(builder).map_err(model),
-        _ => Err(Error::Unsupported("a table update may change only the schema and the properties".to_owned())),
+        _ => Err(Error::Unsupported(
+            "an update may not change a table's location, UUID, snapshots or statistics".to_owned(),
+        )),
     }
 }

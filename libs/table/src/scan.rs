@@ -1,11 +1,16 @@
 //! Finds the files that a query must read.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use tarn_format::{DataFile, EntryStatus, FileFormat, Filter, ManifestContent, ManifestFile, Partitioning, Pruner};
+use tarn_format::{
+    DataFile, EntryStatus, FileContent, FileFormat, FileTask, Filter, ManifestContent, ManifestEntry, ManifestFile,
+    Partitioning, Pruner, Schema, Snapshot,
+};
 
-use crate::{Error, Result, TableVersion};
+use crate::deletes::DeleteIndex;
+use crate::{Error, Result, Table, TableVersion};
 
 const CONCURRENT_MANIFESTS: usize = 16;
 
@@ -13,7 +18,7 @@ const CONCURRENT_MANIFESTS: usize = 16;
 #[derive(Debug, Default)]
 pub struct ScanPlan {
     /// The files, oldest first.
-    pub files: Vec<DataFile>,
+    pub files: Vec<FileTask>,
     /// The snapshot's data files.
     pub total_files: i64,
     /// The manifests that were read.
@@ -22,49 +27,98 @@ pub struct ScanPlan {
     pub total_manifests: usize,
 }
 
-impl TableVersion {
-    /// Lists the data files that may hold a row that matches `filter`.
-    pub async fn plan_scan(&self, filter: &Filter) -> Result<ScanPlan> {
-        let Some(snapshot) = &self.snapshot else { return Ok(ScanPlan::default()) };
-        let list = self.table.io.manifest_list(snapshot).await?;
-        let mut partitionings = HashMap::new();
-        for manifest in list.iter() {
-            if let std::collections::hash_map::Entry::Vacant(slot) = partitionings.entry(manifest.spec_id) {
-                slot.insert(Partitioning::new(self.table.metadata(), manifest.spec_id)?);
-            }
-        }
-        let pruners: HashMap<_, _> =
-            partitionings.iter().map(|(id, spec)| (*id, (spec, Pruner::new(filter, &self.schema, spec)))).collect();
+/// A table's partition specs by id.
+pub struct Specs(HashMap<i32, tarn_format::Result<Partitioning>>);
 
-        let mut reads = Vec::new();
-        for manifest in list.iter().rev().filter(|manifest| manifest.live_files() != Some(0)) {
-            if manifest.content == ManifestContent::Deletes {
-                return Err(Error::Unsupported("the table has delete files, which Tarn cannot apply".to_owned()));
-            }
-            let (partitioning, pruner) = &pruners[&manifest.spec_id];
-            if pruner.may_match_manifest(manifest) {
-                reads.push(self.matching_files(manifest, partitioning, pruner));
-            }
+impl Specs {
+    /// The spec with this id.
+    pub fn get(&self, id: i32) -> Result<&Partitioning> {
+        match self.0.get(&id) {
+            Some(resolved) => Ok(resolved.as_ref().map_err(Clone::clone)?),
+            None => Err(Error::Invalid(format!("the table has no partition spec {id}"))),
         }
-        Ok(ScanPlan {
-            manifests_read: reads.len(),
-            total_manifests: list.len(),
-            total_files: list.iter().filter_map(ManifestFile::live_files).sum(),
-            files: futures::stream::iter(reads).buffered(CONCURRENT_MANIFESTS).try_concat().await?,
-        })
     }
 
-    async fn matching_files(
+    /// A pruner for each spec. The files of any other cannot be ruled out.
+    pub fn pruners<'a>(&'a self, filter: &'a Filter, schema: &'a Schema) -> HashMap<i32, Pruner<'a>> {
+        self.0.values().flatten().map(|spec| (spec.spec_id, Pruner::new(filter, schema, spec))).collect()
+    }
+}
+
+impl Table {
+    /// The partition specs.
+    pub fn specs(&self) -> Specs {
+        let ids = self.metadata().partition_specs_iter().map(|spec| spec.spec_id());
+        Specs(ids.map(|id| (id, Partitioning::new(self.metadata(), id))).collect())
+    }
+
+    /// A snapshot's manifests, newest first. Without a snapshot there are none.
+    pub async fn manifests(&self, snapshot: Option<&Snapshot>) -> Result<Arc<Vec<ManifestFile>>> {
+        match snapshot {
+            Some(snapshot) => self.io.manifest_list(snapshot).await,
+            None => Ok(Arc::default()),
+        }
+    }
+
+    /// The entries of these manifests that `wanted` accepts, in order.
+    pub async fn entries(
         &self,
-        manifest: &ManifestFile,
-        partitioning: &Partitioning,
-        pruner: &Pruner<'_>,
-    ) -> Result<Vec<DataFile>> {
-        let entries = self.table.io.manifest(manifest, partitioning).await?;
-        let live = entries.iter().filter(|entry| entry.status != EntryStatus::Deleted).map(|entry| &entry.file);
-        live.filter(|file| pruner.may_match_file(file))
-            .map(|file| check_readable(file).map(|()| file.clone()))
-            .collect()
+        manifests: Vec<&ManifestFile>,
+        wanted: impl Fn(&ManifestEntry) -> bool + Sync,
+    ) -> Result<Vec<ManifestEntry>> {
+        let (specs, wanted) = (&self.specs(), &wanted);
+        let reads = manifests.into_iter().map(|manifest| async move {
+            let entries = self.io.manifest(manifest, specs.get(manifest.spec_id)?).await?;
+            Ok(entries.iter().filter(|entry| wanted(entry)).cloned().collect::<Vec<_>>())
+        });
+        futures::stream::iter(Vec::from_iter(reads)).buffered(CONCURRENT_MANIFESTS).try_concat().await
+    }
+}
+
+pub(crate) fn is_live(entry: &ManifestEntry) -> bool {
+    entry.status != EntryStatus::Deleted
+}
+
+/// A delete file's bounds describe its own columns, so only its partition says which rows it may hit.
+pub(crate) fn may_matter(pruners: &HashMap<i32, Pruner<'_>>, file: &DataFile) -> bool {
+    pruners.get(&file.spec_id).is_none_or(|pruner| match file.content {
+        FileContent::Data => pruner.may_match_file(file),
+        _ => pruner.may_match_partition(file),
+    })
+}
+
+impl TableVersion {
+    /// Lists the data files that may hold a row that matches `filter`, each with its delete files.
+    pub async fn plan_scan(&self, filter: &Filter) -> Result<ScanPlan> {
+        let (list, specs) = (self.table.manifests(self.snapshot.as_deref()).await?, self.table.specs());
+        let pruners = specs.pruners(filter, &self.schema);
+        let may_match = |manifest: &&ManifestFile| {
+            manifest.live_files() != Some(0)
+                && pruners.get(&manifest.spec_id).is_none_or(|p| p.may_match_manifest(manifest))
+        };
+        let chosen: Vec<_> = list.iter().rev().filter(may_match).collect();
+        let manifests_read = chosen.len();
+        let entries = self.table.entries(chosen, |entry| is_live(entry) && may_matter(&pruners, &entry.file)).await?;
+        entries.iter().try_for_each(|entry| check_readable(&entry.file))?;
+        let (data, deletes): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| entry.file.content == FileContent::Data);
+        let mut index = DeleteIndex::default();
+        for entry in deletes {
+            let spec = self.table.metadata().partition_spec_by_id(entry.file.spec_id);
+            index.add(entry, spec.is_some_and(|spec| !spec.is_unpartitioned()));
+        }
+        let task = |entry: ManifestEntry| FileTask {
+            deletes: index.applying_to(&entry),
+            sequence_number: entry.sequence_number,
+            file: entry.file,
+        };
+        let data_manifests = list.iter().filter(|manifest| manifest.content == ManifestContent::Data);
+        Ok(ScanPlan {
+            files: data.into_iter().map(task).collect(),
+            total_files: data_manifests.filter_map(ManifestFile::live_files).sum(),
+            manifests_read,
+            total_manifests: list.len(),
+        })
     }
 }
 
@@ -72,7 +126,8 @@ pub(crate) fn check_readable(file: &DataFile) -> Result<()> {
     let problem = match file.format {
         _ if file.key_metadata.is_some() => "is encrypted".to_owned(),
         FileFormat::Parquet => return Ok(()),
+        FileFormat::Puffin if file.content == FileContent::PositionDeletes => return Ok(()),
         format => format!("is {}", format.name()),
     };
-    Err(Error::Unsupported(format!("the data file {} {problem}, and Tarn reads only plain Parquet", file.path)))
+    Err(Error::Unsupported(format!("the file {} {problem}, and Tarn reads only plain Parquet", file.path)))
 }

@@ -44,7 +44,7 @@ impl Embedded {
 
     /// Opens or creates a lake that lies wholly in `data_dir`.
     pub async fn in_folder(data_dir: &Path) -> anyhow::Result<Self> {
-        let query = QueryArgs { catalog: tarn_query::DEFAULT_CATALOG.to_owned() };
+        let query = QueryArgs::default();
         Self::open(&LakeArgs { data_dir: data_dir.to_owned(), warehouse: None, query, s3: S3Args::default() }).await
     }
 
@@ -60,7 +60,7 @@ impl Embedded {
         let coordinator = tarn_coordinator::server(history, io.clone()).await?;
         let internal = InMemoryServer::start(Routes::new(catalog.clone()).add_service(coordinator.clone()));
         let client = LakeClient::new(internal.channel(), internal.channel());
-        let routes = tarn_query::routes(&args.query, &lake, client, io).add_service(catalog).add_service(coordinator);
+        let routes = tarn_query::routes(&args.query, &lake, client, io)?.add_service(catalog).add_service(coordinator);
         Ok(Self { lake, routes, _internal: internal })
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tarn_format::TableMetadata;
+use tarn_format::{TableMetadata, TableUpdate};
 use tarn_history::{ChangeKind, Commit, Content, Draft, Entry, Hash, Key, Object, Provenance};
 use tarn_rpc::{Action, Change, Error, Result};
 use tarn_store::Location;
-use tarn_table::TableEdit;
+use tarn_table::{Intent, TableEdit};
 use tonic::Code;
 use uuid::Uuid;
 
@@ -58,16 +58,31 @@ impl<'a> Changes<'a> {
             }
             Action::UpdateTable(requirements, updates) => {
                 let (key, uuid, edit) = self.edit(key).await?;
-                self.stage(
-                    key,
-                    uuid,
-                    edit.update(requirements, updates.clone()).map_err(in_table)?,
-                    ChangeKind::Metadata,
-                );
+                let moves = |update| {
+                    matches!(update, &TableUpdate::SetSnapshotRef { .. } | &TableUpdate::RemoveSnapshotRef { .. })
+                };
+                let kind = if updates.iter().any(moves) { ChangeKind::Overwrite } else { ChangeKind::Metadata };
+                self.stage(key, uuid, edit.update(requirements, updates.clone()).map_err(in_table)?, kind);
             }
-            Action::Append(files) => {
+            Action::WriteRows(change) => {
+                let is_redefined = self.edits.contains_key(key) && change.intent == Intent::Append;
                 let (key, uuid, edit) = self.edit(key).await?;
-                self.stage(key, uuid, edit.append(files.clone()).await.map_err(in_table)?, ChangeKind::Append);
+                // The first rows of a table that this request created or replaced depend on nothing.
+
+                if let Some(Entry { content: Content::Table(read), .. }) =
+                    self.coordinator.history.get(&self.read, &key).await?
+                    && !is_redefined
+                {
+                    let read = self.coordinator.io.load(&read.metadata_location).await?;
+                    change.check(&read, &edit.table()).await.map_err(in_table)?;
+                }
+                let kind = match change.intent {
+                    Intent::Append => ChangeKind::Append,
+                    Intent::Delete => ChangeKind::Delete,
+                    Intent::Update => ChangeKind::Update,
+                    Intent::Overwrite => ChangeKind::Overwrite,
+                };
+                self.stage(key, uuid, edit.write(change.clone()).await.map_err(in_table)?, kind);
             }
         }
         Ok(())

@@ -9,7 +9,6 @@ mod changes;
 mod grpc;
 mod operation;
 mod settle;
-mod turns;
 
 use tarn_history::{History, Provenance};
 pub use tarn_proto::coordinator::v1::coordinator_service_server::SERVICE_NAME;
@@ -19,7 +18,7 @@ use tarn_table::TableIo;
 struct Coordinator {
     history: History,
     io: TableIo,
-    turns: turns::Turns,
+    turns: tarn_rpc::Turns,
 }
 
 /// The coordinator of `history`, as a gRPC service. A new lake gets its branch `main` first.
@@ -29,7 +28,7 @@ pub async fn server(
 ) -> tarn_rpc::Result<CoordinatorServiceServer<impl CoordinatorService>> {
     let request_id = uuid::Uuid::new_v4().to_string();
     history.initialize(&Provenance { request_id, author: "tarn".to_owned(), time_micros: now_micros() }).await?;
-    let server = CoordinatorServiceServer::new(Coordinator { history, io, turns: turns::Turns::default() });
+    let server = CoordinatorServiceServer::new(Coordinator { history, io, turns: tarn_rpc::Turns::default() });
     Ok(server.max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES))
 }
 

@@ -27,7 +27,7 @@ use crate::signer::Signer;
 pub const SERVICE_NAME: &str = <FlightServiceServer<()> as tonic::server::NamedService>::NAME;
 
 /// The catalog's name unless `--catalog` gives another.
-pub const DEFAULT_CATALOG: &str = "tarn";
+const DEFAULT_CATALOG: &str = "tarn";
 
 /// The flags of the query service.
 #[derive(clap::Args, Clone, Debug)]
@@ -35,14 +35,35 @@ pub struct QueryArgs {
     /// The catalog's name in SQL
     #[arg(long, env = "TARN_CATALOG", value_name = "NAME", default_value = DEFAULT_CATALOG, value_parser = NonEmptyStringValueParser::new())]
     pub catalog: String,
+
+    /// How much memory all statements together may use for sorts, joins, aggregates and writes, such as 512MiB
+    #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = parse_size)]
+    pub memory_limit: usize,
+}
+
+impl Default for QueryArgs {
+    fn default() -> Self {
+        Self { catalog: DEFAULT_CATALOG.to_owned(), memory_limit: 4 << 30 }
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = match unit.trim().to_ascii_lowercase().as_str() {
+        "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    let size = digits.parse::<usize>().ok().zip(unit).and_then(|(count, unit)| count.checked_mul(unit));
+    size.filter(|size| *size >= 64 << 20).ok_or_else(|| "give a whole number of MiB or GiB, at least 64MiB".to_owned())
 }
 
 /// The Flight SQL service of `lake`, which reads and commits through `client`.
-pub fn routes(args: &QueryArgs, lake: &Lake, client: LakeClient, io: TableIo) -> Routes {
+pub fn routes(args: &QueryArgs, lake: &Lake, client: LakeClient, io: TableIo) -> tarn_session::Result<Routes> {
     let signer = Signer::new(lake.signing_key());
-    let runner = Runner::new(args.catalog.clone(), lake.warehouse().clone(), client, io);
+    let runner = Runner::new(args.catalog.clone(), lake.warehouse().clone(), client, io, args.memory_limit)?;
     let server = FlightServiceServer::new(flight::FlightSql { runner, signer: signer.clone() })
         .max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
     let carry_state = axum::middleware::from_fn_with_state(signer, state::carry);
-    Routes::new(server).into_axum_router().route_layer(carry_state).into()
+    Ok(Routes::new(server).into_axum_router().route_layer(carry_state).into())
 }

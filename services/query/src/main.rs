@@ -44,7 +44,7 @@ fn main() -> ExitCode {
     tarn_service::run(&args.log, "info", async {
         let client = LakeClient::new(connect(&args.catalog_uri)?, connect(&args.coordinator_uri)?);
         let lake = args.cluster.open().await?;
-        let routes = tarn_query::routes(&args.query, &lake, client, TableIo::new(lake.storage().clone()));
+        let routes = tarn_query::routes(&args.query, &lake, client, TableIo::new(lake.storage().clone()))?;
         let services = vec![tarn_query::SERVICE_NAME];
         Server { lake, routes, services, grpc_addr: args.flight_addr, http_addr: args.http_addr }.run().await
     })

@@ -46,7 +46,7 @@ impl CallState {
         }
         if self.sequence == 0 {
             return Err(Status::failed_precondition(
-                "USE needs a client that returns the server's cookie or authorization header, and this one has \
+                "USE and SET need a client that returns the server's cookie or authorization header, and this one has \
                  not. Turn on its cookie support, or name tables in full, as in shop.`sales@dev`",
             ));
         }
@@ -98,10 +98,10 @@ fn presented(signer: &Signer, headers: &HeaderMap) -> Result<CallState, Status> 
 }
 
 pub(crate) fn encode(connection: &Connection) -> proto::Connection {
-    let Connection { reference, commit, namespace } = connection.clone();
-    proto::Connection { reference, commit, namespace }
+    let Connection { reference, commit, namespace, settings } = connection.clone();
+    proto::Connection { reference, commit, namespace, settings }
 }
 
-pub(crate) fn decode(proto::Connection { reference, commit, namespace }: proto::Connection) -> Connection {
-    Connection { reference, commit, namespace }
+pub(crate) fn decode(proto::Connection { reference, commit, namespace, settings }: proto::Connection) -> Connection {
+    Connection { reference, commit, namespace, settings }
 }

@@ -8,7 +8,10 @@ use serde_json::{Value as Json, json};
 use super::avro_in::{FromDatum, Record, malformed, read_records};
 use super::avro_out::{list_type, nullable, nullable_list, optional, record, record_type, required, write_records};
 use super::partition_tuple::{TupleWriter, read_tuple};
-use crate::{ColumnMetrics, DataFile, Error, FileContent, FileFormat, ManifestFile, Partitioning, Result, Schema};
+use crate::{
+    ColumnMetrics, DataFile, Error, FileContent, FileFormat, FormatVersion, ManifestContent, ManifestFile,
+    Partitioning, Result, Schema,
+};
 
 /// What a snapshot did with a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +82,7 @@ pub fn decode_manifest(
     manifest: &ManifestFile,
     partitioning: &Partitioning,
 ) -> Result<Vec<ManifestEntry>> {
-    let entries = read_records(bytes, |mut record| {
+    let mut entries = read_records(bytes, |mut record| {
         let status = match record.required(0)? {
             0 => EntryStatus::Existing,
             1 => EntryStatus::Added,
@@ -96,6 +99,13 @@ pub fn decode_manifest(
             file: read_file(record.record(2)?, partitioning)?,
         })
     })?;
+    let unnumbered =
+        entries.iter_mut().filter(|entry| entry.status != EntryStatus::Deleted && entry.file.first_row_id.is_none());
+    let mut next_row_id = manifest.first_row_id;
+    for ManifestEntry { file, .. } in unnumbered {
+        file.first_row_id = next_row_id;
+        next_row_id = next_row_id.map(|id| id.saturating_add(file.record_count));
+    }
     // An Avro file that is cut between two blocks reads as whole.
     let live = entries.iter().filter(|entry| entry.status != EntryStatus::Deleted).count() as i64;
     match manifest.live_files() {
@@ -143,8 +153,13 @@ fn read_file(mut record: Record<'_>, partitioning: &Partitioning) -> Result<Data
     })
 }
 
-/// Writes a manifest of data files.
-pub fn encode_manifest(schema: &Schema, partitioning: &Partitioning, entries: &[ManifestEntry]) -> Result<Vec<u8>> {
+/// Writes a manifest of data files, or one of delete files.
+pub fn encode_manifest(
+    version: FormatVersion,
+    schema: &Schema,
+    partitioning: &Partitioning,
+    entries: &[ManifestEntry],
+) -> Result<Vec<u8>> {
     let spec = partitioning.columns.iter().map(|column| {
         let (name, transform) = (&column.name, column.transform.to_string());
         json!({ "name": name, "transform": transform, "source-id": column.source_id, "field-id": column.field_id })
@@ -154,8 +169,8 @@ pub fn encode_manifest(schema: &Schema, partitioning: &Partitioning, entries: &[
         ("schema-id", schema.schema_id().to_string()),
         ("partition-spec", Json::from_iter(spec).to_string()),
         ("partition-spec-id", partitioning.spec_id.to_string()),
-        ("format-version", "2".to_owned()),
-        ("content", "data".to_owned()),
+        ("format-version", (version as u8).to_string()),
+        ("content", if ManifestContent::of(entries) == ManifestContent::Data { "data" } else { "deletes" }.to_owned()),
     ];
     let tuple = TupleWriter::new(partitioning);
     let records = entries.iter().map(|entry| {
@@ -167,10 +182,10 @@ pub fn encode_manifest(schema: &Schema, partitioning: &Partitioning, entries: &[
             ("data_file", file_record(&entry.file, &tuple)?),
         ]))
     });
-    write_records(entry_schema(tuple.schema()?), &metadata, records)
+    write_records(entry_schema(version, tuple.schema()?), &metadata, records)
 }
 
-fn entry_schema(partition: Json) -> Json {
+fn entry_schema(version: FormatVersion, partition: Json) -> Json {
     let file = [
         required(134, "content", "int"),
         required(100, "file_path", "string"),
@@ -190,6 +205,12 @@ fn entry_schema(partition: Json) -> Json {
         optional(140, "sort_order_id", "int"),
         optional(143, "referenced_data_file", "string"),
     ];
+    let since_v3 = [
+        optional(142, "first_row_id", "long"),
+        optional(144, "content_offset", "long"),
+        optional(145, "content_size_in_bytes", "long"),
+    ];
+    let file = file.into_iter().chain(since_v3.into_iter().filter(|_| version >= FormatVersion::V3));
     let entry = [
         required(0, "status", "int"),
         optional(1, "snapshot_id", "long"),
@@ -218,6 +239,9 @@ fn file_record(file: &DataFile, tuple: &TupleWriter<'_>) -> Result<Avro> {
         ("split_offsets", nullable_list(file.split_offsets.iter().copied())),
         ("equality_ids", nullable_list(file.equality_ids.iter().copied())),
         ("sort_order_id", nullable(file.sort_order_id)),
+        ("first_row_id", nullable(file.first_row_id)),
+        ("content_offset", nullable(file.content_offset)),
+        ("content_size_in_bytes", nullable(file.content_size_bytes)),
         ("referenced_data_file", nullable(file.referenced_data_file.as_deref())),
     ]))
 }

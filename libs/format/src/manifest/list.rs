@@ -6,7 +6,7 @@ use apache_avro::types::Value as Avro;
 
 use super::avro_in::{Record, malformed, read_records};
 use super::avro_out::{list_type, nullable, optional, record, record_type, required, write_records};
-use crate::{EntryStatus, Error, ManifestEntry, Partitioning, Result, Snapshot, Value};
+use crate::{EntryStatus, Error, FileContent, FormatVersion, ManifestEntry, Partitioning, Result, Snapshot, Value};
 
 /// What a manifest lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,12 @@ pub enum ManifestContent {
     Data = 0,
     /// Delete files.
     Deletes = 1,
+}
+
+impl ManifestContent {
+    pub(super) fn of(entries: &[ManifestEntry]) -> Self {
+        if entries.iter().all(|entry| entry.file.content == FileContent::Data) { Self::Data } else { Self::Deletes }
+    }
 }
 
 /// The entries of a manifest that have one status.
@@ -66,10 +72,12 @@ pub struct ManifestFile {
     pub partitions: Vec<FieldSummary>,
     /// Present if the manifest is encrypted.
     pub key_metadata: Option<Vec<u8>>,
+    /// In format 3, the first row id of the files that have none of their own.
+    pub first_row_id: Option<i64>,
 }
 
 impl ManifestFile {
-    /// Describes a manifest of data files that `snapshot_id` adds, at `sequence_number`.
+    /// Describes a manifest that `snapshot_id` adds, at `sequence_number`.
     pub fn describe(
         (path, length): (String, usize),
         (snapshot_id, sequence_number): (i64, i64),
@@ -88,7 +96,8 @@ impl ManifestFile {
             path,
             length: length as i64,
             spec_id: partitioning.spec_id,
-            content: ManifestContent::Data,
+            content: ManifestContent::of(entries),
+            first_row_id: None,
             sequence_number,
             min_sequence_number: live.map(|entry| entry.sequence_number).min().unwrap_or(sequence_number),
             added_snapshot_id: snapshot_id,
@@ -150,12 +159,17 @@ pub fn decode_manifest_list(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
             deleted: tally(&mut record, 506, 514)?,
             partitions: record.records(507)?.map(summary).collect::<Result<_>>()?,
             key_metadata: record.optional(519)?,
+            first_row_id: record.optional(520)?,
         })
     })
 }
 
 /// Writes the manifest list of `snapshot`.
-pub fn encode_manifest_list(snapshot: &Snapshot, manifests: &[ManifestFile]) -> Result<Vec<u8>> {
+pub fn encode_manifest_list(
+    version: FormatVersion,
+    snapshot: &Snapshot,
+    manifests: &[ManifestFile],
+) -> Result<Vec<u8>> {
     let summary = [
         required(509, "contains_null", "boolean"),
         optional(518, "contains_nan", "boolean"),
@@ -179,13 +193,19 @@ pub fn encode_manifest_list(snapshot: &Snapshot, manifests: &[ManifestFile]) -> 
         optional(507, "partitions", list_type(508, record_type("r508", summary))),
         optional(519, "key_metadata", "bytes"),
     ];
-    let metadata = [
+    let lineage = (version >= FormatVersion::V3).then(|| optional(520, "first_row_id", "long"));
+    let mut metadata = vec![
         ("snapshot-id", snapshot.snapshot_id().to_string()),
         ("parent-snapshot-id", snapshot.parent_snapshot_id().map_or("null".to_owned(), |id| id.to_string())),
         ("sequence-number", snapshot.sequence_number().to_string()),
-        ("format-version", "2".to_owned()),
+        ("format-version", (version as u8).to_string()),
     ];
-    write_records(record_type("manifest_file", fields), &metadata, manifests.iter().map(manifest_record))
+    metadata.extend(snapshot.first_row_id().map(|id| ("first-row-id", id.to_string())));
+    write_records(
+        record_type("manifest_file", fields.into_iter().chain(lineage)),
+        &metadata,
+        manifests.iter().map(manifest_record),
+    )
 }
 
 fn manifest_record(manifest: &ManifestFile) -> Result<Avro> {
@@ -216,5 +236,6 @@ fn manifest_record(manifest: &ManifestFile) -> Result<Avro> {
         ("deleted_rows_count", deleted.rows.into()),
         ("partitions", nullable(Some(Avro::Array(summaries.collect())))),
         ("key_metadata", nullable(manifest.key_metadata.clone())),
+        ("first_row_id", nullable(manifest.first_row_id)),
     ]))
 }

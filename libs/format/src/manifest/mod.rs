@@ -1,7 +1,7 @@
 //! Manifests and manifest lists.
 //!
 //! Reading finds fields by their ids, since writers disagree on names, and takes every format
-//! version. Writing produces version 2.
+//! version. Writing produces versions 2 and 3.
 
 mod avro_in;
 mod avro_out;

@@ -1,4 +1,4 @@
-use iceberg::spec::{Literal, Manifest, ManifestList, PrimitiveLiteral};
+use iceberg::spec::{Manifest, ManifestList};
 use proptest::prelude::*;
 use tarn_format::*;
 
@@ -26,18 +26,6 @@ fn file(partition: Option<Value>, bound: &Value) -> DataFile {
     }
 }
 
-fn own_value(literal: &Literal) -> Value {
-    match literal.as_primitive_literal().unwrap() {
-        PrimitiveLiteral::Int(value) => Value::Int(value),
-        PrimitiveLiteral::Long(value) => Value::Long(value),
-        PrimitiveLiteral::Double(value) => Value::Double(value.0),
-        PrimitiveLiteral::Int128(value) => Value::Decimal(value),
-        PrimitiveLiteral::String(value) => Value::String(value),
-        PrimitiveLiteral::Binary(value) => Value::Bytes(value),
-        other => panic!("no test has {other:?}"),
-    }
-}
-
 fn snapshot() -> Snapshot {
     let summary = Summary { operation: Operation::Append, additional_properties: Default::default() };
     let builder = Snapshot::builder().with_snapshot_id(7).with_sequence_number(3).with_timestamp_ms(0);
@@ -52,21 +40,21 @@ proptest! {
         let files = values.iter().map(|value| file(apply_transform(transform, &kind, value).unwrap(), value));
         let entries: Vec<_> = files.chain([file(None, &values[0])]).map(added).collect();
         let listed = ManifestFile::describe(("s3://b/m.avro".to_owned(), 10), (7, 3), &partitioning, &entries);
-        let bytes = encode_manifest(schema, &partitioning, &entries).unwrap();
+        let bytes = encode_manifest(FormatVersion::V2, schema, &partitioning, &entries).unwrap();
         prop_assert_eq!(&decode_manifest(&bytes, &listed, &partitioning).unwrap(), &entries);
 
         // The crate cannot read a partition field whose name needs escapes.
         partitioning.columns[0].name = "part".to_owned();
-        let theirs = Manifest::parse_avro(&encode_manifest(schema, &partitioning, &entries).unwrap()).unwrap();
+        let theirs = Manifest::parse_avro(&encode_manifest(FormatVersion::V2, schema, &partitioning, &entries).unwrap()).unwrap();
         prop_assert_eq!(theirs.entries().len(), entries.len());
         for (theirs, ours) in theirs.entries().iter().zip(&entries) {
             let file = theirs.data_file();
-            prop_assert_eq!(&Vec::from_iter(file.partition().iter().map(|value| value.map(own_value))), &ours.file.partition);
+            prop_assert_eq!(&Vec::from_iter(file.partition().iter().map(|value| Value::from_literal(value?))), &ours.file.partition);
             prop_assert_eq!(Some(file.lower_bounds()[&1].to_bytes().unwrap().to_vec()), ours.file.columns[&1].lower_bound.clone());
             prop_assert_eq!((theirs.sequence_number(), file.record_count(), file.null_value_counts()[&1]), (Some(3), 5, 1));
         }
 
-        let bytes = encode_manifest_list(&snapshot(), std::slice::from_ref(&listed)).unwrap();
+        let bytes = encode_manifest_list(FormatVersion::V2, &snapshot(), std::slice::from_ref(&listed)).unwrap();
         let theirs = ManifestList::parse_with_version(&bytes, FormatVersion::V2).unwrap();
         let [theirs] = theirs.entries() else { panic!("one manifest was listed") };
         prop_assert_eq!((theirs.added_rows_count, theirs.min_sequence_number), (Some(20), 3));
@@ -81,7 +69,7 @@ fn a_manifest_that_is_cut_anywhere_is_an_error() {
     let partitioning = Partitioning::new(&metadata, 0).unwrap();
     let entries = [added(file(Some(Value::Int(1)), &Value::Int(1)))];
     let listed = ManifestFile::describe((String::new(), 0), (7, 3), &partitioning, &entries);
-    let bytes = encode_manifest(metadata.current_schema(), &partitioning, &entries).unwrap();
+    let bytes = encode_manifest(FormatVersion::V2, metadata.current_schema(), &partitioning, &entries).unwrap();
     for length in 0..bytes.len() {
         assert!(decode_manifest(&bytes[..length], &listed, &partitioning).is_err(), "cut at {length}");
     }

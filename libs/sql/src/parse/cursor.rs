@@ -1,12 +1,12 @@
 //! Steps through a statement's tokens. Words are matched by their text, since many of Tarn's are
 //! not keywords to sqlparser, and none is reserved.
 
-use sqlparser::ast::DataType;
-use sqlparser::parser::Parser;
+use sqlparser::ast::{DataType, TableFactor};
+use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::parser;
-use crate::{Error, Name, Properties, Query, Result};
+use crate::{Error, Fragment, Name, Properties, Query, Result, time_travel};
 
 pub(crate) fn is_word(token: &Token, text: &str) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
@@ -181,8 +181,49 @@ impl Cursor {
         if self.sees_token(&Token::EOF) {
             return self.expected("a query");
         }
-        let next = || Some(self.parser.next_token()).filter(|token| token.token != Token::EOF);
-        Query::parse(&std::iter::from_fn(next).collect::<Vec<_>>(), allow_explain)
+        Query::parse(&self.take_rest(), allow_explain)
+    }
+
+    /// Prepares the remaining tokens for [`Self::expr`] and [`Self::relation`], which may hold subqueries.
+    pub(super) fn rewrite_time_travel(&mut self) {
+        self.parser = parser(time_travel::rewrite(&self.take_rest()));
+    }
+
+    pub(super) fn expr(&mut self) -> Result<Fragment> {
+        Ok(self.fragment(Parser::parse_expr)?.0)
+    }
+
+    /// A table or subquery, and the name that qualifies its columns.
+    pub(super) fn relation(&mut self) -> Result<(Fragment, String)> {
+        const UNNAMED: &str = "source";
+        Ok(match self.fragment(Parser::parse_table_factor)? {
+            (
+                fragment,
+                TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. },
+            ) => (fragment, alias.name.value),
+            (fragment, TableFactor::Table { name, args: None, .. }) => (
+                fragment,
+                name.0.last().and_then(|part| part.as_ident()).map(|part| part.value.clone()).unwrap_or_default(),
+            ),
+            (fragment, _) => (
+                Fragment::default().sql("(SELECT * FROM").then(&fragment).sql(") AS").name(&[UNNAMED]),
+                UNNAMED.to_owned(),
+            ),
+        })
+    }
+
+    fn fragment<T>(&mut self, parse: fn(&mut Parser<'static>) -> Result<T, ParserError>) -> Result<(Fragment, T)> {
+        let start = self.parser.index();
+        let parsed = parse(&mut self.parser)?;
+        let tokens = (start..self.parser.index()).map(|index| self.parser.token_at(index).clone());
+        Ok((
+            Fragment(tokens.filter(|token| !matches!(token.token, Token::Whitespace(_) | Token::EOF)).collect()),
+            parsed,
+        ))
+    }
+
+    fn take_rest(&mut self) -> Vec<TokenWithSpan> {
+        std::iter::from_fn(|| Some(self.parser.next_token()).filter(|token| token.token != Token::EOF)).collect()
     }
 }
 

@@ -4,6 +4,7 @@ mod columns;
 mod cursor;
 mod namespaces;
 mod refs;
+mod rows;
 mod tables;
 
 use cursor::Cursor;
@@ -42,7 +43,7 @@ pub fn parse(text: &str) -> Result<Statement> {
         )));
     }
     let mut cursor = Cursor::new(tokens);
-    for family in [refs::statement, namespaces::statement, tables::statement] {
+    for family in [refs::statement, namespaces::statement, tables::statement, rows::statement] {
         if let Some(statement) = family(&mut cursor)? {
             cursor.end()?;
             return Ok(statement);

@@ -24,6 +24,10 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     } else if cursor.eat_pair("SHOW", &["NAMESPACES", "DATABASES", "SCHEMAS"]) {
         let (parent, pattern) = scope(cursor)?;
         Statement::Show(Show::Namespaces { parent, pattern })
+    } else if cursor.eat("SET") {
+        let key = cursor.text("a setting")?;
+        cursor.expect_token(&Token::Eq)?;
+        Statement::Set { key, value: cursor.text("a value")? }
     } else if cursor.eat("SHOW TABLES") {
         let (namespace, pattern) = scope(cursor)?;
         Statement::Show(Show::Tables { namespace, pattern })

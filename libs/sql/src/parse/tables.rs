@@ -1,9 +1,9 @@
-//! Statements that create, change and fill tables.
+//! Statements that create, change and drop tables.
 
 use sqlparser::tokenizer::Token;
 use tarn_format::Transform;
 
-use super::cursor::{is_word, set_property};
+use super::cursor::set_property;
 use super::{Cursor, columns};
 use crate::error::unsupported;
 use crate::{AddColumn, ColumnPosition, CreateTable, Error, Name, Properties, Result, Statement, Write};
@@ -19,8 +19,6 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         Write::DropTable { name, if_exists }
     } else if cursor.eat("ALTER TABLE") {
         alter(cursor)?
-    } else if cursor.eat("INSERT") {
-        insert(cursor)?
     } else {
         return Ok(None);
     };
@@ -129,23 +127,4 @@ fn new_column(cursor: &mut Cursor) -> Result<AddColumn> {
         cursor.eat("FIRST").then_some(ColumnPosition::First)
     };
     Ok(AddColumn { parent, field, position })
-}
-
-fn insert(cursor: &mut Cursor) -> Result<Write> {
-    if cursor.sees("OVERWRITE") {
-        return unsupported("INSERT OVERWRITE");
-    }
-    cursor.expect("INTO")?;
-    cursor.eat("TABLE");
-    let table = cursor.name()?;
-    if let Some(clause) = ["PARTITION", "BY NAME"].iter().find(|clause| cursor.sees(clause)) {
-        return unsupported(format!("INSERT ... {clause}"));
-    }
-    // `(a, b)` and `(a)` list columns, and `(SELECT a)` is the source.
-    let lists_columns = cursor.sees_token(&Token::LParen)
-        && matches!(cursor.peek(1), Token::Word(_))
-        && !is_word(cursor.peek(1), "SELECT")
-        && matches!(cursor.peek(2), Token::Comma | Token::RParen);
-    let columns = lists_columns.then(|| cursor.list(Cursor::identifier)).transpose()?;
-    Ok(Write::Insert { table, columns, source: cursor.query(false)? })
 }

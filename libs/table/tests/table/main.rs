@@ -2,7 +2,7 @@
 
 use tarn_format::{DataFile, Filter, NestedField, PrimitiveType, TableUpdate, Transform, Type, Value};
 use tarn_store::{Location, Storage};
-use tarn_table::{AsOf, PartitionTerm, Table, TableDefinition, TableEdit, TableIo};
+use tarn_table::{AsOf, PartitionTerm, RowChange, Table, TableDefinition, TableEdit, TableIo};
 use tempfile::TempDir;
 
 fn new_table() -> (TempDir, Table) {
@@ -33,37 +33,28 @@ async fn each_snapshot_has_a_time_of_its_own_while_the_clock_goes_back() {
     let (_folder, mut table) = new_table();
     let start = table.metadata().last_updated_ms() + 5000;
     for id in 0..3 {
-        table =
-            save(table.edit(start - i64::from(id) * 3_600_000).unwrap().append(vec![file(&table, id)]).await.unwrap())
-                .await;
+        table = save(
+            table
+                .edit(start - i64::from(id) * 3_600_000)
+                .unwrap()
+                .write(RowChange::append(vec![file(&table, id)]))
+                .await
+                .unwrap(),
+        )
+        .await;
     }
     for id in 0..3 {
         let files =
             table.as_of(&AsOf::Time(start + i64::from(id))).unwrap().plan_scan(&Filter::ALL).await.unwrap().files;
-        assert_eq!(files, Vec::from_iter((0..=id).map(|id| file(&table, id))));
+        assert_eq!(
+            Vec::from_iter(files.into_iter().map(|task| task.file)),
+            Vec::from_iter((0..=id).map(|id| file(&table, id)))
+        );
     }
     let update = TableUpdate::SetProperties { updates: [("k".to_owned(), "v".to_owned())].into() };
     assert_eq!(
         save(table.edit(0).unwrap().update(&[], vec![update]).unwrap()).await.metadata().last_updated_ms(),
         start + 3
-    );
-}
-
-#[tokio::test]
-async fn two_appends_in_one_edit_keep_both() {
-    let (_folder, table) = new_table();
-    let edit = table
-        .edit(0)
-        .unwrap()
-        .append(vec![file(&table, 1)])
-        .await
-        .unwrap()
-        .append(vec![file(&table, 2)])
-        .await
-        .unwrap();
-    assert_eq!(
-        save(edit).await.current().plan_scan(&Filter::ALL).await.unwrap().files,
-        [file(&table, 1), file(&table, 2)]
     );
 }
 
@@ -78,7 +69,7 @@ async fn files_that_do_not_belong_are_refused() {
         (vec![DataFile { record_count: -1, ..good() }], "no valid size or row count"),
         (vec![good(), good()], "named twice"),
     ] {
-        let error = table.edit(0).unwrap().append(files).await.err().unwrap().to_string();
+        let error = table.edit(0).unwrap().write(RowChange::append(files)).await.err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }

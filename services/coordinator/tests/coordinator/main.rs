@@ -69,7 +69,10 @@ impl Fixture {
         let definition = TableDefinition { columns, ..TableDefinition::default() };
         let metadata = definition.build(self.history.lake().warehouse(), &["t".to_owned()]).unwrap();
         let file = DataFile { path: format!("{}/data/f", metadata.location()), size_bytes: 1, ..DataFile::default() };
-        (change("default.t", Action::CreateTable(metadata.into())), change("default.t", Action::Append(vec![file])))
+        (
+            change("default.t", Action::CreateTable(metadata.into())),
+            change("default.t", Action::WriteRows(tarn_table::RowChange::append(vec![file]))),
+        )
     }
 }
 

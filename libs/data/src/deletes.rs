@@ -1,0 +1,184 @@
+//! Loads delete files.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::Int64Type;
+use arrow::row::{RowConverter, SortField};
+use futures::TryStreamExt;
+use tarn_format::{
+    DataFile, FileContent, FileFormat, FileTask, NestedField, NestedFieldRef, Positions, PrimitiveType, StructType,
+    TableMetadata, Type, reserved,
+};
+use tarn_store::{Location, Storage};
+use tokio::sync::OnceCell;
+
+use crate::leaves::leaves;
+use crate::parquet_file::{Columns, ParquetFile, in_file};
+use crate::{Error, Result, arrow_type};
+
+const BATCH_ROWS: usize = 8192;
+
+/// The columns of a position delete file.
+pub(crate) fn position_columns() -> Vec<NestedFieldRef> {
+    let column = |id, name, kind| Arc::new(NestedField::required(id, name, Type::Primitive(kind)));
+    vec![
+        column(reserved::DELETED_FILE, "file_path", PrimitiveType::String),
+        column(reserved::DELETED_POSITION, "pos", PrimitiveType::Long),
+    ]
+}
+
+type Once<T> = Mutex<HashMap<String, Arc<OnceCell<Arc<T>>>>>;
+
+/// Loads the deletes of one scan. A file that applies to many data files is read once.
+pub(crate) struct Deletes {
+    storage: Storage,
+    metadata: Arc<TableMetadata>,
+    positions: Once<HashMap<Location, Positions>>,
+    equalities: Once<DeletedKeys>,
+}
+
+/// The rows of an equality delete file. NULL equals NULL here.
+pub(crate) struct DeletedKeys {
+    ids: Vec<i32>,
+    /// For each id, the column that holds it and nothing else.
+    pub(crate) columns: Vec<NestedFieldRef>,
+    converter: RowConverter,
+    keys: HashSet<Box<[u8]>>,
+}
+
+async fn once<T>(cells: &Once<T>, path: &str, load: impl Future<Output = Result<T>>) -> Result<Arc<T>> {
+    let cell = cells.lock().unwrap_or_else(PoisonError::into_inner).entry(path.to_owned()).or_default().clone();
+    cell.get_or_try_init(|| async { load.await.map(Arc::new) }).await.cloned()
+}
+
+impl Deletes {
+    pub(crate) fn new(storage: Storage, metadata: Arc<TableMetadata>) -> Self {
+        Self { storage, metadata, positions: Once::default(), equalities: Once::default() }
+    }
+
+    /// The positions of a data file that are deleted.
+    pub(crate) async fn positions(&self, task: &FileTask) -> Result<Positions> {
+        let mut deleted = Positions::new();
+        for file in task.deletes.iter().filter(|file| file.content == FileContent::PositionDeletes) {
+            if file.format == FileFormat::Puffin {
+                deleted |= self.read_vector(file).await.map_err(|error| in_file(&file.path, error))?;
+                continue;
+            }
+            let by_file = match file.deletes_from() {
+                Some(_) => Arc::new(self.read_positions(file).await?),
+                None => once(&self.positions, &file.path, self.read_positions(file)).await?,
+            };
+            if let Some(positions) = by_file.get(&task.file.path.parse()?) {
+                deleted |= positions;
+            }
+        }
+        Ok(deleted)
+    }
+
+    pub(crate) async fn keys(&self, task: &FileTask) -> Result<Vec<Arc<DeletedKeys>>> {
+        let mut all = Vec::new();
+        for file in task.deletes.iter().filter(|file| file.content == FileContent::EqualityDeletes) {
+            all.push(once(&self.equalities, &file.path, self.read_keys(file)).await?);
+        }
+        Ok(all)
+    }
+
+    async fn read_vector(&self, file: &DataFile) -> Result<Positions> {
+        let range = file.content_offset.zip(file.content_size_bytes).and_then(|(offset, size)| {
+            Some(u64::try_from(offset).ok()?..u64::try_from(offset.checked_add(size.max(1))?).ok()?)
+        });
+        let range = range.ok_or_else(|| Error::Invalid("its manifest does not say where the vector is".to_owned()))?;
+        let blob = self.storage.get_ranges(&file.path.parse()?, &[range]).await?.pop().unwrap_or_default();
+        Ok(tarn_format::decode_deletion_vector(&blob)?)
+    }
+
+    async fn read_positions(&self, file: &DataFile) -> Result<HashMap<Location, Positions>> {
+        let mut by_path = HashMap::<String, Positions>::new();
+        self.each_batch(file, position_columns(), |(columns, _)| {
+            for pair in columns[0].as_string::<i32>().iter().zip(columns[1].as_primitive::<Int64Type>()) {
+                let (Some(path), Some(position)) = pair else { return Err(Error::Invalid("it has a NULL".to_owned())) };
+                match by_path.get_mut(path) {
+                    Some(positions) => drop(positions.insert(position.cast_unsigned())),
+                    None => drop(by_path.insert(path.to_owned(), Positions::from([position.cast_unsigned()]))),
+                }
+            }
+            Ok(())
+        })
+        .await?;
+        let mut by_file = HashMap::<_, Positions>::new();
+        for (path, positions) in by_path {
+            *by_file.entry(path.parse()?).or_default() |= positions;
+        }
+        Ok(by_file)
+    }
+
+    async fn read_keys(&self, file: &DataFile) -> Result<DeletedKeys> {
+        let mut deleted =
+            DeletedKeys::new(&self.metadata, &file.equality_ids).map_err(|error| in_file(&file.path, error))?;
+        self.each_batch(file, deleted.columns.clone(), |(columns, _)| {
+            let rows = deleted.encode(&columns)?;
+            deleted.keys.extend(rows.iter().map(|row| row.data().into()));
+            Ok(())
+        })
+        .await?;
+        Ok(deleted)
+    }
+
+    async fn each_batch(
+        &self,
+        file: &DataFile,
+        columns: Vec<NestedFieldRef>,
+        mut take: impl FnMut(Columns) -> Result<()>,
+    ) -> Result<()> {
+        let parquet = ParquetFile::open(&self.storage, file, None).await?;
+        let all = (0..parquet.footer().num_row_groups()).collect();
+        let mut batches = parquet.read(columns, HashMap::new(), (all, BATCH_ROWS))?;
+        while let Some(batch) = batches.try_next().await? {
+            take(batch).map_err(|error| in_file(&file.path, error))?;
+        }
+        Ok(())
+    }
+}
+
+impl DeletedKeys {
+    /// A column may have been dropped since, and then has the type that it last had.
+    fn new(metadata: &TableMetadata, ids: &[i32]) -> Result<Self> {
+        let (mut columns, mut fields) = (Vec::new(), Vec::new());
+        for &id in ids {
+            let schema = tarn_format::newest_schema_with(metadata, id);
+            let found = schema.and_then(|schema| only(schema.as_struct(), id).zip(schema.field_by_id(id)));
+            let (column, field) = found.ok_or_else(|| Error::Invalid(format!("it compares the unknown field {id}")))?;
+            columns.push(column);
+            fields.push(SortField::new(arrow_type(&field.field_type)?));
+        }
+        if ids.is_empty() {
+            return Err(Error::Invalid("it compares no field".to_owned()));
+        }
+        Ok(Self { ids: ids.to_vec(), columns, converter: RowConverter::new(fields)?, keys: HashSet::new() })
+    }
+
+    /// Clears `keep` for each row that is deleted. `arrays` are those of [`Self::columns`].
+    pub(crate) fn apply(&self, arrays: &[ArrayRef], keep: &mut [bool]) -> Result<()> {
+        self.encode(arrays)?.iter().zip(keep).for_each(|(row, keep)| *keep &= !self.keys.contains(row.data()));
+        Ok(())
+    }
+
+    fn encode(&self, arrays: &[ArrayRef]) -> Result<arrow::row::Rows> {
+        let leaves = leaves(&self.columns, arrays)?;
+        Ok(self.converter.convert_columns(&Vec::from_iter(self.ids.iter().filter_map(|id| leaves.get(id).cloned())))?)
+    }
+}
+
+/// The field of `outer` that leads to the primitive field `id`, with all else left out.
+fn only(outer: &StructType, id: i32) -> Option<NestedFieldRef> {
+    outer.fields().iter().find_map(|field| {
+        let kind = match field.field_type.as_ref() {
+            Type::Struct(inner) => Type::Struct(StructType::new(vec![only(inner, id)?])),
+            Type::Primitive(_) if field.id == id => field.field_type.as_ref().clone(),
+            _ => return None,
+        };
+        Some(Arc::new(NestedField { field_type: Box::new(kind), required: false, ..(**field).clone() }))
+    })
+}

@@ -1,0 +1,48 @@
+//! Single values into Arrow arrays.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array, Int32Array, Int64Array,
+    StringArray, make_array, new_null_array,
+};
+use tarn_format::{Literal, NestedField, PrimitiveType, Type, Value};
+
+use crate::{Error, Result, arrow_type};
+
+/// An array, in the type that queries see, of values of type `kind`.
+pub fn array_of<'a>(kind: &PrimitiveType, values: impl Iterator<Item = Option<&'a Value>>) -> Result<ArrayRef> {
+    use PrimitiveType as P;
+    macro_rules! collect {
+        ($array:ty, $($pattern:pat => $value:expr),+) => {
+            Arc::new(values.map(|value| match value? { $($pattern => Some($value),)+ _ => None }).collect::<$array>())
+        };
+    }
+    let target = arrow_type(&Type::Primitive(kind.clone()))?;
+    let plain: ArrayRef = match kind {
+        P::Boolean => collect!(BooleanArray, Value::Boolean(value) => *value),
+        P::Int | P::Date => collect!(Int32Array, Value::Int(value) => *value),
+        P::Float => collect!(Float32Array, Value::Float(value) => *value),
+        P::Double => collect!(Float64Array, Value::Double(value) => *value, Value::Float(value) => f64::from(*value)),
+        P::Decimal { .. } => collect!(Decimal128Array, Value::Decimal(value) => *value),
+        P::String => collect!(StringArray, Value::String(value) => value),
+        P::Uuid => collect!(StringArray, Value::Bytes(bytes) => uuid::Uuid::from_slice(bytes).ok()?.to_string()),
+        P::Binary | P::Fixed(_) => {
+            let bytes: ArrayRef = collect!(BinaryArray, Value::Bytes(bytes) => bytes);
+            return Ok(arrow::compute::cast(&bytes, &target)?);
+        }
+        P::Long | P::Time | P::Timestamp | P::Timestamptz | P::TimestampNs | P::TimestamptzNs => {
+            collect!(Int64Array, Value::Long(value) => *value, Value::Int(value) => i64::from(*value))
+        }
+    };
+    Ok(make_array(plain.to_data().into_builder().data_type(target).build()?))
+}
+
+/// A column's default, or NULL, `rows` times.
+pub fn default_array(column: &NestedField, default: Option<&Literal>, rows: usize) -> Result<ArrayRef> {
+    let Some(default) = default else { return Ok(new_null_array(&arrow_type(&column.field_type)?, rows)) };
+    match column.field_type.as_primitive_type().zip(Value::from_literal(default)) {
+        Some((kind, value)) => array_of(kind, std::iter::repeat_n(Some(&value), rows)),
+        None => Err(Error::Unsupported(format!("the nested column {} has a default", column.name))),
+    }
+}

@@ -1,0 +1,183 @@
+//! Runs `DELETE`, `UPDATE` and `MERGE INTO`.
+//!
+//! The statement's queries give the positions that go and the rows that come. Only the last step
+//! differs by mode: a touched file gets a delete file, or its other rows are written again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::compute::{filter_record_batch, kernels::cmp};
+use arrow::datatypes::Int64Type;
+use futures::channel::mpsc;
+use futures::{SinkExt, StreamExt, TryStreamExt};
+use tarn_data::{FileRead, Part};
+use tarn_engine::{Observed, TableScan};
+use tarn_format::{DataFile, Filter, NestedFieldRef, Positions, RowOperation};
+use tarn_planner::Plan;
+use tarn_sql::{Match, RowStatement};
+use tarn_table::{Intent, RowChange, Table};
+use tonic::Code;
+
+use crate::ddl::Target;
+use crate::insert::columns_of;
+use crate::lowering::Lowered;
+use crate::scope::Scope;
+use crate::{Error, Result, Rows};
+
+const BATCH_ROWS: usize = 8192;
+
+/// What a statement does to the rows, as far as it has run.
+struct Effects {
+    new_rows: mpsc::Sender<Result<Vec<ArrayRef>>>,
+    /// The positions that go, by file.
+    gone: HashMap<String, Positions>,
+    /// The positions that have had a source row, where a second one is an error.
+    matched: Option<HashMap<String, Positions>>,
+    /// How many rows were deleted, updated and inserted.
+    counts: [i64; 3],
+}
+
+impl Scope<'_> {
+    /// Writes the files of a change, and returns it with the number of rows that it affects.
+    pub(crate) async fn change_rows(
+        &mut self,
+        target: &Target,
+        table: &Table,
+        statement: &RowStatement,
+    ) -> Result<(RowChange, i64)> {
+        let columns = [columns_of(table), &tarn_data::lineage_columns(table.metadata())].concat();
+        let scan = Arc::new(TableScan::new(target.key.to_string(), table.current())?.for_change()?);
+        self.changing = Some(scan.clone());
+        let mut queries = Vec::new();
+        for rows in [Match::Both, Match::TargetOnly, Match::SourceOnly] {
+            if let Some(lowered) = Lowered::new(statement, rows, &columns)? {
+                queries.push((self.plan(&lowered.query).await?, lowered));
+            }
+        }
+        if statement.operation == RowOperation::Delete && queries[0].0.is_filtered_scan()? {
+            scan.leave_out_whole_files();
+        }
+
+        let (sender, receiver) = mpsc::channel(1);
+        let produce = async {
+            let mut effects = Effects { new_rows: sender, gone: HashMap::new(), matched: None, counts: [0; 3] };
+            for (plan, lowered) in queries {
+                effects.run(plan, &lowered, statement.source.is_some()).await?;
+            }
+            effects.finish(table, &columns, statement.operation, scan.take_observed()).await
+        };
+        let ((mut change, rows), written) =
+            futures::try_join!(produce, self.write_arrays(table, columns.clone(), receiver.boxed()))?;
+        change.added.extend(written);
+        if !statement.operation.is_serializable(table.metadata().properties()).map_err(tarn_table::Error::from)? {
+            change.read = None;
+        } else if self.tables_read.contains(&table.metadata().uuid()) {
+            // A subquery or the source reads the table too, with filters of its own.
+            change.read = Some(Filter::ALL);
+        }
+        Ok((change, rows))
+    }
+}
+
+impl Effects {
+    async fn run(&mut self, plan: Plan, lowered: &Lowered, has_source: bool) -> Result<()> {
+        // As in Spark, deleting a row for each of several source rows is not ambiguous.
+        let only_deletes = matches!(lowered.writes[..], [None]);
+        self.matched = (has_source && lowered.rows == Match::Both && !only_deletes).then(HashMap::new);
+        let Rows { schema, mut batches } = Rows::of(plan).await?;
+        // An empty batch goes first, so that types that do not fit are refused even if no row comes.
+        let mut next = Some(RecordBatch::new_empty(schema));
+        while let Some(batch) = next {
+            self.take(&batch, lowered).await?;
+            next = batches.try_next().await?;
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, batch: &RecordBatch, lowered: &Lowered) -> Result<()> {
+        if let Some(matched) = &mut self.matched
+            && note_positions(matched, batch) < batch.num_rows() as i64
+        {
+            return Err(Error::invalid(
+                "MERGE INTO found several source rows for one row of the table, so its result would be ambiguous",
+            ));
+        }
+        for (number, assignments) in (0..).zip(&lowered.writes) {
+            let rows =
+                filter_record_batch(batch, &cmp::eq(batch.column(Lowered::CLAUSE), &Int64Array::new_scalar(number))?)?;
+            match lowered.rows {
+                Match::SourceOnly => self.counts[2] += rows.num_rows() as i64,
+                _ => self.counts[usize::from(assignments.is_some())] += note_positions(&mut self.gone, &rows),
+            }
+            if let Some(assignments) = assignments {
+                self.send(lowered.new_rows(&rows, assignments)?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
+        self.new_rows.send(Ok(arrays)).await.map_err(|_| Error::new(Code::Internal, "the writer has stopped"))
+    }
+
+    async fn finish(
+        mut self,
+        table: &Table,
+        columns: &[NestedFieldRef],
+        operation: RowOperation,
+        observed: Observed,
+    ) -> Result<(RowChange, i64)> {
+        let metadata = table.metadata();
+        let copies = operation.copies_on_write(metadata.properties()).map_err(tarn_table::Error::from)?;
+        let version = (metadata.clone(), metadata.current_schema().clone());
+        let read = Arc::new(FileRead::new(table.storage().clone(), version, columns.to_vec(), Filter::ALL)?);
+        let mut removed: Vec<_> = observed.whole.values().map(|task| task.file.id()).collect();
+        self.counts[0] += observed.whole.values().map(|task| task.file.record_count).sum::<i64>();
+        let mut deletes = Vec::<(&DataFile, Positions)>::new();
+        for (path, positions) in std::mem::take(&mut self.gone) {
+            let task = observed
+                .scanned
+                .get(&path)
+                .ok_or_else(|| Error::new(Code::Internal, format!("{path} was not scanned")))?;
+            let positions = positions | read.deleted_positions(task).await?;
+            if positions.len().cast_signed() == task.file.record_count {
+                removed.push(task.file.id());
+            } else if copies {
+                removed.push(task.file.id());
+                let part = Part { bytes: i64::MIN..i64::MAX, skipped: positions, batch_rows: BATCH_ROWS };
+                let mut others = read.clone().open(task, part).await?.batches;
+                while let Some(batch) = others.try_next().await? {
+                    self.send(batch.columns().to_vec()).await?;
+                }
+            } else {
+                // The new deletes hold the old ones, so a file never has more than one of its own.
+                removed.extend(task.deletes.iter().filter(|old| old.deletes_from().is_some()).map(|old| old.id()));
+                deletes.push((&task.file, positions));
+            }
+        }
+        let intent = match self.counts {
+            [0, 0, _] => Intent::Append,
+            [_, 0, 0] => Intent::Delete,
+            _ => Intent::Update,
+        };
+        let added = tarn_data::write_deletes(table.storage(), metadata, &deletes).await?;
+        Ok((RowChange { intent, added, removed, read: Some(Filter::Or(observed.filters)) }, self.counts.iter().sum()))
+    }
+}
+
+/// Adds the rows' positions, and returns how many were new.
+fn note_positions(by_file: &mut HashMap<String, Positions>, rows: &RecordBatch) -> i64 {
+    let (files, positions) =
+        (rows.column(Lowered::FILE).as_string::<i32>(), rows.column(Lowered::POSITION).as_primitive::<Int64Type>());
+    let mut new = 0;
+    for row in 0..files.len() {
+        if !by_file.contains_key(files.value(row)) {
+            by_file.insert(files.value(row).to_owned(), Positions::new());
+        }
+        new += i64::from(
+            by_file.get_mut(files.value(row)).is_some_and(|known| known.insert(positions.value(row).cast_unsigned())),
+        );
+    }
+    new
+}

@@ -1,0 +1,136 @@
+//! Statements that change rows, and the queries that are built from their parts.
+
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+use tarn_format::RowOperation;
+
+use crate::dialect::tokenizer;
+use crate::{Error, Name, Query, Result};
+
+/// `DELETE`, `UPDATE` or `MERGE INTO`. The first two have one clause, for rows that pass `filter`.
+#[derive(Clone, Debug)]
+pub struct RowStatement {
+    /// Which it is.
+    pub operation: RowOperation,
+    /// The table that changes.
+    pub table: Name,
+    /// Its alias.
+    pub alias: Option<String>,
+    /// The `WHERE` clause.
+    pub filter: Option<Fragment>,
+    /// The `USING` clause.
+    pub source: Option<MergeSource>,
+    /// What happens to a row. Of those for its kind, the first whose condition holds applies.
+    pub clauses: Vec<Clause>,
+}
+
+/// `USING relation ON condition`
+#[derive(Clone, Debug)]
+pub struct MergeSource {
+    /// The table or subquery, with its alias.
+    pub relation: Fragment,
+    /// What qualifies its columns.
+    pub name: String,
+    /// The condition.
+    pub on: Fragment,
+}
+
+/// `WHEN rows [AND condition] THEN action`
+#[derive(Clone, Debug)]
+pub struct Clause {
+    /// The rows that it is for.
+    pub rows: Match,
+    /// What else must hold.
+    pub condition: Option<Fragment>,
+    /// The row that is written; none for `DELETE`.
+    pub values: Option<Assignments>,
+}
+
+/// The kinds of rows in a merge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Match {
+    /// `MATCHED`: a row of the table, with its source row.
+    Both,
+    /// `NOT MATCHED`: a source row alone.
+    SourceOnly,
+    /// `NOT MATCHED BY SOURCE`: a row of the table alone.
+    TargetOnly,
+}
+
+/// The values of an update or insert.
+#[derive(Clone, Debug)]
+pub enum Assignments {
+    /// `*`: each column from the source's column of that name.
+    All,
+    /// For named columns or fields.
+    Named(Vec<(Name, Fragment)>),
+    /// For all columns, in order.
+    Positional(Vec<Fragment>),
+}
+
+/// A piece of SQL. Names and the user's expressions join it as tokens, never as text.
+#[derive(Clone, Debug, Default)]
+pub struct Fragment(pub(crate) Vec<TokenWithSpan>);
+
+impl Fragment {
+    /// Appends keywords and punctuation.
+    #[must_use]
+    pub fn sql(mut self, text: &'static str) -> Self {
+        self.0.extend(tokenizer(text).tokenize().unwrap_or_default().into_iter().map(TokenWithSpan::wrap));
+        self
+    }
+
+    /// Appends a dotted name.
+    #[must_use]
+    pub fn name(mut self, parts: &[impl AsRef<str>]) -> Self {
+        let tokens = parts.iter().flat_map(|part| [Token::Period, Token::make_word(part.as_ref(), Some('`'))]);
+        self.0.extend(tokens.skip(1).map(TokenWithSpan::wrap));
+        self
+    }
+
+    /// Appends a number.
+    #[must_use]
+    pub fn number(mut self, number: usize) -> Self {
+        self.0.push(TokenWithSpan::wrap(Token::Number(number.to_string(), false)));
+        self
+    }
+
+    /// Appends a fragment as it is.
+    #[must_use]
+    pub fn then(mut self, other: &Self) -> Self {
+        self.0.extend(other.0.iter().cloned());
+        self
+    }
+
+    /// Appends an expression, in parentheses.
+    #[must_use]
+    pub fn expr(self, expr: &Self) -> Self {
+        self.sql("(").then(expr).sql(")")
+    }
+
+    /// Appends the name of the table that is being changed. [`Query::tables`] marks it with [`crate::AsOf::Changing`].
+    #[must_use]
+    pub fn changing(self, table: &[String]) -> Self {
+        self.name(table).sql("AT(changing)")
+    }
+
+    /// Whether it is just this word.
+    pub fn is_word(&self, word: &str) -> bool {
+        matches!(&self.0[..], [only] if crate::parse::is_word(&only.token, word))
+    }
+
+    /// Parses it as a query.
+    pub fn to_query(&self) -> Result<Query> {
+        if self.0.is_empty() {
+            return Err(Error::Syntax("the query is empty".to_owned()));
+        }
+        Query::from_rewritten(
+            self.0.iter().filter(|t| !matches!(t.token, Token::Whitespace(_))).cloned().collect(),
+            false,
+        )
+    }
+
+    /// Parses it as an expression.
+    pub fn to_expr(&self) -> Result<sqlparser::ast::Expr> {
+        Ok(crate::dialect::parser(self.0.clone()).parse_expr()?)
+    }
+}

@@ -1,0 +1,55 @@
+//! Which delete files apply to which data file: the spec's "Scan Planning".
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tarn_format::{DataFile, FileContent, FileFormat, ManifestEntry, Partition};
+use tarn_store::Location;
+
+/// A delete file and its sequence number.
+type Deletes = Vec<(i64, Arc<DataFile>)>;
+
+#[derive(Default)]
+pub(crate) struct DeleteIndex {
+    by_file: HashMap<String, Deletes>,
+    by_partition: HashMap<i32, HashMap<Partition, Deletes>>,
+    /// Equality deletes without a partition.
+    global: Deletes,
+}
+
+/// One spelling for each file, since writers have several.
+pub(crate) fn canonical(path: &str) -> String {
+    path.parse::<Location>().map_or_else(|_| path.to_owned(), |location| location.to_string())
+}
+
+impl DeleteIndex {
+    pub(crate) fn add(&mut self, entry: ManifestEntry, is_partitioned: bool) {
+        let file = Arc::new(entry.file);
+        let list = match file.deletes_from() {
+            Some(path) => self.by_file.entry(canonical(path)).or_default(),
+            None if file.content == FileContent::EqualityDeletes && !is_partitioned => &mut self.global,
+            None => self.by_partition.entry(file.spec_id).or_default().entry(file.partition.clone()).or_default(),
+        };
+        list.push((entry.sequence_number, file));
+    }
+
+    pub(crate) fn applying_to(
+        &self,
+        ManifestEntry { file, sequence_number, .. }: &ManifestEntry,
+    ) -> Vec<Arc<DataFile>> {
+        let own = (!self.by_file.is_empty()).then(|| self.by_file.get(&canonical(&file.path))).flatten();
+        let shared = self.by_partition.get(&file.spec_id).and_then(|partitions| partitions.get(&file.partition));
+        let applying = own.into_iter().chain(shared).flatten().chain(&self.global).filter(|(number, deletes)| {
+            // A commit's position deletes hit its own rows, and its equality deletes do not.
+            number > sequence_number || (number == sequence_number && deletes.content == FileContent::PositionDeletes)
+        });
+        let mut applying: Vec<_> = applying.map(|(_, deletes)| deletes.clone()).collect();
+        if applying.iter().any(|deletes| deletes.format == FileFormat::Puffin) {
+            // A deletion vector holds all earlier position deletes.
+            applying.retain(|deletes| {
+                deletes.format == FileFormat::Puffin || deletes.content == FileContent::EqualityDeletes
+            });
+        }
+        applying
+    }
+}
