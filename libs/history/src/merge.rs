@@ -174,12 +174,15 @@ async fn orphaned(draft: &Draft, key: &Key) -> Result<Option<String>> {
     if let Some(parent) = key.parent().filter(|_| entry.is_some())
         && !is_namespace(&draft.get(&parent).await?)
     {
-        return Ok(Some(format!("the target has no namespace {parent} to hold it")));
+        return Ok(Some(format!("the target has no namespace {parent} to hold it, so create that first")));
     }
     if !is_namespace(&entry)
         && let Some(child) = draft.any_child(key).await?
     {
-        return Ok(Some(format!("the source dropped this namespace and the target has {} in it", child.key)));
+        return Ok(Some(format!(
+            "the source dropped this namespace and the target has {} in it, so drop that first",
+            child.key
+        )));
     }
     Ok(None)
 }

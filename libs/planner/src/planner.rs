@@ -8,7 +8,6 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
@@ -20,8 +19,6 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::optimizer::analyzer::{Analyzer, AnalyzerRule};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
@@ -30,12 +27,10 @@ use futures::StreamExt;
 use futures::stream::Fuse;
 use tarn_sql::{Query, ast};
 
-use crate::checked::{self, Checked};
 use crate::context::Context;
 use crate::fields::StructFields;
 use crate::spelling::Spellings;
-use crate::widen::{self, Widen};
-use crate::{output, syntax};
+use crate::{output, repair, syntax};
 
 /// What one of a query's table names stands for.
 #[derive(Clone)]
@@ -73,17 +68,14 @@ impl Planner {
         options.sql_parser.map_string_types_to_utf8view = false;
         options.execution.time_zone = Some(tarn_data::UTC.to_owned());
 
-        let mut rules = Analyzer::new().rules;
-        let coercion = rules.iter().position(|rule| rule.name() == TypeCoercion::new().name()).unwrap_or(0);
-        rules.insert(coercion, Arc::new(Widen));
-        rules.push(Arc::new(Checked));
         let own: Arc<dyn ExprPlanner> = Arc::new(StructFields);
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)
             .with_default_features()
             .with_expr_planners([own].into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
-            .with_analyzer_rules(rules)
+            .with_analyzer_rules(repair::analyzer_rules())
+            .with_relation_planners(vec![Arc::new(repair::OuterUsing)])
             .build();
         Ok(Self { state: Arc::new(state) })
     }
@@ -125,7 +117,7 @@ impl Planner {
             named.push((reference, relation));
         };
         tarn_sql::visit_tables(&mut statement, name_table).map_err(external)?;
-        syntax::translate(&mut statement);
+        syntax::translate(&mut statement, &self.state)?;
 
         let sources = named.into_iter().map(|(name, relation)| Ok((name.clone(), source(name, relation, &spellings)?)));
         let context = Context { state: &self.state, tables: sources.collect::<Result<_>>()? };
@@ -145,14 +137,13 @@ impl Planner {
     pub fn evaluate(&self, expr: &ast::Expr) -> Result<ArrayRef> {
         let (context, none) = (Context { state: &self.state, tables: HashMap::new() }, DFSchema::empty());
         let mut expr = expr.clone();
-        syntax::translate(&mut expr);
+        syntax::translate(&mut expr, &self.state)?;
         let expr = context.sql_planner().sql_to_expr(expr, &none, &mut PlannerContext::new())?;
         if let Expr::Literal(value, _) = &expr {
             return value.to_array();
         }
         let simplifier = context.simplifier();
-        let expr = simplifier.coerce(expr.transform_up(|expr| widen::widen(expr, &none))?.data, &none)?;
-        let expr = simplifier.simplify(expr.transform_up(|expr| checked::check(expr, &none))?.data)?;
+        let expr = simplifier.simplify(repair::analyze_constant(expr, &simplifier)?)?;
         let options = RecordBatchOptions::new().with_row_count(Some(1));
         let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
         self.state.create_physical_expr(expr, &none)?.evaluate(&row)?.into_array(1)

@@ -1,23 +1,69 @@
 //! Rewrites Spark's syntax into DataFusion's.
 
 use std::collections::HashSet;
-use std::convert::Infallible;
 use std::ops::ControlFlow;
 
+use datafusion::common::plan_err;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
 use tarn_sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, SelectItem, VisitMut, VisitorMut};
 
-pub(crate) fn translate(node: &mut impl VisitMut) {
-    let ControlFlow::Continue(()) = node.visit(&mut Translator);
+pub(crate) fn translate(node: &mut impl VisitMut, state: &SessionState) -> Result<()> {
+    node.visit(&mut Translator(state)).break_value().map_or(Ok(()), Err)
 }
 
-struct Translator;
+struct Translator<'a>(&'a SessionState);
 
-impl VisitorMut for Translator {
-    type Break = Infallible;
+impl Translator<'_> {
+    /// DataFusion would run a scalar function as if these clauses were not there.
+    fn check_clauses(&self, call: &ast::Function) -> Result<()> {
+        let name = call.name.to_string().to_lowercase();
+        let has_modifiers = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty());
+        let has_clauses = call.filter.is_some()
+            || call.over.is_some()
+            || call.null_treatment.is_some()
+            || !call.within_group.is_empty();
+        if (has_modifiers || has_clauses) && self.0.scalar_functions().contains_key(&name) {
+            return plan_err!(
+                "{name} is not an aggregate or window function, so it takes no DISTINCT, FILTER, OVER or ORDER BY"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn flow(result: Result<()>) -> ControlFlow<DataFusionError> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+impl VisitorMut for Translator<'_> {
+    type Break = DataFusionError;
+
+    /// With `DISTINCT`, DataFusion finds a sort key among the select list only by its position or name.
+    fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<DataFusionError> {
+        if let (ast::SetExpr::Select(select), Some(ast::OrderByKind::Expressions(keys))) =
+            (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
+            && select.distinct == Some(ast::Distinct::Distinct)
+        {
+            let unnamed = || {
+                select.projection.iter().map_while(|item| match item {
+                    SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+                    _ => None,
+                })
+            };
+            for key in keys.iter_mut().filter(|key| !matches!(key.expr, ast::Expr::Identifier(_) | ast::Expr::Value(_)))
+            {
+                if let Some(position) = unnamed().position(|item| *item == key.expr) {
+                    key.expr = ast::Expr::value(ast::Value::Number((position + 1).to_string(), false));
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
 
     /// DataFusion wants distinct names in a select list, and makes up names that can be the same for
     /// different items. So `SELECT NULL, NULL` and `SELECT a, CAST(a AS INT)` need aliases.
-    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Infallible> {
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<DataFusionError> {
         use ast::Expr::{Cast, CompoundFieldAccess, Exists, Subquery, TypedString};
         // `FROM t` alone means all columns, and DataFusion would give none.
         if select.projection.is_empty() {
@@ -39,12 +85,24 @@ impl VisitorMut for Translator {
             };
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', alias) };
         }
-        ControlFlow::Continue(())
+        flow(crate::repair::mark_outer_using(select))
     }
 
-    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Infallible> {
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<DataFusionError> {
         match expr {
-            ast::Expr::Function(call) => rename(call),
+            ast::Expr::Function(call) => {
+                rename(call);
+                return flow(self.check_clauses(call));
+            }
+            // DataFusion takes `list[1]['name']`, and not `list[1].name`.
+            ast::Expr::CompoundFieldAccess { access_chain, .. } => {
+                for access in access_chain.iter_mut().skip_while(|access| matches!(access, ast::AccessExpr::Dot(_))) {
+                    if let ast::AccessExpr::Dot(ast::Expr::Identifier(name)) = access {
+                        let index = ast::Expr::value(ast::Value::SingleQuotedString(name.value.clone()));
+                        *access = ast::AccessExpr::Subscript(ast::Subscript::Index { index });
+                    }
+                }
+            }
             // `12.50` is a decimal, and `1.25e1` a double.
             ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. })
                 if digits.contains(['e', 'E']) =>

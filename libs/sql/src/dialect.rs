@@ -2,8 +2,10 @@
 
 use std::any::TypeId;
 
+use sqlparser::ast::Expr;
 use sqlparser::dialect::{Dialect, GenericDialect};
-use sqlparser::parser::Parser;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
 
 #[derive(Debug)]
@@ -41,6 +43,17 @@ impl Dialect for TarnDialect {
 
     fn is_delimited_identifier_start(&self, c: char) -> bool {
         c == '`' || c == '"'
+    }
+
+    /// sqlparser lets the right side of `IS DISTINCT FROM` swallow a following `AND` or `OR`.
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        let build = match () {
+            _ if parser.parse_keywords(&[IS, DISTINCT, FROM]) => Expr::IsDistinctFrom,
+            _ if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) => Expr::IsNotDistinctFrom,
+            _ => return None,
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| build(Box::new(left.clone()), Box::new(right))))
     }
 
     supports! {

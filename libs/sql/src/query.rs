@@ -24,6 +24,15 @@ impl Query {
     }
 
     pub(crate) fn from_rewritten(tokens: Vec<TokenWithSpan>, allow_explain: bool) -> Result<Self> {
+        // sqlparser would read `1_000` or `2.5D` as a number and an alias.
+        let is_glued = |[a, b]: &&[TokenWithSpan; 2]| {
+            matches!((&a.token, &b.token), (Token::Number(..), Token::Word(_)))
+                && a.span.end == b.span.start
+                && a.span.end.line > 0
+        };
+        if let Some([number, word]) = tokens.array_windows().find(is_glued) {
+            return Err(Error::Syntax(format!("{number}{word} is not a number{}", number.span.start)));
+        }
         let mut statement = parse_statement(tokens.clone())?;
         match &statement {
             ast::Statement::Query(_) => {}
@@ -85,7 +94,7 @@ fn parse_statement(tokens: Vec<TokenWithSpan>) -> Result<ast::Statement> {
     Ok(statement)
 }
 
-/// Finds what would write, and the clauses that DataFusion's planner would silently drop.
+/// Finds what would write, and the clauses that DataFusion's planner would silently drop or misread.
 struct Refuser;
 
 fn refuse_any<const N: usize>(clauses: [(bool, &'static str); N]) -> ControlFlow<&'static str> {
@@ -129,6 +138,10 @@ impl Visitor for Refuser {
             TableFactor::Derived { sample, .. } => refuse_any([(sample.is_some(), "TABLESAMPLE")]),
             _ => ControlFlow::Continue(()),
         }
+    }
+
+    fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Self::Break> {
+        refuse_any([(matches!(expr, ast::Expr::SimilarTo { .. }), "SIMILAR TO (use LIKE or regexp_like)")])
     }
 
     fn pre_visit_value(&mut self, value: &ast::ValueWithSpan) -> ControlFlow<Self::Break> {

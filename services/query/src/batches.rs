@@ -1,5 +1,7 @@
 //! Sends rows as Flight data.
 
+use std::panic::AssertUnwindSafe;
+
 use arrow::array::{RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
 use arrow_flight::FlightData;
@@ -14,14 +16,19 @@ use tonic::Status;
 const MAX_BATCH_BYTES: usize = 3 << 20;
 
 pub(crate) fn encode(Rows { schema, batches }: Rows) -> BoxStream<'static, Result<FlightData, Status>> {
-    let small = batches.map(|batch| {
+    let small = AssertUnwindSafe(batches).catch_unwind().map(|batch| {
         let mut parts = Vec::new();
-        split(batch?, &mut parts)?;
+        split(batch.map_err(|_| panicked())??, &mut parts)?;
         Ok::<_, Status>(futures::stream::iter(parts).map(Ok))
     });
     let small = small.map_err(FlightError::from).try_flatten();
     let encoder = FlightDataEncoderBuilder::new().with_schema(schema).with_max_flight_data_size(usize::MAX);
     encoder.build(small).map_err(Status::from).boxed()
+}
+
+/// Without this a client would see only a broken stream, and take it for a server that is down.
+pub(crate) fn panicked() -> Status {
+    Status::internal("the statement hit a bug; the server's log has the details")
 }
 
 /// The encoder's own splitting assumes that rows are of one size. Halves are copied, since a slice

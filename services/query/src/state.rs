@@ -5,6 +5,7 @@
 //! reply would undo a later `USE`. A client that would forget a `USE`, and write to the wrong
 //! branch, is refused it.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
 use axum::extract::{Request, State};
@@ -12,6 +13,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use futures::FutureExt;
 use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
 use tarn_proto::query::v1 as proto;
@@ -61,7 +63,8 @@ pub(crate) async fn carry(State(signer): State<Signer>, mut request: Request, ne
     };
     let is_handshake = request.uri().path() == HANDSHAKE;
     request.extensions_mut().insert(state.clone());
-    let mut response = next.run(request).await;
+    let answered = AssertUnwindSafe(next.run(request)).catch_unwind().await;
+    let mut response = answered.unwrap_or_else(|_| crate::batches::panicked().into_http());
     if is_handshake || state.sequence == 0 || state.changed.get().is_some() {
         let message = proto::ConnectionState {
             sequence: state.sequence + u64::from(!is_handshake),

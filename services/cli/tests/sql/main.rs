@@ -100,6 +100,7 @@ cases! {
     partitioning
     refs
     refusals
+    repairs
     tables
     time_travel
     types

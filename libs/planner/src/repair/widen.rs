@@ -7,40 +7,30 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::DFSchema;
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, Values, cast};
-use datafusion::optimizer::AnalyzerRule;
 
-use crate::rewrite;
+use super::rewrite;
 
 /// Functions whose arguments all take one type.
 const UNIFYING: [&str; 7] = ["coalesce", "nvl", "nullif", "nanvl", "greatest", "least", "make_array"];
 
-#[derive(Debug)]
-pub(crate) struct Widen;
-
-impl AnalyzerRule for Widen {
-    fn name(&self) -> &str {
-        "widen"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let widened = plan.transform_up_with_subqueries(|plan| match plan {
-            LogicalPlan::Union(union) => widen_union(union).map(Transformed::yes),
-            LogicalPlan::Values(values) => rewrite::expressions(widen_values(values)?, widen),
-            plan => rewrite::expressions(plan, widen),
-        });
-        Ok(widened?.data)
+pub(super) fn repair(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Union(union) => widen_union(union).map(Transformed::yes),
+        LogicalPlan::Values(values) => rewrite::expressions(widen_values(values)?, widen),
+        plan => rewrite::expressions(plan, widen),
     }
 }
 
-pub(crate) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match &mut expr {
         Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
             unify(vec![&mut binary.left, &mut binary.right], schema, common_float);
+            keep_time_of_day(&mut binary.left, &binary.right, schema);
+            keep_time_of_day(&mut binary.right, &binary.left, schema);
         }
         Expr::BinaryExpr(binary) if binary.op.negate().is_some() && !is_pattern(binary.op) => {
             unify(vec![&mut binary.left, &mut binary.right], schema, common_type);
@@ -51,6 +41,14 @@ pub(crate) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
         Expr::InList(list) => unify(list.list.iter_mut().chain([list.expr.as_mut()]).collect(), schema, common_type),
         Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
             unify(call.args.iter_mut().collect(), schema, common_type)
+        }
+        // Rounding can take one more digit than the argument has.
+        Expr::ScalarFunction(call) if ["ceil", "floor"].contains(&call.name()) => {
+            if let [argument] = &mut call.args[..]
+                && let Ok(DataType::Decimal128(precision @ ..38, scale)) = argument.get_type(schema)
+            {
+                *argument = cast(std::mem::take(argument), DataType::Decimal128(precision + 1, scale));
+            }
         }
         Expr::Case(case) => {
             let (whens, thens): (Vec<_>, Vec<_>) =
@@ -76,6 +74,9 @@ pub(crate) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
                 (Ok(source), DataType::Timestamp(TimeUnit::Microsecond, zone)) if source.is_integer() => {
                     Some(DataType::Timestamp(TimeUnit::Second, zone.clone()))
                 }
+                (Ok(DataType::Timestamp(_, zone)), target) if target.is_integer() => {
+                    Some(DataType::Timestamp(TimeUnit::Second, zone))
+                }
                 _ => None,
             };
             if let Some(between) = between {
@@ -85,6 +86,18 @@ pub(crate) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
         _ => return Ok(Transformed::no(expr)),
     }
     Ok(Transformed::yes(expr))
+}
+
+/// A date plus an interval that may hold hours is a timestamp. DataFusion would drop the hours.
+fn keep_time_of_day(date: &mut Expr, interval: &Expr, schema: &DFSchema) {
+    let is_whole_days =
+        matches!(interval, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds == 0);
+    if !is_whole_days
+        && matches!(interval.get_type(schema), Ok(DataType::Interval(_) | DataType::Duration(_)))
+        && matches!(date.get_type(schema), Ok(DataType::Date32))
+    {
+        *date = cast(std::mem::take(date), DataType::Timestamp(TimeUnit::Microsecond, None));
+    }
 }
 
 fn is_pattern(op: Operator) -> bool {
@@ -135,7 +148,9 @@ fn widen_values(Values { schema, mut values }: Values) -> Result<LogicalPlan> {
 /// An operand whose type is not clear is left for DataFusion to report.
 fn unify(operands: Vec<&mut Expr>, schema: &DFSchema, common: fn(&[DataType]) -> Option<DataType>) {
     let Ok(types) = operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>() else { return };
-    if let Some(common) = common(&types) {
+    // Real nanoseconds must not be cut. Those of `now()` may.
+    let has_nanos = operands.iter().zip(&types).any(|(operand, kind)| is_nanos(kind) && operand.any_column_refs());
+    if let Some(common) = common(&types).filter(|_| !has_nanos) {
         for (operand, source) in operands.into_iter().zip(&types) {
             *operand = convert(std::mem::take(operand), source, &common);
         }
@@ -147,9 +162,14 @@ fn common_float(types: &[DataType]) -> Option<DataType> {
 }
 
 fn common_type(types: &[DataType]) -> Option<DataType> {
-    let micros = types.iter().filter(|kind| matches!(kind, DataType::Timestamp(TimeUnit::Microsecond, _)));
-    let timestamp = micros.max_by_key(|kind| matches!(kind, DataType::Timestamp(_, Some(_))));
-    timestamp.filter(|_| types.iter().any(reads_as_time)).cloned().or_else(|| common_float(types))
+    let zones =
+        types.iter().filter_map(|kind| if let DataType::Timestamp(_, zone) = kind { Some(zone.clone()) } else { None });
+    let timestamp = zones.max().map(|zone| DataType::Timestamp(TimeUnit::Microsecond, zone));
+    timestamp.filter(|_| types.iter().any(|kind| reads_as_time(kind) || is_nanos(kind))).or_else(|| common_float(types))
+}
+
+fn is_nanos(kind: &DataType) -> bool {
+    matches!(kind, DataType::Timestamp(TimeUnit::Nanosecond, _))
 }
 
 fn reads_as_time(kind: &DataType) -> bool {
@@ -162,7 +182,9 @@ fn convert(expr: Expr, source: &DataType, common: &DataType) -> Expr {
             Some(text) => cast(cast(expr, text), DataType::Float64),
             None => cast(expr, DataType::Float64),
         },
-        DataType::Timestamp(..) if reads_as_time(source) => cast(expr, common.clone()),
+        DataType::Timestamp(..) if reads_as_time(source) || (is_nanos(source) && !expr.any_column_refs()) => {
+            cast(expr, common.clone())
+        }
         _ => expr,
     }
 }

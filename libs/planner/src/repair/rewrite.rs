@@ -1,14 +1,17 @@
-//! What the analyzer rules share.
+//! What the repairs share.
+
+use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
+use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, LogicalPlanBuilder};
 
 /// Applies `rewrite` to each expression of one node, from the leaves up, and keeps the node's column names.
-pub(crate) fn expressions(
+pub(super) fn expressions(
     plan: LogicalPlan,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
@@ -23,7 +26,7 @@ pub(crate) fn expressions(
 }
 
 /// Passes each column of `plan` through `convert`, which gets its position, and keeps the names.
-pub(crate) fn convert_columns(plan: LogicalPlan, convert: impl Fn(usize, Expr) -> Expr) -> Result<LogicalPlan> {
+pub(super) fn convert_columns(plan: LogicalPlan, convert: impl Fn(usize, Expr) -> Expr) -> Result<LogicalPlan> {
     let columns =
         plan.schema().columns().into_iter().enumerate().map(|(position, column): (_, Column)| {
             match convert(position, Expr::Column(column.clone())) {
@@ -33,4 +36,16 @@ pub(crate) fn convert_columns(plan: LogicalPlan, convert: impl Fn(usize, Expr) -
         });
     let columns: Vec<_> = columns.collect();
     LogicalPlanBuilder::from(plan).project(columns)?.build()
+}
+
+/// The function and arguments of an aggregate, over groups or over a window.
+pub(super) fn aggregate_call(expr: &mut Expr) -> Option<(&mut Arc<AggregateUDF>, &mut [Expr])> {
+    match expr {
+        Expr::AggregateFunction(call) => Some((&mut call.func, &mut call.params.args)),
+        Expr::WindowFunction(call) => match &mut call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => Some((function, &mut call.params.args)),
+            WindowFunctionDefinition::WindowUDF(_) => None,
+        },
+        _ => None,
+    }
 }

@@ -1,0 +1,76 @@
+//! Makes overflow an error. DataFusion lets integer `+`, `-` and `*`, and sums, wrap around.
+
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
+
+use super::function::{Kernel, call};
+use super::rewrite;
+
+/// A sum of values with this many digits has room for ten billion of them.
+const SAFE_DIGITS: u8 = 28;
+
+fn checked(op: Operator) -> Option<(&'static str, Kernel)> {
+    Some(match op {
+        Operator::Plus => ("checked_add", |arrays| Ok(numeric::add(&arrays[0], &arrays[1])?)),
+        Operator::Minus => ("checked_subtract", |arrays| Ok(numeric::sub(&arrays[0], &arrays[1])?)),
+        Operator::Multiply => ("checked_multiply", |arrays| Ok(numeric::mul(&arrays[0], &arrays[1])?)),
+        _ => return None,
+    })
+}
+
+pub(super) fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let integer = |expr: &Expr| expr.get_type(schema).ok().filter(DataType::is_integer);
+    let operation = match &expr {
+        Expr::BinaryExpr(binary) => checked(binary.op)
+            .filter(|_| integer(&binary.right).is_some_and(|right| integer(&binary.left) == Some(right)))
+            .map(|function| (function, vec![*binary.left.clone(), *binary.right.clone()])),
+        Expr::Negative(operand) => {
+            let zero = integer(operand).map(|kind| ScalarValue::new_zero(&kind)).transpose()?;
+            checked(Operator::Minus).zip(zero.map(|zero| vec![lit(zero), *operand.clone()]))
+        }
+        _ => None,
+    };
+    Ok(operation
+        .map_or(Transformed::no(expr), |((name, kernel), operands)| Transformed::yes(call(name, kernel, operands))))
+}
+
+/// Sums in a wider type, and casts the result back, which fails if it does not fit.
+pub(super) fn check_sums(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if !matches!(plan, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_)) {
+        return Ok(Transformed::no(plan));
+    }
+    let before = plan.schema().clone();
+    rewrite::expressions(plan, widen_sum)?.transform_data(|plan| {
+        let after = plan.schema().clone();
+        let narrow_type = |position| {
+            Some(before.field(position).data_type()).filter(|kind| *kind != after.field(position).data_type())
+        };
+        if (0..before.fields().len()).all(|position| narrow_type(position).is_none()) {
+            return Ok(Transformed::no(plan));
+        }
+        let narrow = |position, column| {
+            narrow_type(position).into_iter().fold(column, |column, kind| cast(column, kind.clone()))
+        };
+        rewrite::convert_columns(plan, narrow).map(Transformed::yes)
+    })
+}
+
+fn widen_sum(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let Some((function, [argument])) = rewrite::aggregate_call(&mut expr) else { return Ok(Transformed::no(expr)) };
+    // It would take billions of ints to overflow a long.
+    let source = if let Expr::Cast(widening) = &*argument { &widening.expr } else { &*argument };
+    let is_small = matches!(source.get_type(schema)?, DataType::Int8 | DataType::Int16 | DataType::Int32);
+    let wide = match (function.name(), argument.get_type(schema)?) {
+        ("sum", DataType::Int64) if !is_small => DataType::Decimal128(SAFE_DIGITS, 0),
+        ("sum" | "avg", DataType::Decimal128(digits, scale)) if digits > SAFE_DIGITS => {
+            DataType::Decimal256(2 * SAFE_DIGITS, scale)
+        }
+        _ => return Ok(Transformed::no(expr)),
+    };
+    *argument = cast(std::mem::take(argument), wide);
+    Ok(Transformed::yes(expr))
+}

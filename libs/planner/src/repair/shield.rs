@@ -1,0 +1,98 @@
+//! Hides expressions from simplifications that do not preserve their value.
+
+use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::Transformed;
+use datafusion::error::Result;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, when};
+
+use super::function::call;
+
+pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    use Operator::{BitwiseAnd, BitwiseOr, BitwiseXor, RegexIMatch, RegexMatch, RegexNotIMatch, RegexNotMatch};
+    let is_nullable = |expr: &Expr| expr.nullable(schema).unwrap_or(true);
+    let strict_in: Vec<Expr> = match &mut expr {
+        // `CAST(x AS INT) = 1` would become `x = 1`, though the cast rounds.
+        Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field }) => {
+            let rounds = operand.get_type(schema).is_ok_and(|source| may_change(&source, field.data_type()));
+            return Ok(if rounds { Transformed::yes(opaque(expr)) } else { Transformed::no(expr) });
+        }
+        // Lists of one operand are merged as sets, which forgets that a NULL on either side gives NULL.
+        Expr::InList(list) if list.list.iter().any(is_nullable) => return Ok(Transformed::yes(opaque(expr))),
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            let (ours, theirs) = (memberships(left, true), memberships(right, true));
+            let is_union = |a: bool, b: bool| a == b && a == (*op == Operator::Or);
+            let meets =
+                |(operand, a): &(&Expr, bool)| theirs.iter().any(|(other, b)| !is_union(*a, *b) && other == operand);
+            if !ours.iter().any(|test| meets(test) && is_nullable(test.0)) {
+                return Ok(Transformed::no(expr));
+            }
+            **right = opaque(std::mem::take(right));
+            Vec::new()
+        }
+        // `x ^ x`, `x ~ '.*'` and `power(x, 0)` would become constants, even for a NULL.
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: BitwiseAnd | BitwiseOr | BitwiseXor | RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch,
+            right,
+        }) => vec![*left.clone(), *right.clone()],
+        Expr::ScalarFunction(function) if ["power", "log", "regexp_like"].contains(&function.name()) => {
+            function.args.clone()
+        }
+        _ => return Ok(Transformed::no(expr)),
+    };
+    let nullable = strict_in.into_iter().filter(|operand| is_nullable(operand) && !operand.is_volatile());
+    Ok(Transformed::yes(match nullable.map(Expr::is_not_null).reduce(Expr::and) {
+        Some(present) => when(opaque(present), expr).end()?,
+        None => expr,
+    }))
+}
+
+fn opaque(expr: Expr) -> Expr {
+    call("as_is", |arrays| Ok(arrays[0].clone()), vec![expr])
+}
+
+/// The operands that a condition tests for equality with something, each with whether it wants it.
+fn memberships(expr: &Expr, wanted: bool) -> Vec<(&Expr, bool)> {
+    match expr {
+        Expr::Not(inner) => memberships(inner, !wanted),
+        Expr::InList(list) => vec![(&list.expr, wanted != list.negated)],
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
+            let mut all = memberships(left, wanted);
+            all.extend(memberships(right, wanted));
+            all
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Eq | Operator::NotEq), right }) => {
+            let is_constant = |side: &Expr| !side.any_column_refs();
+            let operand = [(left, right), (right, left)]
+                .into_iter()
+                .find(|(side, other)| is_constant(other) && !is_constant(side));
+            Vec::from_iter(operand.map(|(side, _)| (side.as_ref(), wanted == (*op == Operator::Eq))))
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether a cast between exact numbers can round a value or fail.
+fn may_change(source: &DataType, target: &DataType) -> bool {
+    // The digits that the type may need and that it always has room for, and those after the point.
+    let digits = |kind: &DataType| match kind {
+        DataType::Int8 | DataType::UInt8 => Some((3, 2, 0)),
+        DataType::Int16 | DataType::UInt16 => Some((5, 4, 0)),
+        DataType::Int32 | DataType::UInt32 => Some((10, 9, 0)),
+        DataType::Int64 => Some((19, 18, 0)),
+        DataType::UInt64 => Some((20, 19, 0)),
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
+            let whole = i16::from(*precision) - i16::from(*scale);
+            Some((whole, whole, *scale))
+        }
+        _ => None,
+    };
+    let Some(((needed, _, source_scale), (_, room, target_scale))) = digits(source).zip(digits(target)) else {
+        return false;
+    };
+    source != target
+        && (needed > room
+            || source_scale > target_scale
+            || (target.is_unsigned_integer() && !source.is_unsigned_integer()))
+}
