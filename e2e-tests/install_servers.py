@@ -1,4 +1,4 @@
-"""Installs etcd, MinIO and protoc from conda-forge into a folder, with no need for conda or root."""
+"""Installs etcd, MinIO, protoc and Java from conda-forge into a folder, with no need for conda or root."""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
 
-PACKAGES = ["etcd ==3.4.16", "minio-server ==2025.01.20.14.49.07", "libprotobuf ==7.35.1"]
+PACKAGES = ["etcd ==3.4.16", "minio-server ==2025.01.20.14.49.07", "libprotobuf ==7.35.1", "openjdk ==17.0.18"]
 
 
 async def main(prefix: Path) -> None:

@@ -4,6 +4,7 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod alteration;
 mod error;
 mod file;
 mod filter;
@@ -16,7 +17,9 @@ mod puffin;
 pub mod reserved;
 mod transform;
 mod value;
+mod view;
 
+pub use alteration::{Alteration, ColumnChange, Path, Position, Term};
 pub use error::{Error, Result};
 pub use file::{ColumnMetrics, DataFile, FileContent, FileFormat, FileId, FileTask, MetricsMode};
 pub use filter::{Comparison, Filter, Span, Test};
@@ -40,3 +43,4 @@ pub use prune::Pruner;
 pub use puffin::{Positions, decode_deletion_vector, encode_deletion_vectors};
 pub use transform::apply_transform;
 pub use value::Value;
+pub use view::ViewQuery;

@@ -172,6 +172,20 @@ impl Plan {
         &self.schema
     }
 
+    /// The query as a table. Each pair has the name of one of its columns, and what to call that.
+    pub fn into_view<'a>(self, names: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Arc<dyn TableProvider>> {
+        let plan = self.plan;
+        let mut unused: Vec<_> = self.schema.fields().iter().zip(plan.schema().columns()).collect();
+        let columns = names.map(|(own, name)| {
+            let position = unused.iter().position(|(field, _)| field.name().to_lowercase() == own.to_lowercase());
+            let position =
+                position.ok_or_else(|| DataFusionError::Plan(format!("its query no longer has the column {own}")))?;
+            Ok(Expr::Column(unused.remove(position).1).alias(name))
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        Ok(Arc::new(ViewTable::new(LogicalPlanBuilder::from(plan).project(columns)?.build()?, None)))
+    }
+
     /// Whether the query is one scan, which is given the whole `WHERE` clause.
     pub fn is_filtered_scan(&self) -> Result<bool> {
         let (optimized, mut conditions) = (self.state.optimize(&self.plan)?, 0);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tarn_format::{TableMetadata, TableRequirement, TableUpdate};
+use tarn_format::{TableMetadata, TableRequirement, TableUpdate, ViewMetadata};
 use tarn_history::{Behavior, Key};
 use tarn_proto::coordinator::v1 as proto;
 use tarn_proto::coordinator::v1::change::Action as ProtoAction;
@@ -44,7 +44,7 @@ pub enum Action {
     CreateNamespace(BTreeMap<String, String>),
     /// Removes an empty namespace.
     DropNamespace,
-    /// Makes a table that has no snapshots.
+    /// Makes a table.
     CreateTable(Arc<TableMetadata>),
     /// Removes a table from the branch.
     DropTable,
@@ -52,6 +52,12 @@ pub enum Action {
     UpdateTable(Vec<TableRequirement>, Vec<TableUpdate>),
     /// Changes a table's rows, as one snapshot.
     WriteRows(RowChange),
+    /// Gives a table or view another name.
+    Rename(Key),
+    /// Makes a view.
+    CreateView(Arc<ViewMetadata>),
+    /// Removes a view.
+    DropView,
 }
 
 impl TryFrom<Change> for proto::Change {
@@ -64,6 +70,11 @@ impl TryFrom<Change> for proto::Change {
             Action::CreateTable(metadata) => {
                 ProtoAction::CreateTable(proto::CreateTable { metadata_json: tarn_format::encode_metadata(&metadata)? })
             }
+            Action::Rename(to) => ProtoAction::Rename(proto::Rename { to: Some((&to).into()) }),
+            Action::CreateView(view) => ProtoAction::CreateView(proto::CreateView {
+                metadata_json: serde_json::to_vec(view.as_ref()).map_err(malformed)?,
+            }),
+            Action::DropView => ProtoAction::DropView(proto::DropView {}),
             Action::DropTable => ProtoAction::DropTable(proto::DropTable {}),
             Action::UpdateTable(requirements, updates) => ProtoAction::UpdateTable(proto::UpdateTable {
                 requirements_json: serde_json::to_vec(&requirements).map_err(malformed)?,
@@ -94,6 +105,11 @@ impl TryFrom<proto::Change> for Change {
             Some(ProtoAction::CreateTable(create)) => {
                 Action::CreateTable(Arc::new(tarn_format::decode_metadata(&create.metadata_json).map_err(malformed)?))
             }
+            Some(ProtoAction::Rename(rename)) => Action::Rename(rename.to.try_into()?),
+            Some(ProtoAction::CreateView(create)) => {
+                Action::CreateView(Arc::new(serde_json::from_slice(&create.metadata_json).map_err(malformed)?))
+            }
+            Some(ProtoAction::DropView(_)) => Action::DropView,
             Some(ProtoAction::DropTable(_)) => Action::DropTable,
             Some(ProtoAction::UpdateTable(update)) => Action::UpdateTable(
                 serde_json::from_slice(&update.requirements_json).map_err(malformed)?,
@@ -112,7 +128,7 @@ impl TryFrom<proto::Change> for Change {
 }
 
 fn malformed(error: impl std::fmt::Display) -> Error {
-    Error::new(Code::InvalidArgument, format!("the table's JSON is not valid: {error}"))
+    Error::new(Code::InvalidArgument, format!("the metadata's JSON is not valid: {error}"))
 }
 
 pub(crate) fn encode_behavior(behavior: Behavior) -> i32 {

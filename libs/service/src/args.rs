@@ -36,8 +36,8 @@ impl S3Args {
     }
 }
 
-/// Reads `--warehouse`: an S3 location, or a folder in any spelling.
-pub fn parse_warehouse(text: &str) -> tarn_store::Result<Location> {
+/// Reads a flag that takes an S3 location, or a folder in any spelling.
+pub fn parse_location(text: &str) -> tarn_store::Result<Location> {
     if !text.contains(":/") {
         return Location::from_path(text.as_ref());
     }
@@ -58,7 +58,7 @@ pub struct ClusterArgs {
     etcd_prefix: String,
 
     /// Where the lake's files are: s3://bucket/path, or a folder that all services see
-    #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_warehouse)]
+    #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_location)]
     warehouse: Location,
 
     #[command(flatten)]

@@ -9,7 +9,7 @@ mod server;
 
 #[cfg(feature = "etcd")]
 pub use args::ClusterArgs;
-pub use args::{LogArgs, S3Args, parse_warehouse};
+pub use args::{LogArgs, S3Args, parse_location};
 pub use channel::{InMemoryServer, connect};
 pub use process::run;
 pub use server::Server;

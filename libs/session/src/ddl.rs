@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use tarn_format::{CommitSettings, NestedFieldRef, RowOperation, TableMetadataBuilder, TableRequirement, TableUpdate};
+use tarn_format::{CommitSettings, NestedField, NestedFieldRef, RowOperation};
 use tarn_history::{Key, Ref};
 use tarn_rpc::{Action, Change};
-use tarn_sql::{AddColumn, ColumnPosition, CreateTable, Insert, Revision, RowStatement, Write};
-use tarn_table::{NewColumn, PartitionTerm, Position, RowChange, Table, TableDefinition};
+use tarn_sql::{CreateTable, CreateView, Insert, Revision, RowStatement, Write};
+use tarn_table::{RowChange, Table, TableDefinition};
 use tonic::Code;
 
 use crate::error::forgive;
@@ -20,8 +20,11 @@ impl Scope<'_> {
     pub(crate) fn written_name(&self, write: &Write) -> Result<(Key, Revision)> {
         match write {
             Write::CreateNamespace { name, .. } | Write::DropNamespace { name, .. } => self.namespace_name(name),
-            Write::CreateTable(CreateTable { name, .. }) | Write::DropTable { name, .. } => self.table_name(name),
-            Write::AddColumns { table, .. }
+            Write::CreateTable(CreateTable { name, .. })
+            | Write::DropTable { name, .. }
+            | Write::Rename { from: name, .. } => self.table_name(name),
+            Write::CreateView(CreateView { name, .. }) | Write::DropView { name, .. } => self.table_name(name),
+            Write::Alter { table, .. }
             | Write::Insert(Insert { table, .. })
             | Write::Rows(RowStatement { table, .. }) => self.table_name(table),
         }
@@ -51,7 +54,16 @@ impl Scope<'_> {
                 Code::NotFound,
                 *if_exists,
             )?,
-            Write::AddColumns { columns, .. } => Some(self.add_columns(&target, columns).await?),
+            Write::Alter { changes, .. } => Some(self.alter(&target, changes).await?),
+            Write::Rename { to, .. } => Some(self.rename(&target, to).await?),
+            Write::CreateView(create) => {
+                forgive(self.create_view(&target, create).await, Code::AlreadyExists, create.if_not_exists)?
+            }
+            Write::DropView { if_exists, .. } => forgive(
+                self.commit_to(&target, "Drop view", 0, vec![Action::DropView]).await,
+                Code::NotFound,
+                *if_exists,
+            )?,
             Write::Insert(insert) => Some(self.insert(&target, insert).await?),
             Write::Rows(statement) => {
                 let (_, table) = self.table_to_change(&target).await?;
@@ -69,7 +81,7 @@ impl Scope<'_> {
 
     pub(crate) async fn table_to_change(&mut self, target: &Target) -> Result<(Key, Table)> {
         let (key, table) = self.table(&target.key, &target.revision).await?;
-        self.commit_settings = CommitSettings::new(table.metadata().properties()).map_err(tarn_table::Error::from)?;
+        self.commit_settings = CommitSettings::new(table.metadata().properties())?;
         Ok((key, table))
     }
 
@@ -103,28 +115,35 @@ impl Scope<'_> {
 
     /// The table and its first rows land in one commit.
     async fn create_table(&mut self, target: &Target, create: &CreateTable) -> Result<i64> {
-        self.check_vacant(target).await?;
+        let replaced = match self.find_table(&target.key, &target.revision).await? {
+            Some((_, table)) if create.or_replace => Some(table),
+            _ => self.check_vacant(target).await.map(|()| None)?,
+        };
         let plan = match &create.query {
             Some(query) => Some(self.plan(query).await?),
             None => None,
         };
-        let term =
-            |(column, transform): &(Vec<String>, _)| PartitionTerm { column: column.clone(), transform: *transform };
+        let column = |(field, default): &(NestedField, Option<_>)| {
+            self.with_default(field.clone(), default.as_ref()).map(Arc::new)
+        };
         let definition = TableDefinition {
             columns: match &plan {
                 Some(plan) => columns_for(plan.schema())?,
-                None => create.columns.iter().cloned().map(Arc::new).collect(),
+                None => create.columns.iter().map(column).collect::<Result<_>>()?,
             },
-            partitioning: create.partitioning.iter().map(term).collect(),
+            partitioning: create.partitioning.clone(),
             properties: create.properties.clone().into_iter().collect(),
         };
-        let table = self.define(target, definition).await?;
+        let (verb, (table, action)) = match replaced {
+            Some(table) => ("Replace table", self.redefine(&table, definition).await?),
+            None => ("Create table", self.define(target, definition).await?),
+        };
         let added = match plan {
             Some(plan) => self.write_files(&table, columns_of(&table), Vec::new(), Rows::of(plan).await?).await?,
             None => Vec::new(),
         };
-        let (rows, create) = (count_rows(&added), Action::CreateTable(table.metadata().clone()));
-        self.commit_to(target, "Create table", rows, vec![create, Action::WriteRows(RowChange::append(added))]).await
+        self.commit_to(target, verb, count_rows(&added), vec![action, Action::WriteRows(RowChange::append(added))])
+            .await
     }
 
     /// The coordinator decides. This only saves writing files for a table that cannot be made.
@@ -138,43 +157,42 @@ impl Scope<'_> {
         }
     }
 
-    /// A table that is not committed yet.
-    pub(crate) async fn define(
-        &mut self,
-        Target { key, revision, .. }: &Target,
-        definition: TableDefinition,
-    ) -> Result<Table> {
-        let parent = key.parent().ok_or_else(|| Error::invalid(format!("the table {key} must lie in a namespace")))?;
-        let key = self.namespace(&parent, revision).await?.child(key.name())?;
-        let metadata = definition.build(&self.runner.warehouse, key.parts());
-        Ok(self
-            .runner
-            .io
-            .unsaved(metadata.map_err(|error| Error::from(error).context(format_args!("cannot create {key}")))?))
+    /// A new table's or view's name, with its namespace spelled as it is stored.
+    pub(crate) async fn spelled(&mut self, Target { key, revision, .. }: &Target) -> Result<Key> {
+        let parent = key.parent().ok_or_else(|| Error::invalid(format!("{key} must lie in a namespace")))?;
+        Ok(self.namespace(&parent, revision).await?.child(key.name())?)
     }
 
-    async fn add_columns(&mut self, target: &Target, columns: &[AddColumn]) -> Result<i64> {
-        let (key, table) = self.table(&target.key, &target.revision).await?;
-        let new = |AddColumn { parent, field, position }| {
-            let position = match position {
-                None => Position::Last,
-                Some(ColumnPosition::First) => Position::First,
-                Some(ColumnPosition::After(sibling)) => Position::After(sibling),
-            };
-            NewColumn { parent, field, position }
+    /// A table that is not committed yet, and the action that makes it.
+    pub(crate) async fn define(&mut self, target: &Target, definition: TableDefinition) -> Result<(Table, Action)> {
+        let key = self.spelled(target).await?;
+        let metadata = definition.build(&self.runner.warehouse, key.parts());
+        let table = self
+            .runner
+            .io
+            .unsaved(metadata.map_err(|error| Error::from(error).context(format_args!("cannot create {key}")))?);
+        Ok((table.clone(), Action::CreateTable(table.metadata().clone())))
+    }
+
+    /// An existing table as it will be with a new definition, and the action that makes it so.
+    async fn redefine(&self, table: &Table, definition: TableDefinition) -> Result<(Table, Action)> {
+        let first_id = self.reserve_ids(table, definition.ids_needed()).await?;
+        let updates = definition.replace(table.metadata(), first_id)?;
+        let replaced = table.edit(self.started.timestamp_millis())?.update(&[], updates.clone())?.table();
+        Ok((replaced, Action::UpdateTable(tarn_table::definition_unchanged(table.metadata()), updates)))
+    }
+
+    /// As in Spark, a bare new name stays in the old one's namespace.
+    async fn rename(&mut self, target: &Target, to: &[String]) -> Result<i64> {
+        let outer = &target.key.parts()[..target.key.parts().len() - 1];
+        let (to, revision) = match to {
+            [_] => self.table_name(&[std::slice::from_ref(&self.runner.catalog), outer, to].concat())?,
+            _ => self.table_name(to)?,
         };
-        let columns: Vec<_> = columns.iter().cloned().map(new).collect();
-        let metadata = table.metadata();
-        let count = columns.iter().map(|column| tarn_table::count_fields(&column.field)).sum();
-        let first_id = self.lake().reserve_field_ids(metadata.uuid(), metadata.last_column_id(), count).await?;
-        let schema = tarn_table::add_columns(metadata.current_schema(), &columns, first_id)
-            .map_err(|error| Error::from(error).context(format_args!("cannot change {key}")))?;
-        let unchanged = TableRequirement::CurrentSchemaIdMatch { current_schema_id: metadata.current_schema_id() };
-        let updates = vec![
-            TableUpdate::AddSchema { schema },
-            TableUpdate::SetCurrentSchema { schema_id: TableMetadataBuilder::LAST_ADDED },
-        ];
-        self.commit_to(target, "Add columns to", 0, vec![Action::UpdateTable(vec![unchanged], updates)]).await
+        if revision != Revision::default() {
+            return Err(Error::invalid("a table is renamed within its branch, so the new name takes no @ or #"));
+        }
+        self.commit_to(target, "Rename", 0, vec![Action::Rename(to)]).await
     }
 }
 

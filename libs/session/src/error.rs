@@ -60,7 +60,7 @@ macro_rules! coded_by_rpc {
     };
 }
 
-coded_by_rpc!(tarn_rpc::Error, tarn_store::Error, tarn_history::Error, tarn_table::Error);
+coded_by_rpc!(tarn_rpc::Error, tarn_format::Error, tarn_store::Error, tarn_history::Error, tarn_table::Error);
 
 impl From<tarn_sql::Error> for Error {
     fn from(error: tarn_sql::Error) -> Self {

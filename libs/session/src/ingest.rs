@@ -50,8 +50,7 @@ impl Scope<'_> {
                 if !replaces {
                     self.check_vacant(&target).await?;
                 }
-                let table = self.define(&target, definition(&schema)?).await?;
-                let create = Action::CreateTable(table.metadata().clone());
+                let (table, create) = self.define(&target, definition(&schema)?).await?;
                 (table, replaces.then_some(Action::DropTable).into_iter().chain([create]).collect())
             }
         };

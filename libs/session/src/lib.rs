@@ -5,14 +5,17 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod alter;
 mod connection;
 mod ddl;
+mod describe;
 mod error;
 mod ingest;
 mod insert;
 mod listing;
 mod lowering;
 mod names;
+mod procedures;
 mod refs;
 mod relations;
 mod rerun;
@@ -20,6 +23,7 @@ mod results;
 mod row_change;
 mod runner;
 mod scope;
+mod views;
 
 pub use connection::Connection;
 pub use error::{Error, Result};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch, TimestampMicrosecondArray};
-use tarn_history::{Content, Entry, Hash, Key};
+use tarn_history::{Entry, Hash, Key};
 use tarn_rpc::LakeClient;
 use tarn_sql::{Revision, Show};
 
@@ -14,7 +14,7 @@ use crate::scope::Scope;
 
 pub(crate) enum Listing {
     Namespaces { commit: Hash, parent: Option<Key>, pattern: Option<String> },
-    Tables { commit: Hash, namespace: Key, pattern: Option<String> },
+    Tables { commit: Hash, namespace: Key, pattern: Option<String>, views: bool },
     Log { commit: Hash, limit: usize },
     References,
     Known(RecordBatch),
@@ -30,11 +30,13 @@ impl Scope<'_> {
                 }
                 None => Listing::Namespaces { commit: self.commit(&Revision::default()).await?, parent: None, pattern },
             },
-            Show::Tables { namespace, pattern } => {
+            Show::Describe(name) => Listing::Known(self.describe(&name).await?),
+            Show::Properties(name, keys) => Listing::Known(self.properties(&name, keys).await?),
+            Show::Tables { namespace, pattern } | Show::Views { namespace, pattern } => {
                 let current = || [std::slice::from_ref(&self.runner.catalog), &self.connection.namespace].concat();
                 let name = namespace.unwrap_or_else(current);
                 let (commit, namespace) = self.locate_namespace(&name).await?;
-                Listing::Tables { commit, namespace, pattern }
+                Listing::Tables { commit, namespace, pattern, views: matches!(show, Show::Views { .. }) }
             }
             Show::CurrentNamespace => Listing::Known(batch([
                 ("catalog", texts([&self.runner.catalog])),
@@ -56,24 +58,24 @@ impl Scope<'_> {
 impl Listing {
     /// The rows; with no `lake`, only their schema.
     pub(crate) async fn rows(&self, lake: Option<&LakeClient>) -> Result<RecordBatch> {
-        let keys = async |commit, parent, wanted: fn(&Content) -> bool| -> Result<Vec<Key>> {
+        let keys = async |commit, parent, noun: &str| -> Result<Vec<Key>> {
             let Some(lake) = lake else { return Ok(Vec::new()) };
             let entries = lake.list_entries(commit, parent).await?;
-            Ok(entries.into_iter().filter(|entry| wanted(&entry.content)).map(|Entry { key, .. }| key).collect())
+            Ok(entries.into_iter().filter(|entry| entry.content.noun() == noun).map(|Entry { key, .. }| key).collect())
         };
         match self {
             Self::Namespaces { commit, parent, pattern } => {
-                let keys = keys(*commit, parent.as_ref(), |content| matches!(content, Content::Namespace(_))).await?;
+                let keys = keys(*commit, parent.as_ref(), "namespace").await?;
                 batch([("namespace", texts(keys.iter().map(Key::to_string).filter(|name| is_like(name, pattern))))])
             }
-            Self::Tables { commit, namespace, pattern } => {
-                let keys = keys(*commit, Some(namespace), |content| matches!(content, Content::Table(_))).await?;
-                let system = SYSTEM_TABLES.into_iter().filter(|_| namespace.is_system());
+            Self::Tables { commit, namespace, pattern, views } => {
+                let keys = keys(*commit, Some(namespace), if *views { "view" } else { "table" }).await?;
+                let system = SYSTEM_TABLES.into_iter().filter(|_| namespace.is_system() && !views);
                 let names: Vec<_> =
                     keys.iter().map(Key::name).chain(system).filter(|name| is_like(name, pattern)).collect();
                 batch([
                     ("namespace", texts(vec![namespace.to_string(); names.len()])),
-                    ("tableName", texts(&names)),
+                    (if *views { "viewName" } else { "tableName" }, texts(&names)),
                     ("isTemporary", Arc::new(BooleanArray::from(vec![false; names.len()]))),
                 ])
             }

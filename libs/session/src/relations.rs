@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::catalog::{MemTable, TableProvider};
 use tarn_engine::{MetadataTable, TableScan};
-use tarn_history::Key;
+use tarn_history::{Content, Entry, Key};
 use tarn_planner::{Plan, Relation};
 use tarn_sql::{Query, TableMention};
 use tarn_table::{AsOf, Table, TableVersion};
@@ -32,7 +32,7 @@ impl Scope<'_> {
         // In `t@dev`.snapshots the ref is not on the last part, so the name is no table's.
         let (key, revision) = match self.table_name(name) {
             Ok(resolved) => resolved,
-            Err(error) => return self.metadata_table(name, as_of.is_some()).await?.ok_or(error),
+            Err(error) => return self.metadata_table(name, as_of.as_ref()).await?.ok_or(error),
         };
         if key.is_system() && key.parts().len() == 2 && key.name().eq_ignore_ascii_case(SYSTEM_TABLES[0]) {
             if as_of.is_some() || revision != tarn_sql::Revision::default() {
@@ -42,11 +42,26 @@ impl Scope<'_> {
             }
             return Ok(self.in_namespace(&["system".to_owned()], fixed(self.system_refs().await?)?));
         }
-        let Some((key, table)) = self.find_table(&key, &revision).await? else {
-            return self
-                .metadata_table(name, as_of.is_some())
-                .await?
-                .ok_or_else(|| self.missing("table", &key, &revision));
+        let (key, table) = match self.entry(&key, &revision).await? {
+            Some(Entry { key, content: Content::Table(table) }) => {
+                (key, self.runner.io.load(&table.metadata_location).await?)
+            }
+            Some(Entry { key, content: Content::View(_) }) if as_of.is_some() => {
+                return Err(Error::invalid(format!(
+                    "{key} is a view, which has no snapshots; write `{}#time`",
+                    key.name()
+                )));
+            }
+            Some(Entry { key, content: Content::View(view) }) => {
+                let rows = self.view_rows(&key, &view, &revision).await?;
+                return Ok(self.in_namespace(&key.parts()[..key.parts().len() - 1], rows));
+            }
+            _ => {
+                return self
+                    .metadata_table(name, as_of.as_ref())
+                    .await?
+                    .ok_or_else(|| self.missing("table", &key, &revision));
+            }
         };
         if let (Some(tarn_sql::AsOf::Changing), Some(scan)) = (as_of, &self.changing) {
             return Ok(self.in_namespace(&key.parts()[..key.parts().len() - 1], scan.clone()));
@@ -69,17 +84,18 @@ impl Scope<'_> {
         results::system_refs(&refs)
     }
 
-    async fn metadata_table(&mut self, name: &[String], travels: bool) -> Result<Option<Relation>> {
+    async fn metadata_table(&mut self, name: &[String], as_of: Option<&tarn_sql::AsOf>) -> Result<Option<Relation>> {
         let Some((last, table_name @ [_, ..])) = name.split_last() else { return Ok(None) };
         let Some(kind) = MetadataTable::named(last) else { return Ok(None) };
         let (key, revision) = self.table_name(table_name)?;
         let (key, table) = self.table(&key, &revision).await?;
-        if travels {
+        if as_of.is_some() && !kind.is_of_snapshot() {
             return Err(Error::invalid(format!(
                 "{key}.{last} covers all of the table's snapshots, so AS OF does not apply"
             )));
         }
-        Ok(Some(self.in_namespace(key.parts(), fixed(kind.rows(&table)?)?)))
+        let version = as_of.map_or_else(|| Ok(table.current()), |as_of| self.travel(&key, &table, as_of))?;
+        Ok(Some(self.in_namespace(key.parts(), fixed(kind.rows(&version).await?)?)))
     }
 
     fn travel(&self, key: &Key, table: &Table, clause: &tarn_sql::AsOf) -> Result<TableVersion> {

@@ -70,7 +70,7 @@ impl Scope<'_> {
         let ((mut change, rows), written) =
             futures::try_join!(produce, self.write_arrays(table, columns.clone(), receiver.boxed()))?;
         change.added.extend(written);
-        if !statement.operation.is_serializable(table.metadata().properties()).map_err(tarn_table::Error::from)? {
+        if !statement.operation.is_serializable(table.metadata().properties())? {
             change.read = None;
         } else if self.tables_read.contains(&table.metadata().uuid()) {
             // A subquery or the source reads the table too, with filters of its own.
@@ -129,7 +129,7 @@ impl Effects {
         observed: Observed,
     ) -> Result<(RowChange, i64)> {
         let metadata = table.metadata();
-        let copies = operation.copies_on_write(metadata.properties()).map_err(tarn_table::Error::from)?;
+        let copies = operation.copies_on_write(metadata.properties())?;
         let version = (metadata.clone(), metadata.current_schema().clone());
         let read = Arc::new(FileRead::new(table.storage().clone(), version, columns.to_vec(), Filter::ALL)?);
         let mut removed: Vec<_> = observed.whole.values().map(|task| task.file.id()).collect();

@@ -24,6 +24,7 @@ use crate::{Connection, Error, Ingest, Result, results};
 pub struct Runner {
     pub(crate) catalog: String,
     pub(crate) warehouse: Location,
+    pub(crate) allowed_locations: Vec<Location>,
     pub(crate) lake: LakeClient,
     pub(crate) io: TableIo,
     pub(crate) planner: Planner,
@@ -83,7 +84,21 @@ impl Runner {
         io: TableIo,
         memory_limit: usize,
     ) -> Result<Self> {
-        Ok(Self { catalog, warehouse, lake, io, planner: Planner::new(memory_limit)?, turns: Turns::default() })
+        Ok(Self {
+            catalog,
+            warehouse,
+            allowed_locations: Vec::new(),
+            lake,
+            io,
+            planner: Planner::new(memory_limit)?,
+            turns: Turns::default(),
+        })
+    }
+
+    /// Lets statements read files from outside the lake under these locations.
+    #[must_use]
+    pub fn allowing(self, allowed_locations: Vec<Location>) -> Self {
+        Self { allowed_locations, ..self }
     }
 
     /// The schema of a statement's result. It changes nothing.
@@ -94,6 +109,7 @@ impl Runner {
         }
         let example = match statement {
             Statement::Write(write) => write_result(&write, 0),
+            Statement::Call { procedure, .. } => self.scope(connection).procedure(&procedure)?.0.result(&[]),
             Statement::Ref { statement: RefStatement::Merge(_), .. } => results::merged("", ""),
             Statement::Ref { statement: RefStatement::Drop { .. }, .. } => results::status(),
             Statement::Ref { .. } => results::references(&[]),
@@ -166,7 +182,9 @@ impl Scope<'_> {
         let listing = match statement {
             Statement::Query(query) => return Ok(Some(Readable::Query(Box::new(self.plan(query).await?)))),
             Statement::Show(show) => self.show(show).await?,
-            Statement::Write(_) | Statement::Use { .. } | Statement::Set { .. } => return Ok(None),
+            Statement::Write(_) | Statement::Use { .. } | Statement::Set { .. } | Statement::Call { .. } => {
+                return Ok(None);
+            }
             Statement::Ref { statement, catalog } => {
                 self.check_catalog(catalog.as_deref())?;
                 match statement {
@@ -191,6 +209,7 @@ impl Scope<'_> {
             Statement::Use { name, only_namespace } => {
                 self.use_name(name, *only_namespace).await.and_then(|()| results::status())
             }
+            Statement::Call { procedure, arguments } => self.call(procedure, arguments).await,
             Statement::Set { key, value } => self.connection.set(key, value).and_then(|()| results::status()),
             Statement::Ref { statement, .. } => self.apply_to_refs(statement).await,
             Statement::Query(_) | Statement::Show(_) => Err(only_reads()),

@@ -29,6 +29,8 @@ pub(crate) struct Scope<'a> {
     pub(crate) changing: Option<Arc<TableScan>>,
     /// The tables that its queries read, besides that one in its place as the target.
     pub(crate) tables_read: Vec<uuid::Uuid>,
+    /// The views whose queries are being planned, outermost first.
+    pub(crate) views: Vec<(Key, Hash)>,
     /// The `commit.*` properties of the table that it writes to.
     pub(crate) commit_settings: CommitSettings,
 }
@@ -42,6 +44,7 @@ impl<'a> Scope<'a> {
             commits: BTreeMap::new(),
             refs: BTreeMap::new(),
             changing: None,
+            views: Vec::new(),
             tables_read: Vec::new(),
             commit_settings: CommitSettings::default(),
         }
@@ -126,7 +129,13 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) async fn table(&mut self, key: &Key, revision: &Revision) -> Result<(Key, Table)> {
-        self.find_table(key, revision).await?.ok_or_else(|| self.missing("table", key, revision))
+        match self.find_table(key, revision).await? {
+            Some(found) => Ok(found),
+            None if matches!(self.entry(key, revision).await?, Some(Entry { content: Content::View(_), .. })) => {
+                Err(Error::invalid(format!("{key} is a view, not a table")))
+            }
+            None => Err(self.missing("table", key, revision)),
+        }
     }
 
     /// The namespace's name as it is stored.

@@ -118,6 +118,15 @@ impl Fragment {
         matches!(&self.0[..], [only] if crate::parse::is_word(&only.token, word))
     }
 
+    /// Whether it is a literal, with a sign or a type before it at most.
+    pub fn is_literal(&self) -> bool {
+        use sqlparser::ast::Expr::{TypedString, UnaryOp, Value};
+        match self.to_expr() {
+            Ok(UnaryOp { expr, .. }) => matches!(*expr, Value(_)),
+            other => matches!(other, Ok(Value(_) | TypedString(_))),
+        }
+    }
+
     /// Parses it as a query.
     pub fn to_query(&self) -> Result<Query> {
         if self.0.is_empty() {

@@ -10,10 +10,7 @@ use crate::dialect::tokenizer;
 pub fn split(script: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     let is_broken = tokenizer(script).tokenize_with_location_into_buf(&mut tokens).is_err();
-    let mut positions = script.char_indices().scan(Location::new(1, 1), |next, (offset, c)| {
-        let after = if c == '\n' { Location::new(next.line + 1, 1) } else { Location::new(next.line, next.column + 1) };
-        Some((std::mem::replace(next, after), offset))
-    });
+    let mut positions = positions(script);
     let (mut statements, mut start, mut has_words) = (Vec::new(), 0, false);
     for token in tokens {
         if token.token != Token::SemiColon {
@@ -25,4 +22,12 @@ pub fn split(script: &str) -> Vec<&str> {
     }
     statements.extend((has_words || is_broken).then(|| script[start..].trim()));
     statements
+}
+
+/// The line and column of each character, with its offset in bytes.
+pub(crate) fn positions(script: &str) -> impl Iterator<Item = (Location, usize)> {
+    script.char_indices().scan(Location::new(1, 1), |next, (offset, c)| {
+        let after = if c == '\n' { Location::new(next.line + 1, 1) } else { Location::new(next.line, next.column + 1) };
+        Some((std::mem::replace(next, after), offset))
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tarn_format::{NestedField, Transform};
+use tarn_format::{Alteration, NestedField, Term};
 
 use crate::{Fragment, Query, RowStatement};
 
@@ -28,6 +28,8 @@ pub enum Statement {
         /// Whether the statement said `NAMESPACE`, so that the name cannot be a ref.
         only_namespace: bool,
     },
+    /// `CALL procedure([name =>] value, ...)`
+    Call { procedure: Name, arguments: Vec<(Option<String>, Fragment)> },
     /// `SET key = value`
     Set { key: String, value: String },
     /// A statement about branches and tags.
@@ -46,6 +48,12 @@ pub enum Show {
     Namespaces { parent: Option<Name>, pattern: Option<String> },
     /// `SHOW TABLES [IN namespace] [LIKE pattern]`
     Tables { namespace: Option<Name>, pattern: Option<String> },
+    /// `SHOW VIEWS [IN namespace] [LIKE pattern]`
+    Views { namespace: Option<Name>, pattern: Option<String> },
+    /// `DESCRIBE table`
+    Describe(Name),
+    /// `SHOW TBLPROPERTIES table [(keys)]`
+    Properties(Name, Option<Vec<String>>),
     /// `SHOW CURRENT NAMESPACE`
     CurrentNamespace,
 }
@@ -61,8 +69,14 @@ pub enum Write {
     CreateTable(CreateTable),
     /// `DROP TABLE`
     DropTable { name: Name, if_exists: bool },
-    /// `ALTER TABLE ... ADD COLUMNS`
-    AddColumns { table: Name, columns: Vec<AddColumn> },
+    /// `ALTER TABLE`. A change that sets a default comes with the expression for it.
+    Alter { table: Name, changes: Vec<(Alteration, Option<Fragment>)> },
+    /// `ALTER TABLE|VIEW ... RENAME TO`
+    Rename { from: Name, to: Name },
+    /// `CREATE VIEW`
+    CreateView(CreateView),
+    /// `DROP VIEW`
+    DropView { name: Name, if_exists: bool },
     /// `INSERT`
     Insert(Insert),
     /// `DELETE`, `TRUNCATE`, `UPDATE` or `MERGE INTO`
@@ -89,36 +103,37 @@ pub struct Insert {
 pub struct CreateTable {
     /// The table.
     pub name: Name,
+    /// Whether it takes the place of an existing table.
+    pub or_replace: bool,
     /// Whether an existing table is no error.
     pub if_not_exists: bool,
-    /// The columns, with field ids of zero. Empty if they come from the query.
-    pub columns: Vec<NestedField>,
-    /// Each partition field's source column and transform.
-    pub partitioning: Vec<(Name, Transform)>,
+    /// The columns, with field ids of zero, and their defaults. Empty if they come from the query.
+    pub columns: Vec<(NestedField, Option<Fragment>)>,
+    /// The partition fields.
+    pub partitioning: Vec<Term>,
     /// The table properties. A comment is the property `comment`.
     pub properties: Properties,
     /// The query after `AS`.
     pub query: Option<Query>,
 }
 
-/// One column of `ADD COLUMNS`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AddColumn {
-    /// The struct that gets it; empty for the table itself.
-    pub parent: Name,
-    /// The column, with field ids of zero.
-    pub field: NestedField,
-    /// Where it goes; none is last.
-    pub position: Option<ColumnPosition>,
-}
-
-/// A place among the columns.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ColumnPosition {
-    /// `FIRST`
-    First,
-    /// `AFTER column`
-    After(String),
+/// `CREATE VIEW`
+#[derive(Clone, Debug)]
+pub struct CreateView {
+    /// The view.
+    pub name: Name,
+    /// Whether it takes the place of an existing view.
+    pub or_replace: bool,
+    /// Whether an existing view is no error.
+    pub if_not_exists: bool,
+    /// Names for its columns, in place of the query's.
+    pub columns: Option<Vec<String>>,
+    /// Its properties.
+    pub properties: Properties,
+    /// The query as it was written.
+    pub sql: String,
+    /// The query.
+    pub query: Query,
 }
 
 /// A statement about branches and tags. A ref that is left out is the connection's.

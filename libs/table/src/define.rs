@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use tarn_format::{
-    CommitSettings, FormatVersion, NestedFieldRef, PartitionSpec, RowOperation, Schema, SortOrder, TableMetadata,
-    TableMetadataBuilder, Transform, WriteSettings,
+    CommitSettings, FormatVersion, NestedFieldRef, RowOperation, Schema, SortOrder, TableMetadata,
+    TableMetadataBuilder, Term, Transform, UnboundPartitionField, UnboundPartitionSpec, WriteSettings,
 };
 use tarn_store::Location;
 use uuid::Uuid;
 
 use crate::error::model;
-use crate::schema::{check_fields, find_path, renumber};
+use crate::schema::{check_fields, find_path, new_schema};
 use crate::{Error, Result};
 
 const DEFAULT_PROPERTIES: [(&str, &str); 4] = [
@@ -21,19 +21,10 @@ const DEFAULT_PROPERTIES: [(&str, &str); 4] = [
 ];
 
 /// These would put files outside the table's folder, where clean-up could not account for them.
-const PATH_PROPERTIES: [&str; 4] =
+pub(crate) const PATH_PROPERTIES: [&str; 4] =
     ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
 
 const MAX_FOLDER_BYTES: usize = 48;
-
-/// One item of `PARTITIONED BY`.
-#[derive(Clone, Debug)]
-pub struct PartitionTerm {
-    /// The path of the source column.
-    pub column: Vec<String>,
-    /// How the partition value is made from it.
-    pub transform: Transform,
-}
 
 /// What `CREATE TABLE` says.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +32,7 @@ pub struct TableDefinition {
     /// The columns. Their field ids are replaced.
     pub columns: Vec<NestedFieldRef>,
     /// The partitioning.
-    pub partitioning: Vec<PartitionTerm>,
+    pub partitioning: Vec<Term>,
     /// The table properties, and `format-version`.
     pub properties: HashMap<String, String>,
 }
@@ -53,12 +44,11 @@ impl TableDefinition {
         for (key, value) in DEFAULT_PROPERTIES {
             self.properties.entry(key.to_owned()).or_insert_with(|| value.to_owned());
         }
-        check_fields(&self.columns)?;
-        let schema = Schema::builder().with_fields(renumber(&self.columns, &mut 1)).build().map_err(model)?;
-        let spec = partition_spec(&schema, &self.partitioning)?;
+        let schema = new_schema(&self.columns)?;
+        let fields = self.partitioning.iter().map(|term| partition_field(&schema, term)).collect::<Result<Vec<_>>>()?;
+        let spec = UnboundPartitionSpec::builder().add_partition_fields(fields).map_err(model)?.build();
         let uuid = Uuid::new_v4();
-        let folders: Vec<_> = name.iter().map(|part| folder_name(part)).collect();
-        let location = warehouse.join(&format!("{}-{}", folders.join("/"), uuid.simple()))?.to_string();
+        let location = new_folder(warehouse, name, uuid)?;
         let builder =
             TableMetadataBuilder::new(schema, spec, SortOrder::unsorted_order(), location, version, self.properties);
         let metadata = builder.and_then(|builder| builder.assign_uuid(uuid).build()).map_err(model)?.metadata;
@@ -94,28 +84,29 @@ pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     Ok(())
 }
 
-fn partition_spec(schema: &Schema, terms: &[PartitionTerm]) -> Result<PartitionSpec> {
-    let mut spec = PartitionSpec::builder(schema.clone());
-    for PartitionTerm { column, transform } in terms {
-        let refuse = |reason: &dyn std::fmt::Display| {
-            Error::Invalid(format!("cannot partition by {transform} of {}: {reason}", column.join(".")))
-        };
-        let path = find_path(schema.as_struct().fields(), column).map_err(|error| refuse(&error))?;
-        let source = path.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(".");
-        let suffix = match transform {
-            Transform::Bucket(size) | Transform::Truncate(size) if !(1..=i32::MAX.cast_unsigned()).contains(size) => {
-                return Err(refuse(&"its size must be a positive int"));
-            }
-            Transform::Identity => String::new(),
-            Transform::Bucket(_) => "_bucket".to_owned(),
-            Transform::Truncate(_) => "_trunc".to_owned(),
-            other => format!("_{other}"),
-        };
-        spec = spec
-            .add_partition_field(&source, format!("{source}{suffix}"), *transform)
-            .map_err(|e| refuse(&model(e)))?;
-    }
-    spec.build().map_err(model)
+pub(crate) fn partition_field(schema: &Schema, Term { column, transform }: &Term) -> Result<UnboundPartitionField> {
+    let refuse =
+        |reason: Error| Error::Invalid(format!("cannot partition by {transform} of {}: {reason}", column.join(".")));
+    let path = find_path(schema.as_struct().fields(), column).map_err(refuse)?;
+    let source = path.last().ok_or_else(|| Error::Invalid("a partition field needs a column".to_owned()))?;
+    transform.result_type(&source.field_type).map_err(|error| refuse(model(error)))?;
+    let suffix = match transform {
+        Transform::Bucket(size) | Transform::Truncate(size) if !(1..=i32::MAX.cast_unsigned()).contains(size) => {
+            return Err(refuse(Error::Invalid("its size must be a positive int".to_owned())));
+        }
+        Transform::Identity => String::new(),
+        Transform::Bucket(_) => "_bucket".to_owned(),
+        Transform::Truncate(_) => "_trunc".to_owned(),
+        other => format!("_{other}"),
+    };
+    let name = path.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(".") + &suffix;
+    Ok(UnboundPartitionField { source_id: source.id, field_id: None, name, transform: *transform })
+}
+
+/// The folder for a new table or view.
+pub fn new_folder(warehouse: &Location, name: &[String], uuid: Uuid) -> Result<String> {
+    let folders: Vec<_> = name.iter().map(|part| folder_name(part)).collect();
+    Ok(warehouse.join(&format!("{}-{}", folders.join("/"), uuid.simple()))?.to_string())
 }
 
 /// Folders are for people to find their way by, so a name is only kept as far as it is safe in any path.

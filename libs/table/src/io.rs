@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use moka::future::Cache;
-use tarn_format::{ManifestEntry, ManifestFile, Partitioning, PrimitiveType, Snapshot, TableMetadata};
+use tarn_format::{ManifestEntry, ManifestFile, Partitioning, PrimitiveType, Snapshot, TableMetadata, ViewMetadata};
 use tarn_store::{Location, Storage};
 
 use crate::{Error, Result, Table};
@@ -51,6 +51,19 @@ impl TableIo {
         let read = self.read(location, tarn_format::decode_metadata);
         let metadata = self.metadata.try_get_with_by_ref(location, read).await.map_err(Arc::unwrap_or_clone)?;
         Ok(Table::new(self.clone(), metadata, Some(location.clone())))
+    }
+
+    /// Loads a view's metadata.
+    pub async fn load_view(&self, location: &Location) -> Result<Arc<ViewMetadata>> {
+        self.read(location, |bytes| Ok(serde_json::from_slice(bytes)?)).await
+    }
+
+    /// Stores a view's metadata in the view's folder, and returns where.
+    pub async fn save_view(&self, view: &ViewMetadata) -> Result<Location> {
+        let location =
+            view.location().parse::<Location>()?.join(&format!("metadata/{}.metadata.json", uuid::Uuid::new_v4()))?;
+        self.storage.put(&location, serde_json::to_vec(view).map_err(crate::error::model)?.into()).await?;
+        Ok(location)
     }
 
     /// A table that is not stored yet.

@@ -1,4 +1,4 @@
-//! Checks and changes of a table's columns. Names match in any letter case.
+//! Finds, checks and numbers a table's columns. Names match in any letter case.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,73 +8,15 @@ use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, Schema, Struct
 use crate::error::model;
 use crate::{Error, Result};
 
-/// A column to add.
-#[derive(Clone, Debug)]
-pub struct NewColumn {
-    /// The struct that gets it; empty for the table itself.
-    pub parent: Vec<String>,
-    /// The column. Its field ids are replaced.
-    pub field: NestedField,
-    /// Where it goes among its siblings.
-    pub position: Position,
-}
-
-/// A place among the fields of a struct.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Position {
-    /// Before all others.
-    First,
-    /// Right after this one.
-    After(String),
-    /// After all others.
-    Last,
-}
-
 /// How many field ids a field takes, with those nested in it.
-pub fn count_fields(field: &NestedField) -> u32 {
+pub(crate) fn count_fields(field: &NestedField) -> u32 {
     1 + children(&field.field_type).iter().map(|child| count_fields(child)).sum::<u32>()
 }
 
-/// Returns `schema` with new columns, whose field ids start at `next_id`.
-pub fn add_columns(schema: &Schema, columns: &[NewColumn], mut next_id: i32) -> Result<Schema> {
-    let mut root = Type::Struct(schema.as_struct().clone());
-    for column in columns {
-        if column.field.required {
-            let name = &column.field.name;
-            return Err(Error::Invalid(format!("cannot add {name} as NOT NULL: existing rows have no value for it")));
-        }
-        let field = renumber(&[Arc::new(column.field.clone())], &mut next_id);
-        root = insert(&root, &column.parent, &field, &column.position)?;
-    }
-    let fields = children(&root);
-    check_fields(&fields)?;
-    Schema::builder()
-        .with_fields(fields)
-        .with_identifier_field_ids(schema.identifier_field_ids())
-        .build()
-        .map_err(model)
-}
-
-fn insert(into: &Type, parent: &[String], new: &[NestedFieldRef], position: &Position) -> Result<Type> {
-    let mut fields = children(into);
-    if let Some((name, rest)) = parent.split_first() {
-        let index = find(&fields, name)?;
-        if matches!(into, Type::Map(_)) && index == 0 {
-            return Err(Error::Invalid("cannot add a column to the key of a map".to_owned()));
-        }
-        let changed = insert(&fields[index].field_type, rest, new, position)?;
-        *Arc::make_mut(&mut fields[index]).field_type = changed;
-    } else if into.is_struct() {
-        let index = match position {
-            Position::First => 0,
-            Position::After(sibling) => find(&fields, sibling)? + 1,
-            Position::Last => fields.len(),
-        };
-        fields.splice(index..index, new.iter().cloned());
-    } else {
-        return Err(Error::Invalid(format!("cannot add a column to a {into}; only a struct has columns")));
-    }
-    Ok(with_children(into, fields))
+/// A schema of these columns, with field ids from 1.
+pub fn new_schema(columns: &[NestedFieldRef]) -> Result<Schema> {
+    check_fields(columns)?;
+    Schema::builder().with_fields(renumber(columns, &mut 1)).build().map_err(model)
 }
 
 /// The field at a path of names, through structs only.
@@ -91,7 +33,7 @@ pub(crate) fn find_path<'a>(mut fields: &'a [NestedFieldRef], path: &[String]) -
     Ok(found)
 }
 
-fn find(fields: &[NestedFieldRef], name: &str) -> Result<usize> {
+pub(crate) fn find(fields: &[NestedFieldRef], name: &str) -> Result<usize> {
     let position = fields.iter().position(|field| field.name.to_lowercase() == name.to_lowercase());
     position.ok_or_else(|| Error::Invalid(format!("there is no column {name}")))
 }
@@ -122,14 +64,19 @@ pub(crate) fn check_fields(fields: &[NestedFieldRef]) -> Result<()> {
         }
         match field.field_type.as_ref() {
             Type::Primitive(_) => {}
-            Type::Variant(_) => return Err(Error::Unsupported(format!("the column {} is a variant", field.name))),
+            Type::Variant(_) => {
+                return Err(Error::Unsupported(format!(
+                    "the column {} is a variant, which Tarn cannot read",
+                    field.name
+                )));
+            }
             nested => check_fields(&children(nested))?,
         }
     }
     Ok(())
 }
 
-fn children(kind: &Type) -> Vec<NestedFieldRef> {
+pub(crate) fn children(kind: &Type) -> Vec<NestedFieldRef> {
     match kind {
         Type::Struct(inner) => inner.fields().to_vec(),
         Type::List(list) => vec![list.element_field.clone()],
@@ -138,7 +85,7 @@ fn children(kind: &Type) -> Vec<NestedFieldRef> {
     }
 }
 
-fn with_children(kind: &Type, fields: Vec<NestedFieldRef>) -> Type {
+pub(crate) fn with_children(kind: &Type, fields: Vec<NestedFieldRef>) -> Type {
     match (kind, fields.as_slice()) {
         (Type::Struct(_), _) => Type::Struct(StructType::new(fields)),
         (Type::List(_), [element]) => Type::List(ListType::new(element.clone())),

@@ -67,6 +67,12 @@ impl Table {
         }
     }
 
+    /// The current snapshot and its ancestors, newest first.
+    pub fn ancestors(&self) -> impl Iterator<Item = &SnapshotRef> {
+        let parent = |snapshot: &&SnapshotRef| self.metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
+        std::iter::successors(self.metadata.current_snapshot(), parent).take(self.metadata.snapshots().len())
+    }
+
     /// The snapshot that was current at a time, in milliseconds since 1970.
     pub fn snapshot_at(&self, time_ms: i64) -> Option<&SnapshotRef> {
         let entry = self.metadata.history().iter().rfind(|entry| entry.timestamp_ms <= time_ms)?;

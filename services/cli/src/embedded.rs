@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tarn_history::History;
 use tarn_query::QueryArgs;
 use tarn_rpc::LakeClient;
-use tarn_service::{InMemoryServer, S3Args, parse_warehouse};
+use tarn_service::{InMemoryServer, S3Args, parse_location};
 use tarn_store::{EmbeddedRefStore, Lake, Location, Warehouse};
 use tarn_table::TableIo;
 use tonic::service::Routes;
@@ -19,7 +19,7 @@ pub(crate) struct LakeArgs {
     data_dir: PathBuf,
 
     /// Where a new lake's files go: a folder or s3://bucket/path [default: warehouse in the data dir]
-    #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_warehouse)]
+    #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_location)]
     warehouse: Option<Location>,
 
     #[command(flatten)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tarn_format::{TableMetadata, TableUpdate};
+use tarn_format::TableUpdate;
 use tarn_history::{ChangeKind, Commit, Content, Draft, Entry, Hash, Key, Object, Provenance};
 use tarn_rpc::{Action, Change, Error, Result};
 use tarn_store::Location;
@@ -46,11 +46,22 @@ impl<'a> Changes<'a> {
             }
             Action::CreateTable(metadata) => {
                 let key = self.vacant(key).await?;
-                self.check_new_table(&key, metadata)?;
+                self.check_place(&key, metadata.location())?;
                 let edit =
                     self.coordinator.io.unsaved(metadata.as_ref().clone()).edit(self.now_ms()).map_err(in_table)?;
                 self.stage(key, metadata.uuid(), edit, ChangeKind::Create);
             }
+            Action::Rename(to) => self.rename(key, to).await?,
+            Action::CreateView(metadata) => {
+                let key = self.vacant(key).await?;
+                self.check_place(&key, metadata.location())?;
+                let view = new_version(metadata.uuid(), self.coordinator.io.save_view(metadata).await?);
+                self.draft.set(key, Some(Content::View(view)), ChangeKind::Create);
+            }
+            Action::DropView => match self.draft.get(key).await? {
+                Some(Entry { key, content: Content::View(_) }) => self.draft.set(key, None, ChangeKind::Drop),
+                _ => return Err(Error::new(Code::NotFound, format!("there is no view {key}"))),
+            },
             Action::DropTable => {
                 let (key, _) = self.table(key).await?;
                 self.edits.remove(&key);
@@ -101,8 +112,7 @@ impl<'a> Changes<'a> {
     }
 
     fn stage(&mut self, key: Key, uuid: Uuid, edit: TableEdit, kind: ChangeKind) {
-        let content_version = Uuid::new_v4().simple().to_string();
-        let table = Object { uuid, metadata_location: edit.metadata_location().clone(), content_version };
+        let table = new_version(uuid, edit.metadata_location().clone());
         self.draft.set(key.clone(), Some(Content::Table(table)), kind);
         self.edits.insert(key, edit);
     }
@@ -159,16 +169,35 @@ impl<'a> Changes<'a> {
         Err(Error::new(Code::FailedPrecondition, message))
     }
 
-    fn check_new_table(&self, key: &Key, metadata: &TableMetadata) -> Result<()> {
+    fn check_place(&self, key: &Key, folder: &str) -> Result<()> {
         let problem = if key.parent().is_none() {
             "must lie in a namespace"
-        } else if metadata.snapshots().len() > 0 || !metadata.metadata_log().is_empty() {
-            "must have no history"
-        } else if !self.coordinator.history.lake().may_hold_table(&metadata.location().parse::<Location>()?) {
+        } else if !self.coordinator.history.lake().may_hold_table(&folder.parse::<Location>()?) {
             "must have a folder inside the warehouse"
         } else {
             return Ok(());
         };
-        Err(Error::new(Code::InvalidArgument, format!("the new table {key} {problem}")))
+        Err(Error::new(Code::InvalidArgument, format!("{key} {problem}")))
     }
+
+    async fn rename(&mut self, from: &Key, to: &Key) -> Result<()> {
+        let entry = self.draft.get(from).await?.filter(|entry| !matches!(entry.content, Content::Namespace(_)));
+        let Entry { key, content } =
+            entry.ok_or_else(|| Error::new(Code::NotFound, format!("there is no table or view {from}")))?;
+        // The old name goes first, so that a rename may change only the letter case.
+        self.draft.set(key, None, ChangeKind::Drop);
+        let to = self.vacant(to).await?;
+        if to.parent().is_none() {
+            return Err(Error::new(Code::InvalidArgument, format!("{to} must lie in a namespace")));
+        }
+        if let Some(edit) = self.edits.remove(from) {
+            self.edits.insert(to.clone(), edit);
+        }
+        self.draft.set(to, Some(content), ChangeKind::Create);
+        Ok(())
+    }
+}
+
+fn new_version(uuid: Uuid, metadata_location: Location) -> Object {
+    Object { uuid, metadata_location, content_version: Uuid::new_v4().simple().to_string() }
 }

@@ -39,11 +39,15 @@ pub struct QueryArgs {
     /// How much memory all statements together may use for sorts, joins, aggregates and writes, such as 512MiB
     #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = parse_size)]
     pub memory_limit: usize,
+
+    /// A folder or S3 prefix whose tables may be registered; repeat it for several
+    #[arg(long, env = "TARN_ALLOW_LOCATION", value_name = "PREFIX", value_delimiter = ',', value_parser = tarn_service::parse_location)]
+    pub allow_location: Vec<tarn_store::Location>,
 }
 
 impl Default for QueryArgs {
     fn default() -> Self {
-        Self { catalog: DEFAULT_CATALOG.to_owned(), memory_limit: 4 << 30 }
+        Self { catalog: DEFAULT_CATALOG.to_owned(), memory_limit: 4 << 30, allow_location: Vec::new() }
     }
 }
 
@@ -61,7 +65,8 @@ fn parse_size(text: &str) -> Result<usize, String> {
 /// The Flight SQL service of `lake`, which reads and commits through `client`.
 pub fn routes(args: &QueryArgs, lake: &Lake, client: LakeClient, io: TableIo) -> tarn_session::Result<Routes> {
     let signer = Signer::new(lake.signing_key());
-    let runner = Runner::new(args.catalog.clone(), lake.warehouse().clone(), client, io, args.memory_limit)?;
+    let runner = Runner::new(args.catalog.clone(), lake.warehouse().clone(), client, io, args.memory_limit)?
+        .allowing(args.allow_location.clone());
     let server = FlightServiceServer::new(flight::FlightSql { runner, signer: signer.clone() })
         .max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
     let carry_state = axum::middleware::from_fn_with_state(signer, state::carry);

@@ -8,36 +8,39 @@ use tarn_format::{NestedField, StructType, Type};
 use super::Cursor;
 use crate::error::unsupported;
 use crate::types::{list_of, map_of};
-use crate::{Error, Result, column_type};
+use crate::{Error, Fragment, Result, column_type};
 
 /// Deeper types would exceed what JSON parsers allow in a metadata file.
 const MAX_DEPTH: usize = 30;
 
-/// `name type [NOT NULL] [COMMENT 'text']`
-pub(super) fn column(cursor: &mut Cursor) -> Result<NestedField> {
+/// `name type [NOT NULL] [DEFAULT value] [COMMENT 'text']`
+pub(super) fn column(cursor: &mut Cursor) -> Result<(NestedField, Option<Fragment>)> {
     let name = cursor.identifier()?;
     definition(cursor, name, 0)
 }
 
 /// What follows a column's name.
-pub(super) fn definition(cursor: &mut Cursor, name: String, depth: usize) -> Result<NestedField> {
+pub(super) fn definition(cursor: &mut Cursor, name: String, depth: usize) -> Result<(NestedField, Option<Fragment>)> {
     let mut field = NestedField::optional(0, &name, data_type(cursor, &name, depth)?);
+    let mut default = None;
     loop {
         if cursor.eat("NOT NULL") {
             field.required = true;
+        } else if depth == 0 && default.is_none() && cursor.eat("DEFAULT") {
+            default = Some(cursor.operand()?);
         } else if field.doc.is_none() && cursor.eat("COMMENT") {
             field.doc = Some(cursor.string()?);
         } else if let Some(clause) =
             ["DEFAULT", "PRIMARY KEY", "UNIQUE", "CHECK", "GENERATED"].iter().find(|c| cursor.sees(c))
         {
-            return unsupported(format!("{clause} on a column"));
+            return unsupported(format!("{clause} here"));
         } else if field.required || !cursor.eat("NULL") {
-            return Ok(field);
+            return Ok((field, default));
         }
     }
 }
 
-fn data_type(cursor: &mut Cursor, column: &str, depth: usize) -> Result<Type> {
+pub(super) fn data_type(cursor: &mut Cursor, column: &str, depth: usize) -> Result<Type> {
     if depth > MAX_DEPTH {
         return Err(Error::Syntax(format!("the type of {column} is nested more than {MAX_DEPTH} deep")));
     }
@@ -54,7 +57,7 @@ fn data_type(cursor: &mut Cursor, column: &str, depth: usize) -> Result<Type> {
         Type::Struct(StructType::new(cursor.separated(&Token::Comma, |cursor| {
             let name = cursor.identifier()?;
             cursor.eat_token(&Token::Colon);
-            definition(cursor, name, depth + 1).map(Arc::new)
+            Ok(Arc::new(definition(cursor, name, depth + 1)?.0))
         })?))
     } else {
         let name = cursor.data_type()?;

@@ -21,13 +21,14 @@ pub(crate) fn expect_end(parser: &Parser<'_>) -> Result<()> {
 
 pub(super) struct Cursor {
     parser: Parser<'static>,
+    text: String,
     /// The second half of a `>>` whose first half closed a type.
     owes_angle: bool,
 }
 
 impl Cursor {
-    pub(super) fn new(tokens: Vec<TokenWithSpan>) -> Self {
-        Self { parser: parser(tokens), owes_angle: false }
+    pub(super) fn new(text: &str, tokens: Vec<TokenWithSpan>) -> Self {
+        Self { parser: parser(tokens), text: text.to_owned(), owes_angle: false }
     }
 
     /// Whether these words, separated by spaces, come next.
@@ -191,6 +192,18 @@ impl Cursor {
 
     pub(super) fn expr(&mut self) -> Result<Fragment> {
         Ok(self.fragment(Parser::parse_expr)?.0)
+    }
+
+    /// An expression that stops before `NOT NULL`.
+    pub(super) fn operand(&mut self) -> Result<Fragment> {
+        Ok(self.fragment(Parser::parse_prefix)?.0)
+    }
+
+    /// The statement's text from the next token on.
+    pub(super) fn rest_of_text(&self) -> String {
+        let start = self.parser.peek_token_ref().span.start;
+        let found = crate::script::positions(&self.text).find(|(location, _)| *location == start);
+        crate::split(&self.text[found.map_or(self.text.len(), |(_, offset)| offset)..]).concat()
     }
 
     /// A table or subquery, and the name that qualifies its columns.

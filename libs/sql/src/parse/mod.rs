@@ -1,8 +1,10 @@
 //! Tells statements apart by their first words.
 
+mod alter;
 mod columns;
 mod cursor;
 mod namespaces;
+mod objects;
 mod refs;
 mod rows;
 mod tables;
@@ -42,8 +44,15 @@ pub fn parse(text: &str) -> Result<Statement> {
             at.span.start
         )));
     }
-    let mut cursor = Cursor::new(tokens);
-    for family in [refs::statement, namespaces::statement, tables::statement, rows::statement] {
+    let mut cursor = Cursor::new(text, tokens);
+    for family in [
+        refs::statement,
+        namespaces::statement,
+        tables::statement,
+        rows::statement,
+        alter::statement,
+        objects::statement,
+    ] {
         if let Some(statement) = family(&mut cursor)? {
             cursor.end()?;
             return Ok(statement);
@@ -58,4 +67,18 @@ pub fn parse(text: &str) -> Result<Statement> {
         Some(_) => unsupported(format!("the statement {}", cursor.preview())),
         None => cursor.expected("a statement"),
     }
+}
+
+/// Parses a table's name, as a procedure gets it in a string. `shop.sales@dev` needs no backticks there.
+pub fn parse_name(text: &str) -> Result<crate::Name> {
+    if !text.contains(['`', '"']) {
+        let (name, revision) = text.split_at(text.find(['@', '#']).unwrap_or(text.len()));
+        let mut parts: Vec<_> = name.split('.').map(str::to_owned).collect();
+        parts.last_mut().into_iter().for_each(|last| last.push_str(revision));
+        return Ok(parts);
+    }
+    let mut cursor =
+        Cursor::new(text, tokenizer(text).tokenize_with_location().map_err(|error| Error::Syntax(error.to_string()))?);
+    let name = cursor.name()?;
+    cursor.end().map(|()| name)
 }

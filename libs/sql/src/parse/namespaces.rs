@@ -28,6 +28,9 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         let key = cursor.text("a setting")?;
         cursor.expect_token(&Token::Eq)?;
         Statement::Set { key, value: cursor.text("a value")? }
+    } else if cursor.eat("SHOW VIEWS") {
+        let (namespace, pattern) = scope(cursor)?;
+        Statement::Show(Show::Views { namespace, pattern })
     } else if cursor.eat("SHOW TABLES") {
         let (namespace, pattern) = scope(cursor)?;
         Statement::Show(Show::Tables { namespace, pattern })

@@ -1,35 +1,36 @@
-//! Statements that create, change and drop tables.
+//! Statements that create and drop tables.
 
 use sqlparser::tokenizer::Token;
-use tarn_format::Transform;
+use tarn_format::{Term, Transform};
 
 use super::cursor::set_property;
 use super::{Cursor, columns};
 use crate::error::unsupported;
-use crate::{AddColumn, ColumnPosition, CreateTable, Error, Name, Properties, Result, Statement, Write};
+use crate::{CreateTable, Error, Name, Properties, Result, Statement, Write};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     let write = if cursor.eat("CREATE TABLE") {
-        Write::CreateTable(create(cursor)?)
+        Write::CreateTable(create(cursor, false)?)
     } else if cursor.eat("DROP TABLE") {
         let (if_exists, name) = (cursor.eat("IF EXISTS"), cursor.name()?);
         if cursor.sees("PURGE") {
             return unsupported("DROP TABLE ... PURGE");
         }
         Write::DropTable { name, if_exists }
-    } else if cursor.eat("ALTER TABLE") {
-        alter(cursor)?
+    } else if cursor.eat("CREATE OR REPLACE TABLE") {
+        Write::CreateTable(create(cursor, true)?)
     } else {
         return Ok(None);
     };
     Ok(Some(Statement::Write(write)))
 }
 
-fn create(cursor: &mut Cursor) -> Result<CreateTable> {
-    let (if_not_exists, name) = (cursor.eat("IF NOT EXISTS"), cursor.name()?);
+fn create(cursor: &mut Cursor, or_replace: bool) -> Result<CreateTable> {
+    let (if_not_exists, name) = (!or_replace && cursor.eat("IF NOT EXISTS"), cursor.name()?);
     let columns = if cursor.sees_token(&Token::LParen) { cursor.list(columns::column)? } else { Vec::new() };
     let mut table = CreateTable {
         name,
+        or_replace,
         if_not_exists,
         columns,
         partitioning: Vec::new(),
@@ -43,7 +44,7 @@ fn create(cursor: &mut Cursor) -> Result<CreateTable> {
                 return unsupported(format!("USING {format} (every table is USING iceberg)"));
             }
         } else if table.partitioning.is_empty() && cursor.eat("PARTITIONED BY") {
-            table.partitioning = cursor.list(partition_field)?;
+            table.partitioning = cursor.list(term)?;
         } else if cursor.eat("TBLPROPERTIES") {
             cursor.properties(&mut table.properties)?;
         } else if cursor.eat("COMMENT") {
@@ -63,13 +64,13 @@ fn create(cursor: &mut Cursor) -> Result<CreateTable> {
 }
 
 /// `column`, `day(column)`, `bucket(16, column)` and so on.
-fn partition_field(cursor: &mut Cursor) -> Result<(Name, Transform)> {
+pub(super) fn term(cursor: &mut Cursor) -> Result<Term> {
     let name = cursor.name()?;
     if !cursor.eat_token(&Token::LParen) {
-        return Ok((name, Transform::Identity));
+        return Ok(Term { column: name, transform: Transform::Identity });
     }
     let function = name.join(".").to_lowercase();
-    let field = match function.as_str() {
+    let (column, transform) = match function.as_str() {
         "identity" => (cursor.name()?, Transform::Identity),
         "year" | "years" => (cursor.name()?, Transform::Year),
         "month" | "months" => (cursor.name()?, Transform::Month),
@@ -83,7 +84,7 @@ fn partition_field(cursor: &mut Cursor) -> Result<(Name, Transform)> {
         }
     };
     cursor.expect_token(&Token::RParen)?;
-    Ok(field)
+    Ok(Term { column, transform })
 }
 
 /// Spark takes the size and the column in either order.
@@ -96,35 +97,4 @@ fn sized(cursor: &mut Cursor, transform: fn(u32) -> Transform) -> Result<(Name, 
     let size = cursor.number()?;
     cursor.expect_token(&Token::Comma)?;
     Ok((cursor.name()?, transform(size)))
-}
-
-fn alter(cursor: &mut Cursor) -> Result<Write> {
-    let table = cursor.name()?;
-    if !cursor.eat_pair("ADD", &["COLUMN", "COLUMNS"]) {
-        return match cursor.peek(0) {
-            Token::Word(_) => unsupported(format!("ALTER TABLE with {}", cursor.preview())),
-            _ => cursor.expected("ADD COLUMN"),
-        };
-    }
-    let columns = if cursor.sees_token(&Token::LParen) {
-        cursor.list(new_column)?
-    } else {
-        cursor.separated(&Token::Comma, new_column)?
-    };
-    Ok(Write::AddColumns { table, columns })
-}
-
-fn new_column(cursor: &mut Cursor) -> Result<AddColumn> {
-    if cursor.sees("IF NOT EXISTS") {
-        return unsupported("ADD COLUMN IF NOT EXISTS");
-    }
-    let mut parent = cursor.name()?;
-    let name = parent.pop().unwrap_or_default();
-    let field = columns::definition(cursor, name, parent.len())?;
-    let position = if cursor.eat("AFTER") {
-        Some(ColumnPosition::After(cursor.identifier()?))
-    } else {
-        cursor.eat("FIRST").then_some(ColumnPosition::First)
-    };
-    Ok(AddColumn { parent, field, position })
 }

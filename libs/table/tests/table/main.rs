@@ -2,14 +2,14 @@
 
 use tarn_format::{DataFile, Filter, NestedField, PrimitiveType, TableUpdate, Transform, Type, Value};
 use tarn_store::{Location, Storage};
-use tarn_table::{AsOf, PartitionTerm, RowChange, Table, TableDefinition, TableEdit, TableIo};
+use tarn_table::{AsOf, RowChange, Table, TableDefinition, TableEdit, TableIo};
 use tempfile::TempDir;
 
 fn new_table() -> (TempDir, Table) {
     let folder = tempfile::tempdir().unwrap();
     let definition = TableDefinition {
         columns: vec![NestedField::optional(0, "id", Type::Primitive(PrimitiveType::Int)).into()],
-        partitioning: vec![PartitionTerm { column: vec!["ID".to_owned()], transform: Transform::Identity }],
+        partitioning: vec![tarn_format::Term { column: vec!["ID".to_owned()], transform: Transform::Identity }],
         ..TableDefinition::default()
     };
     let metadata = definition.build(&Location::from_path(folder.path()).unwrap(), &["t".to_owned()]).unwrap();

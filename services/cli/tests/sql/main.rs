@@ -93,15 +93,20 @@ macro_rules! cases {
 cases! {
     add_column
     assignment
+    evolution
     expressions
     letter_case
     merge
     namespaces
+    overwrite
     partitioning
+    procedures
     refs
     refusals
     repairs
+    row_changes
     tables
     time_travel
     types
+    views
 }

@@ -1,0 +1,58 @@
+//! `DESCRIBE` and `SHOW TBLPROPERTIES`, with Spark's columns.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, StringArray};
+use tarn_format::{PrimitiveType, Type};
+use tarn_history::{Content, Entry};
+
+use crate::Result;
+use crate::results::{batch, texts};
+use crate::scope::Scope;
+
+impl Scope<'_> {
+    pub(crate) async fn describe(&mut self, name: &[String]) -> Result<RecordBatch> {
+        let (key, revision) = self.table_name(name)?;
+        let schema = match self.entry(&key, &revision).await? {
+            Some(Entry { content: Content::View(view), .. }) => {
+                self.runner.io.load_view(&view.metadata_location).await?.current_schema().clone()
+            }
+            _ => self.table(&key, &revision).await?.1.metadata().current_schema().clone(),
+        };
+        let columns = schema.as_struct().fields();
+        batch([
+            ("col_name", texts(columns.iter().map(|column| &column.name))),
+            ("data_type", texts(columns.iter().map(|column| type_name(&column.field_type)))),
+            ("comment", Arc::new(StringArray::from_iter(columns.iter().map(|column| column.doc.as_ref())))),
+        ])
+    }
+
+    /// A key that is asked for and not set has NULL.
+    pub(crate) async fn properties(&mut self, name: &[String], keys: Option<Vec<String>>) -> Result<RecordBatch> {
+        let (key, revision) = self.table_name(name)?;
+        let metadata = self.table(&key, &revision).await?.1.metadata().clone();
+        let mut all = BTreeMap::from_iter(metadata.properties().clone());
+        all.insert("format-version".to_owned(), (metadata.format_version() as u8).to_string());
+        let keys = keys.unwrap_or_else(|| all.keys().cloned().collect());
+        batch([("key", texts(&keys)), ("value", Arc::new(StringArray::from_iter(keys.iter().map(|key| all.get(key)))))])
+    }
+}
+
+fn type_name(kind: &Type) -> String {
+    match kind {
+        Type::Primitive(PrimitiveType::Long) => "bigint".to_owned(),
+        Type::Primitive(PrimitiveType::Timestamptz) => "timestamp".to_owned(),
+        Type::Primitive(PrimitiveType::Timestamp) => "timestamp_ntz".to_owned(),
+        Type::Primitive(PrimitiveType::Decimal { precision, scale }) => format!("decimal({precision},{scale})"),
+        Type::List(list) => format!("array<{}>", type_name(&list.element_field.field_type)),
+        Type::Map(map) => {
+            format!("map<{},{}>", type_name(&map.key_field.field_type), type_name(&map.value_field.field_type))
+        }
+        Type::Struct(inner) => {
+            let fields = inner.fields().iter().map(|field| format!("{}:{}", field.name, type_name(&field.field_type)));
+            format!("struct<{}>", fields.collect::<Vec<_>>().join(","))
+        }
+        other => other.to_string(),
+    }
+}

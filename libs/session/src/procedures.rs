@@ -1,0 +1,142 @@
+//! `CALL system.<procedure>(...)`, with Spark's arguments and results.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::datatypes::DataType;
+use tarn_format::{MAIN_BRANCH, Snapshot, SnapshotReference, SnapshotRetention, TableRequirement, TableUpdate};
+use tarn_rpc::Action;
+use tarn_sql::Fragment;
+use tarn_table::Table;
+use tonic::Code;
+
+use crate::ddl::Target;
+use crate::scope::{Scope, instant};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Procedure {
+    RollbackToSnapshot,
+    RollbackToTimestamp,
+    SetCurrentSnapshot,
+    RegisterTable,
+}
+
+const PROCEDURES: [(&str, Procedure, &[&str]); 4] = [
+    ("rollback_to_snapshot", Procedure::RollbackToSnapshot, &["table", "snapshot_id"]),
+    ("rollback_to_timestamp", Procedure::RollbackToTimestamp, &["table", "timestamp"]),
+    ("set_current_snapshot", Procedure::SetCurrentSnapshot, &["table", "snapshot_id", "ref"]),
+    ("register_table", Procedure::RegisterTable, &["table", "metadata_file"]),
+];
+
+impl Procedure {
+    /// A result with these values, or with none only its schema.
+    pub(crate) fn result(self, values: &[Option<i64>]) -> Result<RecordBatch> {
+        let names: &[_] = match self {
+            Self::RegisterTable => &["current_snapshot_id", "total_records_count", "total_data_files_count"],
+            _ => &["previous_snapshot_id", "current_snapshot_id"],
+        };
+        let column = |(position, name): (usize, &&'static str)| {
+            (*name, Arc::new(Int64Array::from_iter(values.get(position))) as ArrayRef, true)
+        };
+        Ok(RecordBatch::try_from_iter_with_nullable(names.iter().enumerate().map(column))?)
+    }
+}
+
+struct Arguments(HashMap<&'static str, ArrayRef>);
+
+impl Arguments {
+    fn get(&self, name: &str) -> Result<&ArrayRef> {
+        let given = self.0.get(name).filter(|value| value.logical_null_count() == 0);
+        given.ok_or_else(|| Error::invalid(format!("the procedure needs the argument {name}")))
+    }
+
+    fn text(&self, name: &str) -> Result<String> {
+        Ok(arrow::compute::cast(self.get(name)?, &DataType::Utf8)?.as_string::<i32>().value(0).to_owned())
+    }
+
+    fn snapshot_id(&self) -> Result<i64> {
+        self.text("snapshot_id")?.parse().map_err(|_| Error::invalid("snapshot_id must be a whole number"))
+    }
+}
+
+impl Scope<'_> {
+    pub(crate) fn procedure(&self, name: &[String]) -> Result<(Procedure, &'static [&'static str])> {
+        let (key, _) = self.table_name(name)?;
+        let found = PROCEDURES
+            .iter()
+            .find(|(known, ..)| key.parts().len() == 2 && key.is_system() && key.name().eq_ignore_ascii_case(known));
+        let known = || PROCEDURES.map(|(known, ..)| format!("system.{known}")).join(", ");
+        let missing = || Error::not_found(format!("there is no procedure {key}; there are {}", known()));
+        found.map(|(_, procedure, parameters)| (*procedure, *parameters)).ok_or_else(missing)
+    }
+
+    pub(crate) async fn call(&mut self, name: &[String], given: &[(Option<String>, Fragment)]) -> Result<RecordBatch> {
+        let (procedure, parameters) = self.procedure(name)?;
+        let mut arguments = Arguments(HashMap::new());
+        for (position, (name, value)) in given.iter().enumerate() {
+            let parameter = name
+                .as_ref()
+                .map_or(parameters.get(position), |name| parameters.iter().find(|p| p.eq_ignore_ascii_case(name)));
+            let parameter = parameter.filter(|parameter| !arguments.0.contains_key(**parameter));
+            let parameter = parameter
+                .ok_or_else(|| Error::invalid(format!("the procedure takes {}, each once", parameters.join(", "))))?;
+            arguments.0.insert(parameter, self.planner().evaluate(&value.to_expr()?)?);
+        }
+        let (key, revision) = self.table_name(&tarn_sql::parse_name(&arguments.text("table")?)?)?;
+        let target = self.target(key, revision).await?;
+        if procedure == Procedure::RegisterTable {
+            return procedure.result(&self.register(&target, &arguments.text("metadata_file")?).await?);
+        }
+        let (key, table) = self.table_to_change(&target).await?;
+        let snapshot_id = choose_snapshot(procedure, &table, &arguments)
+            .map_err(|error| error.context(format_args!("cannot change {key}")))?;
+        let previous = table.metadata().current_snapshot_id();
+        let unmoved = TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.to_owned(), snapshot_id: previous };
+        let reference = SnapshotReference::new(snapshot_id, SnapshotRetention::branch(None, None, None));
+        let update = TableUpdate::SetSnapshotRef { ref_name: MAIN_BRANCH.to_owned(), reference };
+        if previous != Some(snapshot_id) {
+            self.commit_to(&target, "Set the snapshot of", 0, vec![Action::UpdateTable(vec![unmoved], vec![update])])
+                .await?;
+        }
+        procedure.result(&[previous, Some(snapshot_id)])
+    }
+
+    async fn register(&mut self, target: &Target, metadata_file: &str) -> Result<[Option<i64>; 3]> {
+        self.check_vacant(target).await?;
+        let (key, allowed) = (self.spelled(target).await?, &self.runner.allowed_locations);
+        let location = tarn_table::check_allowed(metadata_file, allowed)?;
+        let table = self.runner.io.load(&location).await.map_err(|error| match Error::from(error) {
+            error if error.code() == Code::DataLoss => Error::invalid(error.to_string()),
+            error => error,
+        })?;
+        table.check_files_within(allowed).await?;
+        let metadata = table.adopt(&self.runner.warehouse, key.parts())?;
+        self.commit_to(target, "Register table", 0, vec![Action::CreateTable(metadata.into())]).await?;
+        let snapshot = table.metadata().current_snapshot();
+        let total = |key| snapshot?.summary().additional_properties.get(key)?.parse().ok();
+        Ok([table.metadata().current_snapshot_id(), total("total-records"), total("total-data-files")])
+    }
+}
+
+fn choose_snapshot(procedure: Procedure, table: &Table, arguments: &Arguments) -> Result<i64> {
+    let metadata = table.metadata();
+    let (found, problem) = match procedure {
+        Procedure::RollbackToTimestamp => {
+            let before = instant(arguments.get("timestamp")?)?.div_euclid(1000);
+            (table.ancestors().find(|snapshot| snapshot.timestamp_ms() < before), "it has no snapshot that old")
+        }
+        Procedure::RollbackToSnapshot => {
+            let id = arguments.snapshot_id()?;
+            let problem = "that snapshot is not an ancestor of the current one; set_current_snapshot takes any";
+            (table.ancestors().find(|snapshot| snapshot.snapshot_id() == id), problem)
+        }
+        _ => match (arguments.text("ref"), arguments.get("snapshot_id")) {
+            (Ok(_), Ok(_)) => return Err(Error::invalid("give snapshot_id or ref, not both")),
+            (Ok(name), Err(_)) => (metadata.snapshot_for_ref(&name), "it has no such Iceberg ref"),
+            (Err(_), _) => (metadata.snapshot_by_id(arguments.snapshot_id()?), "it has no such snapshot"),
+        },
+    };
+    found.map(AsRef::as_ref).map(Snapshot::snapshot_id).ok_or_else(|| Error::not_found(problem))
+}

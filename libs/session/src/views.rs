@@ -1,0 +1,103 @@
+//! Views. A view's tables are read on the ref where the view was found.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tarn_format::ViewQuery;
+use tarn_history::{Content, Key, Object};
+use tarn_rpc::Action;
+use tarn_sql::{CreateView, Revision, Statement};
+
+use crate::ddl::{Target, columns_for};
+use crate::scope::Scope;
+use crate::{Connection, Error, Result};
+
+/// Also ends a cycle, which replacing or merging views can make.
+const MAX_DEPTH: usize = 16;
+
+impl Scope<'_> {
+    pub(crate) async fn create_view(&mut self, target: &Target, create: &CreateView) -> Result<i64> {
+        let existing = match self.entry(&target.key, &target.revision).await? {
+            Some(tarn_history::Entry { content: Content::View(view), .. }) if create.or_replace => Some(view),
+            _ => self.check_vacant(target).await.map(|()| None)?,
+        };
+        let key = self.spelled(target).await?;
+        let namespace = self.connection.namespace.clone();
+        let outer = self.enter_view(&key, &target.revision, namespace.clone()).await?;
+        let plan = self.plan(&create.query).await;
+        self.leave_view(outer);
+        let mut fields = columns_for(plan?.schema())?;
+        let columns: Vec<_> = fields.iter().map(|field| field.name.clone()).collect();
+        if let Some(names) = &create.columns {
+            if names.len() != fields.len() {
+                return Err(Error::invalid(format!(
+                    "the view names {} columns, and its query has {}",
+                    names.len(),
+                    fields.len()
+                )));
+            }
+            fields.iter_mut().zip(names).for_each(|(field, name)| Arc::make_mut(field).name.clone_from(name));
+        }
+        let query = ViewQuery { sql: create.sql.clone(), namespace, columns, schema: tarn_table::new_schema(&fields)? };
+        let uuid = existing.as_ref().map_or_else(uuid::Uuid::new_v4, |view| view.uuid);
+        let place = (uuid, tarn_table::new_folder(&self.runner.warehouse, key.parts(), uuid)?);
+        let metadata = query.into_metadata(place, &create.properties, self.started.timestamp_millis());
+        let actions = existing.map(|_| Action::DropView).into_iter().chain([Action::CreateView(metadata?.into())]);
+        self.commit_to(target, "Create view", 0, actions.collect()).await
+    }
+
+    pub(crate) async fn view_query(&self, key: &Key, view: &Object) -> Result<ViewQuery> {
+        let metadata = self.runner.io.load_view(&view.metadata_location).await?;
+        ViewQuery::of(&metadata).map_err(|error| Error::from(error).context(format_args!("cannot read the view {key}")))
+    }
+
+    pub(crate) fn view_rows<'s>(
+        &'s mut self,
+        key: &'s Key,
+        view: &'s Object,
+        revision: &'s Revision,
+    ) -> BoxFuture<'s, Result<Arc<dyn TableProvider>>> {
+        async move {
+            let ViewQuery { sql, namespace, columns, schema } = self.view_query(key, view).await?;
+            let Statement::Query(query) = tarn_sql::parse(&sql)? else {
+                return Err(Error::invalid(format!("the view {key} does not hold a query")));
+            };
+            let outer = self.enter_view(key, revision, namespace).await?;
+            let plan = self.plan(&query).await;
+            self.leave_view(outer);
+            let names = schema.as_struct().fields().iter().map(|field| field.name.as_str());
+            let rows = plan.and_then(|plan| Ok(plan.into_view(columns.iter().map(String::as_str).zip(names))?));
+            rows.map_err(
+                |error| if self.views.is_empty() { error.context(format_args!("in the view {key}")) } else { error },
+            )
+        }
+        .boxed()
+    }
+
+    async fn enter_view(&mut self, key: &Key, revision: &Revision, namespace: Vec<String>) -> Result<Connection> {
+        let view = (key.clone(), self.commit(revision).await?);
+        if self.views.contains(&view) || self.views.len() >= MAX_DEPTH {
+            return Err(Error::invalid(format!(
+                "the view {key} depends on itself, or on views more than {MAX_DEPTH} deep"
+            )));
+        }
+        let reference = revision.name.clone().unwrap_or_else(|| self.connection.reference.clone());
+        let inner = Connection {
+            reference,
+            commit: Some(view.1.to_string()),
+            namespace,
+            settings: self.connection.settings.clone(),
+        };
+        let outer = std::mem::replace(&mut self.connection, inner);
+        self.commits.insert(self.label(&Revision::default()), view.1);
+        self.views.push(view);
+        Ok(outer)
+    }
+
+    fn leave_view(&mut self, outer: Connection) {
+        self.views.pop();
+        self.connection = outer;
+    }
+}

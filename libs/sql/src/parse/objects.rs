@@ -1,0 +1,56 @@
+//! Views, procedures, and statements that describe a table.
+
+use sqlparser::tokenizer::Token;
+
+use super::Cursor;
+use super::cursor::set_property;
+use crate::{CreateView, Properties, Result, Show, Statement, Write};
+
+pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
+    Ok(Some(if cursor.eat("CREATE VIEW") {
+        Statement::Write(Write::CreateView(view(cursor, false)?))
+    } else if cursor.eat("CREATE OR REPLACE VIEW") {
+        Statement::Write(Write::CreateView(view(cursor, true)?))
+    } else if cursor.eat("DROP VIEW") {
+        Statement::Write(Write::DropView { if_exists: cursor.eat("IF EXISTS"), name: cursor.name()? })
+    } else if cursor.eat("DESCRIBE") || cursor.eat("DESC") {
+        let _ = matches!(cursor.peek(1), Token::Word(_)) && cursor.eat("TABLE");
+        Statement::Show(Show::Describe(cursor.name()?))
+    } else if cursor.eat("SHOW TBLPROPERTIES") {
+        let table = cursor.name()?;
+        let keys = cursor.sees_token(&Token::LParen).then(|| cursor.list(|cursor| cursor.text("a property's name")));
+        Statement::Show(Show::Properties(table, keys.transpose()?))
+    } else if cursor.eat("CALL") {
+        let procedure = cursor.name()?;
+        let argument = |cursor: &mut Cursor| {
+            let name = (*cursor.peek(1) == Token::RArrow).then(|| cursor.identifier()).transpose()?;
+            cursor.eat_token(&Token::RArrow);
+            Ok((name, cursor.expr()?))
+        };
+        Statement::Call { procedure, arguments: cursor.list(argument)? }
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn view(cursor: &mut Cursor, or_replace: bool) -> Result<CreateView> {
+    let (if_not_exists, name) = (!or_replace && cursor.eat("IF NOT EXISTS"), cursor.name()?);
+    let columns = cursor.sees_token(&Token::LParen).then(|| cursor.list(Cursor::identifier)).transpose()?;
+    let mut properties = Properties::new();
+    if cursor.eat("COMMENT") {
+        set_property(&mut properties, "comment".to_owned(), cursor.string()?)?;
+    }
+    if cursor.eat("TBLPROPERTIES") {
+        cursor.properties(&mut properties)?;
+    }
+    cursor.expect("AS")?;
+    Ok(CreateView {
+        name,
+        or_replace,
+        if_not_exists,
+        columns,
+        properties,
+        sql: cursor.rest_of_text(),
+        query: cursor.query(false)?,
+    })
+}

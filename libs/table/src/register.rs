@@ -1,0 +1,58 @@
+//! Takes in a table that another engine wrote, without copying its files.
+
+use std::collections::HashSet;
+
+use tarn_format::TableMetadata;
+use tarn_store::Location;
+use uuid::Uuid;
+
+use crate::define::{PATH_PROPERTIES, new_folder};
+use crate::error::model;
+use crate::scan::check_readable;
+use crate::{Error, Result, Table};
+
+impl Table {
+    /// Checks that all files of all snapshots lie in `allowed` and can be read. No other is opened.
+    pub async fn check_files_within(&self, allowed: &[Location]) -> Result<()> {
+        if self.metadata().encryption_keys_iter().len() > 0 {
+            return Err(Error::Unsupported("the table is encrypted".to_owned()));
+        }
+        let mut seen = HashSet::new();
+        for snapshot in self.metadata().snapshots() {
+            check_allowed(snapshot.manifest_list(), allowed)?;
+            let list = self.manifests(Some(snapshot)).await?;
+            let new: Vec<_> = list.iter().filter(|manifest| seen.insert(manifest.path.clone())).collect();
+            new.iter().try_for_each(|manifest| check_allowed(&manifest.path, allowed).map(drop))?;
+            for entry in self.entries(new, crate::scan::is_live).await? {
+                check_allowed(&entry.file.path, allowed)?;
+                check_readable(&entry.file)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The metadata with an identity and a folder of its own, so that new files never go among the other engine's.
+    pub fn adopt(&self, warehouse: &Location, name: &[String]) -> Result<TableMetadata> {
+        let uuid = Uuid::new_v4();
+        let builder = TableMetadata::clone(self.metadata()).into_builder(None).assign_uuid(uuid);
+        let builder = builder
+            .set_location(new_folder(warehouse, name, uuid)?)
+            .remove_properties(&PATH_PROPERTIES.map(str::to_owned));
+        Ok(builder.and_then(|builder| builder.build()).map_err(model)?.metadata)
+    }
+}
+
+/// Parses the location of a file from outside, which must lie under one of `allowed`.
+pub fn check_allowed(path: &str, allowed: &[Location]) -> Result<Location> {
+    let location: Location = path.parse()?;
+    // A symbolic link must not lead out.
+    let real = location.local_path().map_or(Ok(location.clone()), |path| Location::from_path(&path))?;
+    match allowed.iter().any(|prefix| real.is_within(prefix)) {
+        true => Ok(location),
+        false => Err(tarn_store::Error::new(
+            tarn_store::ErrorKind::Denied,
+            format!("{path} is not under any --allow-location"),
+        )
+        .into()),
+    }
+}
