@@ -40,6 +40,6 @@ def test_under_a_small_memory_limit_statements_spill_or_fail_and_the_server_live
            FROM generate_series(100001, 400000)""")
     assert sql("SELECT count(*), sum(record_count) FROM t.files") == [(50, 300_000)]
     assert sql.value("SELECT count(*) FROM t a JOIN t b ON a.text = b.text") == 300_000
-    with pytest.raises(Exception, match=r"--memory-limit.*ResourceExhausted"):
+    with pytest.raises(Exception, match=r"(?s)--memory-limit.*ResourceExhausted"):
         sql("SELECT length(string_agg(text, '')) FROM t")
     assert sql.value("SELECT count(*) FROM t") == 300_000

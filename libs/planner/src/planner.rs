@@ -32,6 +32,12 @@ use crate::fields::StructFields;
 use crate::spelling::Spellings;
 use crate::{output, repair, syntax};
 
+/// Without a limit, the first sort to merge its spills takes all memory, and the others fail.
+const SPILLS_PER_MERGE: usize = 8;
+
+/// A merge holds a batch of each spill, so a query that is short of memory uses small ones.
+const LEAN_BATCH_ROWS: usize = 1024;
+
 /// What one of a query's table names stands for.
 #[derive(Clone)]
 pub struct Relation {
@@ -60,7 +66,10 @@ impl Planner {
     /// Makes a planner whose queries together hold at most `memory_limit` bytes, and spill or fail beyond that.
     pub fn new(memory_limit: usize) -> Result<Self> {
         let pool = TrackConsumersPool::new(FairSpillPool::new(memory_limit), NonZeroUsize::MIN);
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).build_arc()?;
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(pool))
+            .with_max_spill_merge_fan_in(SPILLS_PER_MERGE)
+            .build_arc()?;
         let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         let options = config.options_mut();
         options.sql_parser.enable_ident_normalization = false;
@@ -188,17 +197,19 @@ impl Plan {
 
     /// Whether the query is one scan, which is given the whole `WHERE` clause.
     pub fn is_filtered_scan(&self) -> Result<bool> {
-        let (optimized, mut conditions) = (self.state.optimize(&self.plan)?, 0);
+        let (optimized, mut conditions) = (self.state.optimize(&self.plan)?, Vec::new());
         let mut node = &optimized;
         loop {
             node = match node {
                 LogicalPlan::Projection(projection) => &projection.input,
                 LogicalPlan::SubqueryAlias(alias) => &alias.input,
                 LogicalPlan::Filter(filter) => {
-                    conditions += split_conjunction(&filter.predicate).len();
+                    conditions.extend(split_conjunction(&filter.predicate));
                     &filter.input
                 }
-                LogicalPlan::TableScan(scan) => return Ok(scan.filters.len() == conditions),
+                LogicalPlan::TableScan(scan) => {
+                    return Ok(conditions.iter().all(|condition| scan.filters.contains(condition)));
+                }
                 _ => return Ok(false),
             };
         }
@@ -214,6 +225,7 @@ impl Plan {
         {
             drop(batches);
             let mut state = self.state.as_ref().clone();
+            *state.config_mut() = state.config().clone().with_batch_size(LEAN_BATCH_ROWS);
             state.config_mut().options_mut().optimizer.prefer_hash_join = false;
             (first, batches) = (None, self.start(&state).await?);
         }
