@@ -64,7 +64,8 @@ impl VisitorMut for Translator<'_> {
     /// DataFusion wants distinct names in a select list, and makes up names that can be the same for
     /// different items. So `SELECT NULL, NULL` and `SELECT a, CAST(a AS INT)` need aliases.
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<DataFusionError> {
-        use ast::Expr::{Cast, CompoundFieldAccess, Exists, Subquery, TypedString};
+        use ast::Expr::{AnyOp, Cast, CompoundFieldAccess, Exists, InSubquery, Subquery, TypedString};
+        qualify_wildcards(select);
         // `FROM t` alone means all columns, and DataFusion would give none.
         if select.projection.is_empty() {
             select.projection.push(SelectItem::Wildcard(Default::default()));
@@ -77,7 +78,13 @@ impl VisitorMut for Translator<'_> {
                 format!("{text}:{}", position + 1)
             } else if matches!(
                 expr,
-                Cast { .. } | TypedString(_) | Subquery(_) | Exists { .. } | CompoundFieldAccess { .. }
+                Cast { .. }
+                    | TypedString(_)
+                    | Subquery(_)
+                    | Exists { .. }
+                    | InSubquery { .. }
+                    | AnyOp { .. }
+                    | CompoundFieldAccess { .. }
             ) {
                 text
             } else {
@@ -93,6 +100,11 @@ impl VisitorMut for Translator<'_> {
             ast::Expr::Function(call) => {
                 rename(call);
                 return flow(self.check_clauses(call));
+            }
+            ast::Expr::AnyOp { left, compare_op: ast::BinaryOperator::Eq, right, .. } => {
+                if let ast::Expr::Subquery(subquery) = right.as_ref() {
+                    *expr = ast::Expr::InSubquery { expr: left.clone(), subquery: subquery.clone(), negated: false };
+                }
             }
             // DataFusion takes `list[1]['name']`, and not `list[1].name`.
             ast::Expr::CompoundFieldAccess { access_chain, .. } => {
@@ -136,4 +148,28 @@ fn rename(call: &mut ast::Function) {
         _ => return,
     };
     call.name = Ident::new(name).into();
+}
+
+/// Tables have their full names by now, and DataFusion expands `t.*` only if it is spelled the same.
+fn qualify_wildcards(select: &mut ast::Select) {
+    fn unaliased<'a>(from: &'a ast::TableWithJoins, found: &mut Vec<&'a ast::ObjectName>) {
+        for factor in [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation)) {
+            match factor {
+                ast::TableFactor::Table { name, alias: None, .. } => found.push(name),
+                ast::TableFactor::NestedJoin { table_with_joins, alias: None } => unaliased(table_with_joins, found),
+                _ => {}
+            }
+        }
+    }
+    let words =
+        |name: &ast::ObjectName| Vec::from_iter(name.0.iter().filter_map(|part| Some(part.as_ident()?.value.clone())));
+    let mut tables = Vec::new();
+    select.from.iter().for_each(|from| unaliased(from, &mut tables));
+    for item in &mut select.projection {
+        if let SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(name), _) = item
+            && let [table] = Vec::from_iter(tables.iter().filter(|table| words(table).ends_with(&words(name))))[..]
+        {
+            *name = (*table).clone();
+        }
+    }
 }

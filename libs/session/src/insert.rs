@@ -153,7 +153,17 @@ impl Scope<'_> {
         let mut change = if self.connection.overwrites_dynamically() {
             let written: HashSet<_> = added.iter().map(|file| (file.spec_id, &file.partition)).collect();
             let is_whole = !added.is_empty() && table.metadata().default_partition_spec().is_unpartitioned();
-            let files = table.current().plan_scan(&Filter::ALL).await?.files.into_iter().map(|task| task.file);
+            let files = table.current().plan_scan(&Filter::ALL).await?.files;
+            let spec_id = table.metadata().default_partition_spec_id();
+            if !is_whole && !added.is_empty() && files.iter().any(|task| task.file.spec_id != spec_id) {
+                let message = format!(
+                    "{} has files from an earlier partitioning, whose rows a dynamic overwrite would leave beside \
+                     the new ones; overwrite statically",
+                    target.key
+                );
+                return Err(Error::new(tonic::Code::FailedPrecondition, message));
+            }
+            let files = files.into_iter().map(|task| task.file);
             let replaced = files.filter(|file| is_whole || written.contains(&(file.spec_id, &file.partition)));
             RowChange {
                 removed: replaced.map(|file| file.id()).collect(),

@@ -8,7 +8,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, Signature};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Case, Expr, ExprSchemable, Signature};
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::function::call;
@@ -24,7 +24,13 @@ pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
             let order = window.params.order_by.iter_mut().map(|key| &mut key.expr);
             (window.params.partition_by.iter_mut().chain(order).collect(), true)
         }
-        Expr::AggregateFunction(_) => (Vec::new(), false),
+        Expr::AggregateFunction(call) => {
+            (call.params.args.iter_mut().filter(|_| call.params.distinct).collect(), false)
+        }
+        Expr::ScalarFunction(call) if call.name() == "nullif" => (call.args.iter_mut().collect(), false),
+        Expr::Case(Case { expr: Some(operand), when_then_expr, .. }) => {
+            (when_then_expr.iter_mut().map(|(value, _)| value.as_mut()).chain([operand.as_mut()]).collect(), false)
+        }
         _ => return Ok(Transformed::no(expr)),
     };
     for value in compared.into_iter().filter(|value| is_float(value)) {

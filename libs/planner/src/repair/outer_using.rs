@@ -23,7 +23,22 @@ pub(crate) fn mark_outer_using(select: &mut ast::Select) -> Result<()> {
     Ok(())
 }
 
-/// A left join's bare key is the left one already, so only `*` needs it marked.
+/// The key columns that a join names; none at all for `NATURAL`, and `None` for `ON`.
+fn keys(join: &ast::Join) -> Option<&[ast::ObjectName]> {
+    use JoinOperator::{FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
+    match &join.join_operator {
+        Join(how) | Inner(how) | Left(how) | LeftOuter(how) | Right(how) | RightOuter(how) | FullOuter(how) => {
+            match how {
+                ast::JoinConstraint::Using(keys) => Some(keys),
+                ast::JoinConstraint::Natural => Some(&[]),
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+/// A left or inner join's bare key is the left one already. It needs marking only for `*`, or for a later join on that key.
 fn mark(from: &mut TableWithJoins, has_star: bool) -> bool {
     use JoinOperator::{FullOuter, Left, LeftOuter, Right, RightOuter};
     let mut marked = false;
@@ -32,13 +47,14 @@ fn mark(from: &mut TableWithJoins, has_star: bool) -> bool {
             marked |= mark(table_with_joins, has_star || alias.is_some());
         }
     }
-    for join in std::mem::take(&mut from.joins) {
-        let constraint = match &join.join_operator {
-            Right(constraint) | RightOuter(constraint) | FullOuter(constraint) => Some(constraint),
-            Left(constraint) | LeftOuter(constraint) if has_star => Some(constraint),
-            _ => None,
-        };
-        let is_wanted = matches!(constraint, Some(ast::JoinConstraint::Using(_) | ast::JoinConstraint::Natural));
+    let mut joins = std::mem::take(&mut from.joins).into_iter();
+    while let Some(join) = joins.next() {
+        let is_wanted = keys(&join).is_some_and(|own| {
+            let mut later = joins.as_slice().iter().filter_map(keys);
+            matches!(join.join_operator, Right(_) | RightOuter(_) | FullOuter(_))
+                || (has_star && matches!(join.join_operator, Left(_) | LeftOuter(_)))
+                || later.any(|other| own.is_empty() || other.is_empty() || own.iter().any(|key| other.contains(key)))
+        });
         from.joins.push(join);
         if is_wanted {
             let alias = ast::TableAlias { explicit: true, name: MARK.into(), columns: Vec::new(), at: None };
@@ -75,9 +91,9 @@ fn with_one_key(plan: LogicalPlan) -> Result<LogicalPlan> {
     let pairs: Vec<(&Column, &Column)> =
         join.on.iter().filter_map(|(left, right)| left.try_as_col().zip(right.try_as_col())).collect();
     let keys = pairs.iter().map(|&(left, right)| match join.join_type {
-        JoinType::Left => left.clone().into(),
+        JoinType::Inner | JoinType::Left => left.clone().into(),
         JoinType::Right => right.clone().into(),
-        _ => coalesce(vec![left.clone().into(), right.clone().into()]).alias(&left.name),
+        _ => coalesce(vec![left.clone().into(), right.clone().into()]).alias_qualified(Some(MARK), &left.name),
     });
     let others = join
         .schema
