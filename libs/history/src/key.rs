@@ -59,10 +59,16 @@ impl Key {
         self.parts[0].eq_ignore_ascii_case("system")
     }
 
+    /// Whether this is the namespace `information_schema` or lies in it.
+    pub fn is_information_schema(&self) -> bool {
+        self.parts[0].eq_ignore_ascii_case("information_schema")
+    }
+
     /// Refuses a name that nothing may be created under.
     pub fn check_new(&self) -> Result<()> {
         let problem = match () {
             _ if self.is_system() => "the namespace system is reserved",
+            _ if self.is_information_schema() => "the namespace information_schema is reserved",
             _ if self.name().contains(['@', '#']) => "in a name, @ and # choose a ref and a commit",
             _ => return Ok(()),
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use tarn_format::{CommitSettings, NestedField, NestedFieldRef, RowOperation};
-use tarn_history::{Key, Ref};
+use tarn_history::{Content, Entry, Key, Ref};
 use tarn_rpc::{Action, Change};
 use tarn_sql::{CreateTable, CreateView, Insert, Revision, RowStatement, Write};
 use tarn_table::{RowChange, Table, TableDefinition};
@@ -41,11 +41,9 @@ impl Scope<'_> {
                     self.commit_to(&target, "Create namespace", 0, vec![Action::CreateNamespace(properties.clone())]);
                 forgive(created.await, Code::AlreadyExists, *if_not_exists)?
             }
-            Write::DropNamespace { if_exists, .. } => forgive(
-                self.commit_to(&target, "Drop namespace", 0, vec![Action::DropNamespace]).await,
-                Code::NotFound,
-                *if_exists,
-            )?,
+            Write::DropNamespace { if_exists, cascade, .. } => {
+                forgive(self.drop_namespace(&target, *cascade).await, Code::NotFound, *if_exists)?
+            }
             Write::CreateTable(create) => {
                 forgive(self.create_table(&target, create).await, Code::AlreadyExists, create.if_not_exists)?
             }
@@ -111,6 +109,25 @@ impl Scope<'_> {
             self.lake().commit(&target.branch, message, changes).await?;
         }
         Ok(rows)
+    }
+
+    /// With `cascade`, all that it holds goes in the same commit.
+    async fn drop_namespace(&mut self, target: &Target, cascade: bool) -> Result<i64> {
+        let key = self.namespace(&target.key, &target.revision).await?;
+        let inside = if cascade { self.descendants(target.branch.hash, Some(&key)).await? } else { Vec::new() };
+        let drops = inside.into_iter().rev().map(|Entry { key, content }| match content {
+            Content::Namespace(_) => Change { key, action: Action::DropNamespace },
+            Content::Table(_) => Change { key, action: Action::DropTable },
+            Content::View(_) => Change { key, action: Action::DropView },
+        });
+        let changes = drops.chain([Change { key: key.clone(), action: Action::DropNamespace }]).collect();
+        match self.lake().commit(&target.branch, format!("Drop namespace {key}"), changes).await {
+            // What it holds has changed since it was listed, so the statement runs again.
+            Err(error) if cascade && matches!(error.code(), Code::NotFound | Code::FailedPrecondition) => {
+                Err(Error::new(Code::Aborted, error.to_string()))
+            }
+            committed => Ok(committed.map(|_| 0)?),
+        }
     }
 
     /// The table and its first rows land in one commit.

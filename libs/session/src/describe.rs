@@ -4,28 +4,33 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
-use tarn_format::{PrimitiveType, Type};
+use tarn_format::{PrimitiveType, SchemaRef, Type};
 use tarn_history::{Content, Entry};
 
-use crate::Result;
 use crate::results::{batch, texts};
 use crate::scope::Scope;
+use crate::{Error, Result};
 
 impl Scope<'_> {
     pub(crate) async fn describe(&mut self, name: &[String]) -> Result<RecordBatch> {
         let (key, revision) = self.table_name(name)?;
-        let schema = match self.entry(&key, &revision).await? {
-            Some(Entry { content: Content::View(view), .. }) => {
-                self.runner.io.load_view(&view.metadata_location).await?.current_schema().clone()
-            }
-            _ => self.table(&key, &revision).await?.1.metadata().current_schema().clone(),
-        };
+        let entry = self.entry(&key, &revision).await?.ok_or_else(|| self.missing("table", &key, &revision))?;
+        let schema = self.schema_of(&entry).await?;
         let columns = schema.as_struct().fields();
         batch([
             ("col_name", texts(columns.iter().map(|column| &column.name))),
             ("data_type", texts(columns.iter().map(|column| type_name(&column.field_type)))),
             ("comment", Arc::new(StringArray::from_iter(columns.iter().map(|column| column.doc.as_ref())))),
         ])
+    }
+
+    pub(crate) async fn schema_of(&self, entry: &Entry) -> Result<SchemaRef> {
+        let io = &self.runner.io;
+        match &entry.content {
+            Content::Table(table) => Ok(io.load(&table.metadata_location).await?.metadata().current_schema().clone()),
+            Content::View(view) => Ok(io.load_view(&view.metadata_location).await?.current_schema().clone()),
+            Content::Namespace(_) => Err(Error::invalid(format!("{} is a namespace, not a table", entry.key))),
+        }
     }
 
     /// A key that is asked for and not set has NULL.
@@ -39,7 +44,7 @@ impl Scope<'_> {
     }
 }
 
-fn type_name(kind: &Type) -> String {
+pub(crate) fn type_name(kind: &Type) -> String {
     match kind {
         Type::Primitive(PrimitiveType::Long) => "bigint".to_owned(),
         Type::Primitive(PrimitiveType::Timestamptz) => "timestamp".to_owned(),

@@ -10,6 +10,7 @@ mod connection;
 mod ddl;
 mod describe;
 mod error;
+mod information_schema;
 mod ingest;
 mod insert;
 mod listing;
@@ -23,6 +24,7 @@ mod results;
 mod row_change;
 mod runner;
 mod scope;
+mod show_create;
 mod views;
 
 pub use connection::Connection;

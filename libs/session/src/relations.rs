@@ -42,6 +42,11 @@ impl Scope<'_> {
             }
             return Ok(self.in_namespace(&["system".to_owned()], fixed(self.system_refs().await?)?));
         }
+        if as_of.is_none()
+            && let Some(rows) = self.information_schema(&key, &revision).await?
+        {
+            return Ok(self.in_namespace(&key.parts()[..1], fixed(rows)?));
+        }
         let (key, table) = match self.entry(&key, &revision).await? {
             Some(Entry { key, content: Content::Table(table) }) => {
                 (key, self.runner.io.load(&table.metadata_location).await?)

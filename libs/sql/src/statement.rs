@@ -50,6 +50,8 @@ pub enum Show {
     Tables { namespace: Option<Name>, pattern: Option<String> },
     /// `SHOW VIEWS [IN namespace] [LIKE pattern]`
     Views { namespace: Option<Name>, pattern: Option<String> },
+    /// `SHOW CREATE TABLE table`
+    Create(Name),
     /// `DESCRIBE table`
     Describe(Name),
     /// `SHOW TBLPROPERTIES table [(keys)]`
@@ -64,7 +66,7 @@ pub enum Write {
     /// `CREATE NAMESPACE`
     CreateNamespace { name: Name, if_not_exists: bool, properties: Properties },
     /// `DROP NAMESPACE`
-    DropNamespace { name: Name, if_exists: bool },
+    DropNamespace { name: Name, if_exists: bool, cascade: bool },
     /// `CREATE TABLE`
     CreateTable(CreateTable),
     /// `DROP TABLE`

@@ -14,10 +14,8 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         Statement::Write(create(cursor)?)
     } else if cursor.eat_pair("DROP", &NAMESPACE) {
         let (if_exists, name) = (cursor.eat("IF EXISTS"), cursor.name()?);
-        if !cursor.eat("RESTRICT") && cursor.sees("CASCADE") {
-            return unsupported("DROP NAMESPACE ... CASCADE");
-        }
-        Statement::Write(Write::DropNamespace { name, if_exists })
+        let cascade = !cursor.eat("RESTRICT") && cursor.eat("CASCADE");
+        Statement::Write(Write::DropNamespace { name, if_exists, cascade })
     } else if cursor.eat("USE") {
         let only_namespace = matches!(cursor.peek(1), Token::Word(_)) && NAMESPACE.iter().any(|word| cursor.eat(word));
         Statement::Use { name: cursor.name()?, only_namespace }

@@ -16,6 +16,8 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     } else if cursor.eat("DESCRIBE") || cursor.eat("DESC") {
         let _ = matches!(cursor.peek(1), Token::Word(_)) && cursor.eat("TABLE");
         Statement::Show(Show::Describe(cursor.name()?))
+    } else if cursor.eat_pair("SHOW CREATE", &["TABLE", "VIEW"]) {
+        Statement::Show(Show::Create(cursor.name()?))
     } else if cursor.eat("SHOW TBLPROPERTIES") {
         let table = cursor.name()?;
         let keys = cursor.sees_token(&Token::LParen).then(|| cursor.list(|cursor| cursor.text("a property's name")));
