@@ -81,7 +81,7 @@ def test_use_is_refused_to_a_client_that_would_forget_it(embedded):
     rows(client, "CREATE BRANCH dev")
     handshake_token = flight.FlightCallOptions(headers=[client.authenticate_basic_token("any", "any")])
     for options in [None, handshake_token]:
-        with pytest.raises(pa.ArrowException, match="USE and SET need a client that returns"):
+        with pytest.raises(pa.ArrowException, match="needs a client that returns"):
             rows(client, "USE BRANCH dev", options)
 
     with_cookies = flight.connect(embedded.uri, middleware=[Cookies()])

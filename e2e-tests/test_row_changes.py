@@ -1,6 +1,8 @@
 """Row changes under contention, and statements under a memory limit."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -43,3 +45,14 @@ def test_under_a_small_memory_limit_statements_spill_or_fail_and_the_server_live
     with pytest.raises(Exception, match=r"(?s)--memory-limit.*ResourceExhausted"):
         sql("SELECT length(string_agg(text, '')) FROM t")
     assert sql.value("SELECT count(*) FROM t") == 300_000
+
+
+def test_a_write_to_10_000_partitions_stays_near_the_memory_limit(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, "--memory-limit", "128MiB")
+    sql = unstarted.connect()
+    sql("""CREATE TABLE t PARTITIONED BY (part) AS
+           SELECT value AS id, value % 10000 AS part FROM generate_series(1, 200000)""")
+    status = Path(f"/proc/{unstarted.services[0].process.pid}/status").read_text()
+    # The program itself and its caches of metadata are outside the limit.
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < (128 + 256) * 1024
+    assert sql("SELECT count(*), sum(record_count) FROM t.files") == [(10_000, 200_000)]

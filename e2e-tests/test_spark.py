@@ -1,7 +1,9 @@
 """The same statements give the same rows in Tarn and in Spark, and each reads what the other wrote."""
 
 import datetime
+import json
 import os
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -149,3 +151,76 @@ def test_what_tarn_cannot_or_may_not_read_is_refused_by_name(sql, spark, tmp_pat
     with pytest.raises(Exception, match=r"private/.* is not under any --allow-location"):
         register(sql, spark, "db.far", "db.far")
     assert sql("SHOW TABLES IN db") == []
+
+
+def test_metadata_tables_have_sparks_columns_and_values(sql, spark):
+    spark.sql("CREATE TABLE db.m (id INT, word STRING, day DATE) USING iceberg PARTITIONED BY (month(day))")
+    spark.sql("INSERT INTO db.m VALUES (1, 'a', DATE '2026-01-31'), (2, NULL, DATE '2026-03-01')")
+    register(sql, spark, "db.m", "db.m")
+    names = "snapshots history refs files data_files delete_files entries manifests partitions metadata_log_entries"
+    for name in names.split():
+        assert sql.arrow(f"SELECT * FROM db.m.{name}").column_names == spark.table(f"db.m.{name}").columns, name
+    for query in ["SELECT readable_metrics FROM db.m.files ORDER BY file_path", "SELECT * FROM db.m.manifests"]:
+        assert sql.arrow(query).to_pylist() == [row.asDict(recursive=True) for row in spark.sql(query).collect()]
+
+
+def test_added_files_give_the_rows_that_they_give_in_spark(sql, spark, outside):
+    folder = outside / "export"
+    for number, region in enumerate(["north", "a%2Fb", "__HIVE_DEFAULT_PARTITION__"]):
+        (folder / f"region={region}").mkdir(parents=True)
+        rows = pa.table({"tags": [["x"], None], "id": pa.array([number, number + 10], pa.int32())})
+        pyarrow.parquet.write_table(rows, folder / f"region={region}/part.parquet")
+    (folder / "_SUCCESS").touch()
+    create = "CREATE TABLE db.a (id INT, tags ARRAY<STRING>, region STRING) USING iceberg PARTITIONED BY (region)"
+    spark.sql(create)
+    sql(create)
+    add = f"CALL system.add_files('db.a', '`parquet`.`{folder}`'"
+    assert sql(f"{add}, map('region', 'north'))") == [(1, 1)]
+    with pytest.raises(Exception, match=r"already has the file .*north"):
+        sql(f"{add})")
+    sql("DELETE FROM db.a")
+    assert sql(f"{add})")[0][0] == spark.sql(f"{add})").first()[0]
+    expected = comparable(spark.table("db.a").collect())
+    assert comparable(sql("SELECT * FROM db.a")) == comparable(read_in_spark(spark, sql, "db.a").collect()) == expected
+    assert "files=1 of 3" in str(sql("EXPLAIN SELECT * FROM db.a WHERE id = 12"))
+
+
+@pytest.mark.parametrize(
+    ("field", "cause"),
+    [
+        (pa.field("id", pa.string()), "its column id has the type string"),
+        (pa.field("id", pa.int64()), "its column id has the type long"),
+        (pa.field("ID", pa.int32()), "would not be read as the table's column id"),
+        (pa.field("id", pa.int32(), metadata={"PARQUET:field_id": "3"}), "would be read as the table's column other"),
+        (pa.field("id", pa.int32()), "key is NOT NULL"),
+    ],
+)
+def test_a_file_that_would_be_misread_is_not_added(sql, outside, tmp_path, field, cause):
+    path = outside / f"{tmp_path.name}.parquet"
+    key = None if "NULL" in cause else 1
+    rows = pa.table([[key], [None]], pa.schema([pa.field("key", pa.int32()), field]))
+    pyarrow.parquet.write_table(rows, path)
+    sql("CREATE TABLE t (key INT NOT NULL, id INT, other INT)")
+    with pytest.raises(Exception, match=cause):
+        sql(f"CALL system.add_files('t', '`parquet`.`{path}`')")
+    with pytest.raises(Exception, match="not under any --allow-location"):
+        sql(f"CALL system.add_files('t', '`parquet`.`{tmp_path}`')")
+    assert sql("SELECT * FROM t.snapshots") == []
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda table: table["schemas"][0]["fields"][0].update(type="variant"), "id is a variant"),
+        (lambda table: table["schemas"][0]["fields"][0].update(type="geometry"), "id has the type geometry"),
+        (lambda table: table.update({"encryption-keys": [{"key-id": "k", "encrypted-key-metadata": "AA=="}]}), "encrypted"),
+    ],
+)
+def test_a_table_with_a_feature_that_tarn_lacks_is_refused(sql, outside, tmp_path, edit, cause):
+    sql("CREATE TABLE t (id INT) TBLPROPERTIES ('format-version' = '3')")
+    table = json.loads(Path(sql.metadata_file("t").removeprefix("file://")).read_text())
+    edit(table)
+    path = outside / f"{tmp_path.name}.metadata.json"
+    path.write_text(json.dumps(table))
+    with pytest.raises(Exception, match=cause):
+        sql(f"CALL system.register_table('other', '{path}')")

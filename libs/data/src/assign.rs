@@ -9,17 +9,18 @@ use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, StructArray, UInt32Array, new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{CastOptions, cast_with_options, take};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use tarn_format::{ListType, MapType, NestedField, PrimitiveType, StructType, Type};
 
 use crate::types::{Form, entries_field};
-use crate::{Error, Result};
+use crate::zone::strict_cast;
+use crate::{Error, Result, Zone};
 
 /// Converts `array` for storing in `column`. Converting the result again changes nothing.
-pub fn assign(array: &ArrayRef, column: &NestedField) -> Result<ArrayRef> {
-    convert(array, column, &column.name, None)
+pub fn assign(array: &ArrayRef, column: &NestedField, zone: &Zone) -> Result<ArrayRef> {
+    convert(array, column, &column.name, None, zone)
 }
 
 /// Replaces the field at `path`, a list of positions, in an array of structs. A NULL struct on the way
@@ -39,7 +40,13 @@ pub fn assign_field(structs: &ArrayRef, path: &[usize], values: ArrayRef) -> Res
 }
 
 /// `present` marks the rows whose enclosing struct is not NULL. The others' values mean nothing.
-fn convert(array: &ArrayRef, column: &NestedField, path: &str, present: Option<&NullBuffer>) -> Result<ArrayRef> {
+fn convert(
+    array: &ArrayRef,
+    column: &NestedField,
+    path: &str,
+    present: Option<&NullBuffer>,
+    zone: &Zone,
+) -> Result<ArrayRef> {
     let target = Form::Stored.data_type(&column.field_type)?;
     let array = match array.data_type() {
         DataType::Null => new_null_array(&target, array.len()),
@@ -59,14 +66,14 @@ fn convert(array: &ArrayRef, column: &NestedField, path: &str, present: Option<&
         _ => array,
     };
     let converted = match column.field_type.as_ref() {
-        Type::Primitive(kind) => primitive(&array, kind, &target).map(|converted| {
+        Type::Primitive(kind) => primitive(&array, kind, &target, zone).map(|converted| {
             converted.map_err(|error| {
                 Error::Invalid(format!("a value does not fit the {kind} column {path}: {}", cause(&error)))
             })
         }),
-        Type::Struct(fields) => array.as_struct_opt().and_then(|array| structure(array, fields, path)),
-        Type::List(kind) => list(&array, kind, path),
-        Type::Map(kind) => array.as_map_opt().map(|array| map(array, kind, path)),
+        Type::Struct(fields) => array.as_struct_opt().and_then(|array| structure(array, fields, path, zone)),
+        Type::List(kind) => list(&array, kind, path, zone),
+        Type::Map(kind) => array.as_map_opt().map(|array| map(array, kind, path, zone)),
         Type::Variant(_) => None,
     };
     converted.unwrap_or_else(|| {
@@ -86,12 +93,13 @@ fn cause(error: &ArrowError) -> String {
     }
 }
 
-fn strict_cast(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(array, target, &CastOptions { safe: false, ..CastOptions::default() })
-}
-
 /// `None` if no value of the array's type may be stored as `kind`.
-fn primitive(array: &ArrayRef, kind: &PrimitiveType, target: &DataType) -> Option<Result<ArrayRef, ArrowError>> {
+fn primitive(
+    array: &ArrayRef,
+    kind: &PrimitiveType,
+    target: &DataType,
+    zone: &Zone,
+) -> Option<Result<ArrayRef, ArrowError>> {
     use {DataType as D, PrimitiveType as P};
     let source = array.data_type();
     let is_text = source.is_string();
@@ -109,10 +117,10 @@ fn primitive(array: &ArrayRef, kind: &PrimitiveType, target: &DataType) -> Optio
         P::Date | P::Timestamp | P::Timestamptz | P::TimestampNs | P::TimestamptzNs
             if is_text || matches!(source, D::Date32 | D::Date64 | D::Timestamp(..)) =>
         {
-            cast()
+            zone.cast(array, target)
         }
         P::Time if is_text || matches!(source, D::Time32(_) | D::Time64(_)) => cast(),
-        P::String if !source.is_nested() => cast(),
+        P::String if !source.is_nested() => zone.cast(array, target),
         P::Uuid if is_text => parse_uuids(array),
         P::Uuid | P::Fixed(_) | P::Binary if source == target => Ok(array.clone()),
         P::Uuid | P::Fixed(_) | P::Binary if is_binary => {
@@ -149,7 +157,7 @@ fn parse_uuids(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
 }
 
 /// Fields are matched by name. If no name matches, as for a tuple, they are matched by position.
-fn structure(array: &StructArray, kind: &StructType, path: &str) -> Option<Result<ArrayRef>> {
+fn structure(array: &StructArray, kind: &StructType, path: &str, zone: &Zone) -> Option<Result<ArrayRef>> {
     let find = |name: &str| kind.fields().iter().position(|field| field.name.to_lowercase() == name.to_lowercase());
     let mut targets: Vec<_> = array.fields().iter().map(|field| find(field.name())).collect();
     if targets.iter().all(Option::is_none) && targets.len() == kind.fields().len() {
@@ -161,14 +169,14 @@ fn structure(array: &StructArray, kind: &StructType, path: &str) -> Option<Resul
     let nulls = new_null_array(&DataType::Null, array.len());
     let children = kind.fields().iter().enumerate().map(|(index, field)| {
         let source = targets.iter().position(|target| *target == Some(index)).map_or(&nulls, |at| array.column(at));
-        convert(source, field, &format!("{path}.{}", field.name), array.nulls())
+        convert(source, field, &format!("{path}.{}", field.name), array.nulls(), zone)
     });
     Some(children.collect::<Result<_>>().and_then(|children| {
         Ok(Arc::new(StructArray::try_new(Form::Stored.fields(kind.fields())?, children, array.nulls().cloned())?) as _)
     }))
 }
 
-fn list(array: &ArrayRef, kind: &ListType, path: &str) -> Option<Result<ArrayRef>> {
+fn list(array: &ArrayRef, kind: &ListType, path: &str, zone: &Zone) -> Option<Result<ArrayRef>> {
     use DataType as D;
     let (D::List(item) | D::LargeList(item) | D::ListView(item) | D::LargeListView(item) | D::FixedSizeList(item, _)) =
         array.data_type()
@@ -179,17 +187,17 @@ fn list(array: &ArrayRef, kind: &ListType, path: &str) -> Option<Result<ArrayRef
         let plain = strict_cast(array, &D::List(Arc::new(Field::new_list_field(item.data_type().clone(), true))))?;
         let plain = plain.as_list::<i32>();
         let (offsets, items) = used_items(plain.offsets(), plain.nulls(), plain.values())?;
-        let items = convert(&items, &kind.element_field, &format!("{path}.element"), None)?;
+        let items = convert(&items, &kind.element_field, &format!("{path}.element"), None, zone)?;
         Ok(Arc::new(ListArray::try_new(Form::Stored.element(kind)?, offsets, items, plain.nulls().cloned())?) as _)
     };
     Some(converted())
 }
 
-fn map(array: &MapArray, kind: &MapType, path: &str) -> Result<ArrayRef> {
+fn map(array: &MapArray, kind: &MapType, path: &str, zone: &Zone) -> Result<ArrayRef> {
     let (offsets, entries) = used_items(array.offsets(), array.nulls(), array.entries())?;
     let entries = entries.as_struct();
-    let keys = convert(entries.column(0), &kind.key_field, &format!("{path}.key"), None)?;
-    let values = convert(entries.column(1), &kind.value_field, &format!("{path}.value"), None)?;
+    let keys = convert(entries.column(0), &kind.key_field, &format!("{path}.key"), None, zone)?;
+    let values = convert(entries.column(1), &kind.value_field, &format!("{path}.value"), None, zone)?;
     let pair = Form::Stored.pair(kind)?;
     let entries = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
     Ok(Arc::new(MapArray::try_new(entries_field(pair), offsets, entries, array.nulls().cloned(), false)?))

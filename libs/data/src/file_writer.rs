@@ -17,7 +17,7 @@ use tarn_store::{Location, Storage, Upload};
 use crate::Result;
 use crate::leaves::{count_nans, leaves};
 use crate::parquet_schema::parquet_schema;
-use crate::statistics::file_metrics;
+use crate::statistics::{file_metrics, leaf_positions};
 use crate::types::Form;
 
 /// Row groups are what scans skip and share out, so very narrow rows must not make them huge.
@@ -154,7 +154,13 @@ impl FileWriter {
             partition: self.partition,
             record_count: footer.file_metadata().num_rows(),
             size_bytes: self.encoder.bytes_written() as i64,
-            columns: file_metrics(&footer, &self.layout.schema, &self.layout.settings, &self.nans),
+            columns: file_metrics(
+                &footer,
+                leaf_positions(&self.layout.parquet_schema),
+                &self.layout.schema,
+                &self.layout.settings,
+                &self.nans,
+            ),
             split_offsets: footer.row_groups().iter().map(row_group_start).collect(),
 
             ..DataFile::default()

@@ -21,7 +21,7 @@ pub(crate) struct FileBytes {
     storage: Storage,
     location: Location,
     tail: Bytes,
-    size: u64,
+    pub(crate) size: u64,
 }
 
 impl FileBytes {

@@ -24,7 +24,7 @@ pub(crate) struct ParquetFile {
     path: String,
     source: FileBytes,
     metadata: ArrowReaderMetadata,
-    fields: Vec<StoredField>,
+    pub(crate) fields: Vec<StoredField>,
 }
 
 /// Says which file an error is about.
@@ -38,17 +38,23 @@ pub(crate) fn in_file(path: &str, error: Error) -> Error {
 
 impl ParquetFile {
     pub(crate) async fn open(storage: &Storage, file: &DataFile, mapping: Option<&NameMapping>) -> Result<Self> {
-        Self::open_unnamed(storage, file, mapping).await.map_err(|error| in_file(&file.path, error))
+        let parquet =
+            Self::open_path(storage, &file.path, mapping).await.map_err(|error| in_file(&file.path, error))?;
+        let (rows, listed) = (parquet.footer().file_metadata().num_rows(), file.record_count);
+        if rows != listed {
+            return Err(in_file(
+                &file.path,
+                Error::Invalid(format!("it has {rows} rows, and its manifest says {listed}")),
+            ));
+        }
+        Ok(parquet)
     }
 
-    async fn open_unnamed(storage: &Storage, file: &DataFile, mapping: Option<&NameMapping>) -> Result<Self> {
-        let mut source = FileBytes::open(storage.clone(), file.path.parse()?).await?;
+    pub(crate) async fn open_path(storage: &Storage, path: &str, mapping: Option<&NameMapping>) -> Result<Self> {
+        let mut source = FileBytes::open(storage.clone(), path.parse()?).await?;
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let mut metadata = ArrowReaderMetadata::load_async(&mut source, options.clone()).await?;
-        let rows = metadata.metadata().file_metadata().num_rows();
-        if rows != file.record_count {
-            return Err(Error::Invalid(format!("it has {rows} rows, and its manifest says {}", file.record_count)));
-        }
+
         let mapped: Vec<_> = mapping.iter().flat_map(|mapping| mapping.fields()).collect();
         let fields = metadata.schema().fields().iter().map(|field| StoredField::new(field, field.name(), &mapped));
         let fields: Vec<_> = fields.collect();
@@ -67,11 +73,19 @@ impl ParquetFile {
                 options.with_schema(Arc::new(Schema::new(fields))),
             )?;
         }
-        Ok(Self { path: file.path.clone(), source, metadata, fields })
+        Ok(Self { path: path.to_owned(), source, metadata, fields })
     }
 
     pub(crate) fn footer(&self) -> &ParquetMetaData {
         self.metadata.metadata()
+    }
+
+    pub(crate) fn schema(&self) -> &Schema {
+        self.metadata.schema()
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.source.size
     }
 
     pub(crate) fn read(

@@ -16,7 +16,7 @@ use crate::{Error, Result, array_of, default_array};
 /// The field ids of a file's column and of what is nested in it.
 pub(crate) struct StoredField {
     pub(crate) id: Option<i32>,
-    children: Vec<StoredField>,
+    pub(crate) children: Vec<StoredField>,
 }
 
 impl StoredField {

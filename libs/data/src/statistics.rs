@@ -42,15 +42,16 @@ fn bounds(chunk: &ColumnChunkMetaData, kind: &PrimitiveType) -> Option<(Value, V
     bound(statistics.min_bytes_opt()?).zip(bound(statistics.max_bytes_opt()?))
 }
 
-/// The metrics of a file that was just written. `nans` has each float column's NaNs by row group.
+/// The metrics of a file whose leaves are at `positions`. `nans` has each float column's NaNs by row group.
 pub(crate) fn file_metrics(
     footer: &ParquetMetaData,
+    positions: HashMap<i32, usize>,
     schema: &Schema,
     settings: &WriteSettings,
     nans: &HashMap<i32, Vec<i64>>,
 ) -> BTreeMap<i32, ColumnMetrics> {
     let leaves = footer.file_metadata().schema_descr();
-    let columns = leaf_positions(leaves).into_iter().filter_map(|(id, position)| {
+    let columns = positions.into_iter().filter_map(|(id, position)| {
         let kind = schema.field_by_id(id)?.field_type.as_primitive_type()?;
         let chunks: Vec<_> = footer.row_groups().iter().map(|group| group.column(position)).collect();
         // Inside a list or a map, counts and bounds say nothing about a row.

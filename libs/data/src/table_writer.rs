@@ -18,7 +18,7 @@ use tarn_store::Storage;
 
 use crate::file_writer::{FileWriter, Layout};
 use crate::leaves::leaves;
-use crate::{Error, Result, array_of, assign, value_at};
+use crate::{Error, Result, Zone, array_of, assign, value_at};
 
 /// A partition with this much waiting gets a file.
 const WAITING_BYTES: usize = 8 << 20;
@@ -71,11 +71,11 @@ impl TableWriter {
     }
 
     /// Converts an array for each column, with [`assign`], into a batch for [`Self::write`].
-    pub fn converter(&self) -> impl Fn(&[ArrayRef]) -> Result<RecordBatch> + use<> {
+    pub fn converter(&self, zone: Zone) -> impl Fn(&[ArrayRef]) -> Result<RecordBatch> + use<> {
         let layout = self.layout.clone();
         move |arrays| {
             let columns =
-                arrays.iter().zip(layout.schema.as_struct().fields()).map(|(array, field)| assign(array, field));
+                arrays.iter().zip(layout.schema.as_struct().fields()).map(|(array, field)| assign(array, field, &zone));
             Ok(RecordBatch::try_new(layout.arrow_schema.clone(), columns.collect::<Result<_>>()?)?)
         }
     }

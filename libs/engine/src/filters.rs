@@ -3,70 +3,75 @@
 //! Every row for which a predicate is true matches its filter. What cannot be translated with that
 //! guarantee, such as most casts of a column, becomes [`Filter::ALL`].
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Date32Array};
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{InList, Like};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use tarn_data::Zone;
 use tarn_format::{Comparison, Filter, NestedField, PrimitiveType, Schema, Test, Type, Value};
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+/// The columns, and the time zone that the query sees them in.
+type Table<'a> = (&'a Schema, &'a Zone);
 
 /// The filter for rows that pass all of `predicates`.
-pub(crate) fn translate(predicates: &[Expr], schema: &Schema) -> Filter {
-    Filter::And(predicates.iter().filter_map(|predicate| is(predicate, true, schema)).collect())
+pub(crate) fn translate(predicates: &[Expr], table: Table<'_>) -> Filter {
+    Filter::And(predicates.iter().filter_map(|predicate| is(predicate, true, table)).collect())
 }
 
 /// The filter for rows that fail one of `predicates`. A file that cannot match it passes them whole.
-pub(crate) fn complement(predicates: &[Expr], schema: &Schema) -> Filter {
-    Filter::Or(predicates.iter().map(|predicate| is_not_true(predicate, schema).unwrap_or(Filter::ALL)).collect())
+pub(crate) fn complement(predicates: &[Expr], table: Table<'_>) -> Filter {
+    Filter::Or(predicates.iter().map(|predicate| is_not_true(predicate, table).unwrap_or(Filter::ALL)).collect())
 }
 
-fn is_not_true(expr: &Expr, schema: &Schema) -> Option<Filter> {
+fn is_not_true(expr: &Expr, table: Table<'_>) -> Option<Filter> {
     // A test that translates is NULL only where its one column is.
     let operand = match expr {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
-            let sides = [left, right].map(|side| is_not_true(side, schema).unwrap_or(Filter::ALL)).to_vec();
+            let sides = [left, right].map(|side| is_not_true(side, table).unwrap_or(Filter::ALL)).to_vec();
             return Some(if *op == Operator::And { Filter::Or(sides) } else { Filter::And(sides) });
         }
-        Expr::IsNull(_) | Expr::IsNotNull(_) => return is(expr, false, schema),
+        Expr::IsNull(_) | Expr::IsNotNull(_) => return is(expr, false, table),
         Expr::BinaryExpr(BinaryExpr { left: operand, right, .. }) if matches!(**right, Expr::Literal(..)) => operand,
         Expr::InList(InList { expr: operand, .. }) | Expr::Not(operand) => operand,
         column => column,
     };
     let operand = if let Expr::Cast(cast) = operand { &cast.expr } else { operand };
-    Some(Filter::Or(vec![is(expr, false, schema)?, Filter::Field(field(operand, schema)?.id, Test::IsNull)]))
+    Some(Filter::Or(vec![is(expr, false, table)?, Filter::Field(field(operand, table.0)?.id, Test::IsNull)]))
 }
 
 /// The filter for rows where `expr` is `wanted`, and so not NULL.
-fn is(expr: &Expr, wanted: bool, schema: &Schema) -> Option<Filter> {
-    let test = |operand: &Expr, test| Some(Filter::Field(field(operand, schema)?.id, test));
+fn is(expr: &Expr, wanted: bool, table: Table<'_>) -> Option<Filter> {
+    let test = |operand: &Expr, test| Some(Filter::Field(field(operand, table.0)?.id, test));
     match expr {
-        Expr::Not(inner) => is(inner, !wanted, schema),
-        Expr::IsTrue(inner) if wanted => is(inner, true, schema),
-        Expr::IsFalse(inner) if wanted => is(inner, false, schema),
+        Expr::Not(inner) => is(inner, !wanted, table),
+        Expr::IsTrue(inner) if wanted => is(inner, true, table),
+        Expr::IsFalse(inner) if wanted => is(inner, false, table),
         Expr::IsNull(operand) => test(operand, if wanted { Test::IsNull } else { Test::NotNull }),
         Expr::IsNotNull(operand) => test(operand, if wanted { Test::NotNull } else { Test::IsNull }),
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
-            let sides = [left, right].map(|side| is(side, wanted, schema).unwrap_or(Filter::ALL)).to_vec();
+            let sides = [left, right].map(|side| is(side, wanted, table).unwrap_or(Filter::ALL)).to_vec();
             Some(if (*op == Operator::And) == wanted { Filter::And(sides) } else { Filter::Or(sides) })
         }
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
             let op = if wanted { *op } else { op.negate()? };
-            compare(left, op, right, schema).or_else(|| compare(right, op.swap()?, left, schema))
+            compare(left, op, right, table).or_else(|| compare(right, op.swap()?, left, table))
         }
         Expr::InList(InList { expr, list, negated }) if wanted != *negated => {
-            let Some(column) = field(expr, schema) else {
-                let days = list.iter().map(|item| compare(expr, Operator::Eq, item, schema));
+            let Some(column) = field(expr, table.0) else {
+                let days = list.iter().map(|item| compare(expr, Operator::Eq, item, table));
                 return days.collect::<Option<_>>().map(Filter::Or);
             };
             test(expr, Test::In(list.iter().map(|item| literal(item, column)).collect::<Option<_>>()?))
         }
         Expr::InList(InList { expr, list, .. }) => {
-            let column = field(expr, schema).filter(|column| !is_uuid(column))?;
+            let column = field(expr, table.0).filter(|column| !is_uuid(column))?;
             test(expr, Test::NotIn(list.iter().filter_map(|item| literal(item, column)).collect()))
         }
         Expr::Like(Like { negated, expr, pattern, escape_char, case_insensitive: false }) if wanted != *negated => {
-            let column = field(expr, schema).filter(|column| !is_uuid(column))?;
+            let column = field(expr, table.0).filter(|column| !is_uuid(column))?;
             let Value::String(pattern) = literal(pattern, column)? else { return None };
             let prefix = pattern.split(['%', '_', '\\', escape_char.unwrap_or('\\')]).next()?;
             test(expr, Test::StartsWith(prefix.to_owned()))
@@ -76,12 +81,12 @@ fn is(expr: &Expr, wanted: bool, schema: &Schema) -> Option<Filter> {
     }
 }
 
-fn compare(operand: &Expr, op: Operator, constant: &Expr, schema: &Schema) -> Option<Filter> {
+fn compare(operand: &Expr, op: Operator, constant: &Expr, table: Table<'_>) -> Option<Filter> {
     if let Expr::Cast(cast) = operand {
-        return compare_day(field(&cast.expr, schema)?, op, constant)
+        return compare_day(field(&cast.expr, table.0)?, op, constant, table.1)
             .filter(|_| *cast.field.data_type() == DataType::Date32);
     }
-    let column = field(operand, schema)?;
+    let column = field(operand, table.0)?;
     let value = literal(constant, column)?;
     let test = match op {
         Operator::Eq => Test::In(vec![value]),
@@ -98,17 +103,15 @@ fn compare(operand: &Expr, op: Operator, constant: &Expr, schema: &Schema) -> Op
 }
 
 /// `CAST(column AS DATE)` against a date is a range of the column.
-fn compare_day(column: &NestedField, op: Operator, constant: &Expr) -> Option<Filter> {
+fn compare_day(column: &NestedField, op: Operator, constant: &Expr, zone: &Zone) -> Option<Filter> {
     let Expr::Literal(ScalarValue::Date32(Some(day)), _) = constant else { return None };
-    let DataType::Timestamp(TimeUnit::Microsecond, zone) = tarn_data::arrow_type(&column.field_type).ok()? else {
-        return None;
-    };
-    if zone.is_some_and(|zone| zone.as_ref() != tarn_data::UTC) {
-        return None;
-    }
-    let bound = |comparison, days_later: i64| {
-        let midnight = (i64::from(*day) + days_later).checked_mul(MICROS_PER_DAY)?;
-        Some(Filter::Field(column.id, Test::Compare(comparison, Value::Long(midnight))))
+    let kind = tarn_data::arrow_type(&column.field_type).ok()?;
+    let DataType::Timestamp(TimeUnit::Microsecond, _) = kind else { return None };
+    let bound = |comparison, days_later: i32| {
+        let date: ArrayRef = Arc::new(Date32Array::from(vec![day.checked_add(days_later)?]));
+        // This fails for a day whose midnight the zone skips or repeats.
+        let midnight = tarn_data::value_at(&zone.cast(&date, &kind).ok()?, 0)?;
+        Some(Filter::Field(column.id, Test::Compare(comparison, midnight)))
     };
     match op {
         Operator::Eq => Some(Filter::And(vec![bound(Comparison::GreaterOrEqual, 0)?, bound(Comparison::Less, 1)?])),
@@ -145,7 +148,7 @@ fn any_field<'a>(expr: &Expr, schema: &'a Schema) -> Option<&'a NestedField> {
 /// The value of a constant that has exactly the column's type.
 fn literal(expr: &Expr, column: &NestedField) -> Option<Value> {
     let Expr::Literal(scalar, _) = expr else { return None };
-    if scalar.data_type() != tarn_data::arrow_type(&column.field_type).ok()? {
+    if Zone::default().label(&scalar.data_type()) != tarn_data::arrow_type(&column.field_type).ok()? {
         return None;
     }
     match tarn_data::value_at(&scalar.to_array().ok()?, 0)? {

@@ -10,7 +10,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use tarn_data::FileRead;
+use tarn_data::{FileRead, Zone};
 use tarn_format::{FileTask, Filter, NestedField, NestedFieldRef, PrimitiveType, Type, reserved};
 use tarn_table::TableVersion;
 
@@ -23,6 +23,7 @@ pub struct TableScan {
     version: TableVersion,
     columns: Vec<NestedFieldRef>,
     schema: SchemaRef,
+    zone: Zone,
     /// Present if a statement will change the rows that it reads here.
     observed: Option<Mutex<Observed>>,
 }
@@ -46,9 +47,10 @@ impl TableScan {
     pub const POSITION: &str = "$position";
 
     /// Wraps `version`, which plans will call `name`.
-    pub fn new(name: String, version: TableVersion) -> tarn_data::Result<Self> {
+    pub fn new(name: String, version: TableVersion, zone: Zone) -> tarn_data::Result<Self> {
         let columns = version.schema.as_struct().fields().to_vec();
-        Ok(Self { schema: Arc::new(tarn_data::arrow_schema(&columns)?), name, version, columns, observed: None })
+        let schema = Arc::new(zone.label_schema(&tarn_data::arrow_schema(&columns)?));
+        Ok(Self { schema, name, version, columns, zone, observed: None })
     }
 
     /// Adds the columns for a row's file, position and lineage, and keeps track of what is read.
@@ -60,7 +62,8 @@ impl TableScan {
         self.columns
             .extend(own.map(|(id, name, kind)| Arc::new(NestedField::optional(id, name, Type::Primitive(kind)))));
         self.columns.extend(tarn_data::lineage_columns(self.version.table.metadata()));
-        Ok(Self { schema: Arc::new(tarn_data::arrow_schema(&self.columns)?), observed: Some(Mutex::default()), ..self })
+        let schema = Arc::new(self.zone.label_schema(&tarn_data::arrow_schema(&self.columns)?));
+        Ok(Self { schema, observed: Some(Mutex::default()), ..self })
     }
 
     /// From now on, files whose rows all pass the scan's predicates are noted and not read.
@@ -81,7 +84,8 @@ impl TableScan {
         let Some(mut observed) = self.observed() else { return };
         let by_path = |task: FileTask| (task.file.path.clone(), task);
         if observed.leaves_out_whole {
-            let (specs, others) = (self.version.table.specs(), filters::complement(predicates, &self.version.schema));
+            let (specs, others) =
+                (self.version.table.specs(), filters::complement(predicates, (&self.version.schema, &self.zone)));
             let pruners = specs.pruners(&others, &self.version.schema);
             // A file with deletes is read, to count the rows that it still has.
             let is_whole = |FileTask { file, deletes, .. }: &mut FileTask| {
@@ -123,7 +127,7 @@ impl TableProvider for TableScan {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let TableVersion { table, schema, .. } = &self.version;
-        let filter = filters::translate(predicates, schema);
+        let filter = filters::translate(predicates, (schema, &self.zone));
         let mut plan = self.version.plan_scan(&filter).await.map_err(external)?;
         self.observe(predicates, &filter, &mut plan.files);
         let all = &self.columns;
@@ -132,6 +136,12 @@ impl TableProvider for TableScan {
         let is_filtered = filter != Filter::ALL;
         let read = FileRead::new(table.storage().clone(), (table.metadata().clone(), schema.clone()), columns, filter)
             .map_err(external)?;
-        Ok(Arc::new(ScanExec::new(&self.name, plan, read, is_filtered, state.config().target_partitions())))
+        Ok(Arc::new(ScanExec::new(
+            &self.name,
+            plan,
+            (read, self.zone.clone()),
+            is_filtered,
+            state.config().target_partitions(),
+        )))
     }
 }

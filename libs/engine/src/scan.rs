@@ -16,7 +16,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 use futures::{StreamExt, TryStreamExt};
-use tarn_data::{FileRead, Part};
+use tarn_data::{FileRead, Part, Zone};
 use tarn_table::ScanPlan;
 
 use crate::external;
@@ -29,6 +29,7 @@ pub(crate) struct ScanExec {
     /// What EXPLAIN shows.
     details: [(&'static str, String); 3],
     read: Arc<FileRead>,
+    zone: Zone,
     shares: Vec<Vec<Split>>,
     rows: Precision<usize>,
     properties: Arc<PlanProperties>,
@@ -36,7 +37,13 @@ pub(crate) struct ScanExec {
 }
 
 impl ScanExec {
-    pub(crate) fn new(table: &str, plan: ScanPlan, read: FileRead, is_filtered: bool, threads: usize) -> Self {
+    pub(crate) fn new(
+        table: &str,
+        plan: ScanPlan,
+        (read, zone): (FileRead, Zone),
+        is_filtered: bool,
+        threads: usize,
+    ) -> Self {
         let details = [
             ("table", table.to_owned()),
             ("manifests", format!("{} of {}", plan.manifests_read, plan.total_manifests)),
@@ -48,7 +55,7 @@ impl ScanExec {
         let is_exact = !is_filtered && plan.files.iter().all(|task| task.deletes.is_empty());
         let shares = share_out(plan.files, threads);
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(read.output().clone()),
+            EquivalenceProperties::new(Arc::new(zone.label_schema(read.output()))),
             Partitioning::UnknownPartitioning(shares.len()),
             EmissionType::Incremental,
             Boundedness::Bounded,
@@ -56,6 +63,7 @@ impl ScanExec {
         Self {
             details,
             read: Arc::new(read),
+            zone,
             shares,
             // DataFusion answers `count(*)` from an exact count, and filters and deletes leave rows out.
             rows: if is_exact { rows } else { rows.to_inexact() },
@@ -123,7 +131,9 @@ impl ExecutionPlan for ScanExec {
             }
         });
         let baseline = BaselineMetrics::new(&self.metrics, partition);
-        let mut batches = opened.buffered(OPEN_AHEAD).try_flatten().map_err(external).boxed();
+        let zone = self.zone.clone();
+        let batches = opened.buffered(OPEN_AHEAD).try_flatten().map_err(external);
+        let mut batches = batches.map(move |batch| Ok(zone.label_batch(batch?)?)).boxed();
         let measured = futures::stream::poll_fn(move |context| {
             let _timer = baseline.elapsed_compute().timer();
             baseline.record_poll(batches.poll_next_unpin(context))

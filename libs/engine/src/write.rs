@@ -16,7 +16,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use tarn_data::TableWriter;
+use tarn_data::{TableWriter, Zone};
 use tarn_format::{DataFile, NestedFieldRef};
 use tarn_table::Table;
 
@@ -34,13 +34,14 @@ pub async fn write_rows(
     columns: Vec<NestedFieldRef>,
     rows: BoxStream<'static, Result<Vec<ArrayRef>>>,
     context: Arc<TaskContext>,
+    zone: Zone,
 ) -> Result<Vec<DataFile>> {
     let memory = match context.memory_pool().memory_limit() {
         MemoryLimit::Finite(limit) => MAX_WRITER_BYTES.min(limit / 8),
         _ => MAX_WRITER_BYTES,
     };
     let mut writer = TableWriter::new(table.storage().clone(), table.metadata(), columns, memory).map_err(external)?;
-    let convert = writer.converter();
+    let convert = writer.converter(zone);
     let mut batches = sort(&writer, rows.map(move |arrays| convert(&arrays?).map_err(external)).boxed(), context)?;
     while let Some(batch) = batches.try_next().await? {
         writer.write(&batch).await.map_err(external)?;

@@ -58,7 +58,7 @@ pub enum ColumnChange {
     /// Widens it.
     Type(Type),
     /// Describes it.
-    Comment(String),
+    Comment(Option<String>),
     /// Moves it.
     Move(Position),
     /// Says whether it is `NOT NULL`.

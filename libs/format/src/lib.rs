@@ -9,6 +9,7 @@ mod error;
 mod file;
 mod filter;
 mod manifest;
+mod mapping;
 mod metadata;
 mod partition;
 mod properties;
@@ -34,6 +35,7 @@ pub use manifest::{
     EntryStatus, FieldSummary, ManifestContent, ManifestEntry, ManifestFile, Tally, decode_manifest,
     decode_manifest_list, encode_manifest, encode_manifest_list,
 };
+pub use mapping::{children, extend_mapping};
 pub use metadata::{
     NAME_MAPPING, decode_metadata, encode_metadata, name_mapping, newest_schema_with, not_before, snapshot_refs,
 };

@@ -16,12 +16,36 @@ const MAX_UNZIPPED_BYTES: u64 = 1 << 30;
 /// Reads table metadata, plain or gzipped.
 pub fn decode_metadata(bytes: &[u8]) -> Result<TableMetadata> {
     if !bytes.starts_with(&GZIP_MAGIC) {
-        return Ok(serde_json::from_slice(bytes)?);
+        return parse(bytes);
     }
     let mut plain = Vec::new();
     let unzipped = flate2::read::GzDecoder::new(bytes).take(MAX_UNZIPPED_BYTES).read_to_end(&mut plain);
     unzipped.map_err(|error| Error::Invalid(error.to_string()))?;
-    Ok(serde_json::from_slice(&plain)?)
+    parse(&plain)
+}
+
+fn parse(bytes: &[u8]) -> Result<TableMetadata> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        // The model's own message does not say what it lacks.
+        let json = serde_json::from_slice::<Json>(bytes).unwrap_or_default();
+        unknown_type(&json["schemas"], "").map_or(error.into(), Error::Unsupported)
+    })
+}
+
+fn unknown_type(json: &Json, column: &str) -> Option<String> {
+    match json {
+        Json::Array(items) => items.iter().find_map(|item| unknown_type(item, column)),
+        Json::Object(object) => {
+            let column = object.get("name").and_then(Json::as_str).unwrap_or(column);
+            ["fields", "type", "element", "key", "value"]
+                .into_iter()
+                .find_map(|key| unknown_type(object.get(key)?, column))
+        }
+        Json::String(kind) if ["geometry", "geography", "unknown"].iter().any(|word| kind.starts_with(word)) => {
+            Some(format!("the column {column} has the type {kind}, which Tarn cannot read"))
+        }
+        _ => None,
+    }
 }
 
 /// Writes table metadata.

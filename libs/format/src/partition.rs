@@ -86,7 +86,8 @@ impl Partitioning {
 }
 
 impl PartitionColumn {
-    fn show(&self, value: &Value) -> String {
+    /// A partition value as people read it.
+    pub fn show(&self, value: &Value) -> String {
         use PrimitiveType as P;
         let readable = match (self.transform, &self.result_type, value) {
             (Transform::Year, _, Value::Int(years)) => Some(format!("{:04}", i64::from(*years) + 1970)),

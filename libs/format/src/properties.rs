@@ -58,7 +58,15 @@ impl WriteSettings {
         let enabled = properties.iter().filter(|(_, value)| value.eq_ignore_ascii_case("true"));
         let bloom_filters =
             enabled.filter_map(|(key, _)| key.strip_prefix("write.parquet.bloom-filter-enabled.column."));
-        let mut column_metrics = HashMap::new();
+        let default_metrics = mode("write.metadata.metrics.default")?;
+        // Unless told otherwise, a wide table keeps metrics only for its first columns.
+        let limit = parse(properties, "write.metadata.metrics.max-inferred-column-defaults", "a whole number")?;
+        let mut column_metrics: HashMap<_, _> = leaf_ids(schema.as_struct().fields())
+            .into_iter()
+            .skip(limit.unwrap_or(100))
+            .filter(|_| default_metrics.is_none())
+            .map(|id| (id, MetricsMode::None))
+            .collect();
         for key in properties.keys() {
             if let Some(column) = key.strip_prefix(COLUMN_METRICS)
                 && let (Some(mode), Some(field)) = (mode(key)?, schema.field_by_name_case_insensitive(column))
@@ -80,7 +88,7 @@ impl WriteSettings {
             bloom_filters: bloom_filters.map(str::to_owned).collect(),
             dictionary_bytes: size("write.parquet.dict-size-bytes", 2 << 20)?,
             page_rows: size("write.parquet.page-row-limit", 20_000)?,
-            default_metrics: mode("write.metadata.metrics.default")?.unwrap_or(MetricsMode::Truncate(16)),
+            default_metrics: default_metrics.unwrap_or(MetricsMode::Truncate(16)),
             column_metrics,
         })
     }
@@ -89,6 +97,12 @@ impl WriteSettings {
     pub fn metrics(&self, field_id: i32) -> MetricsMode {
         self.column_metrics.get(&field_id).copied().unwrap_or(self.default_metrics)
     }
+}
+
+/// The ids of primitive fields, each struct's own before those nested deeper.
+fn leaf_ids(fields: &[crate::NestedFieldRef]) -> Vec<i32> {
+    let own = fields.iter().filter(|field| field.field_type.is_primitive()).map(|field| field.id);
+    own.chain(fields.iter().flat_map(|field| leaf_ids(&crate::children(&field.field_type)))).collect()
 }
 
 /// A statement that changes rows. Each has properties of its own.

@@ -64,7 +64,8 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
-        Some(Arc::new(ColumnTypes))
+        let zone = self.options().execution.time_zone.as_deref().and_then(|name| name.parse().ok());
+        Some(Arc::new(ColumnTypes(zone.unwrap_or_default())))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
@@ -110,13 +111,13 @@ impl ContextProvider for Context<'_> {
 
 /// A type name means the same in a cast or a literal as it does for a column.
 #[derive(Debug)]
-struct ColumnTypes;
+struct ColumnTypes(tarn_data::Zone);
 
 impl TypePlanner for ColumnTypes {
     fn plan_type_field(&self, name: &ast::DataType) -> Result<Option<FieldRef>> {
         // A table widens these to ints, and a cast should still check their range.
         let is_small = matches!(name, ast::DataType::TinyInt(_) | ast::DataType::SmallInt(_));
         let kind = tarn_sql::column_type(name).filter(|_| !is_small).and_then(|kind| tarn_data::arrow_type(&kind).ok());
-        Ok(kind.map(|kind| Arc::new(Field::new("", kind, true))))
+        Ok(kind.map(|kind| Arc::new(Field::new("", self.0.label(&kind), true))))
     }
 }

@@ -11,10 +11,10 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::TaskContext;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::memory_pool::{FairSpillPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, TaskContext};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::utils::split_conjunction;
@@ -25,6 +25,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion::sql::planner::PlannerContext;
 use futures::StreamExt;
 use futures::stream::Fuse;
+use tarn_data::Zone;
 use tarn_sql::{Query, ast};
 
 use crate::context::Context;
@@ -94,10 +95,13 @@ impl Planner {
         self.state.task_ctx()
     }
 
-    /// A planner for one statement, in which `now()` is `time`.
+    /// A planner for one statement, in which `now()` is `time` and clocks are those of `zone`.
     #[must_use]
-    pub fn at(&self, time: DateTime<Utc>) -> Self {
+    pub fn at(&self, time: DateTime<Utc>, zone: &Zone) -> Self {
         let mut state = self.state.as_ref().clone();
+        if *zone != Zone::default() {
+            set_zone(&mut state, zone);
+        }
         state.mark_start_execution();
         state.execution_props_mut().query_execution_start_time = Some(time);
         Self { state: Arc::new(state) }
@@ -156,6 +160,18 @@ impl Planner {
         let options = RecordBatchOptions::new().with_row_count(Some(1));
         let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
         self.state.create_physical_expr(expr, &none)?.evaluate(&row)?.into_array(1)
+    }
+}
+
+/// Some functions, such as `now`, take the zone when they are registered.
+fn set_zone(state: &mut SessionState, zone: &Zone) {
+    state.config_mut().options_mut().execution.time_zone = Some(zone.name().to_owned());
+    let functions = state.scalar_functions().values();
+    let updated: Vec<_> =
+        functions.filter_map(|function| function.inner().with_updated_config(state.config_options())).collect();
+    for function in updated {
+        // Registering only ever replaces.
+        let _ = state.register_udf(Arc::new(function));
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Change {
 pub enum Action {
     /// Makes a namespace with these properties.
     CreateNamespace(BTreeMap<String, String>),
+    /// Sets a namespace's properties, and removes those that have no value.
+    UpdateNamespace(BTreeMap<String, Option<String>>),
     /// Removes an empty namespace.
     DropNamespace,
     /// Makes a table.
@@ -66,6 +68,10 @@ impl TryFrom<Change> for proto::Change {
     fn try_from(Change { key, action }: Change) -> Result<Self> {
         let action = match action {
             Action::CreateNamespace(properties) => ProtoAction::CreateNamespace(proto::CreateNamespace { properties }),
+            Action::UpdateNamespace(properties) => ProtoAction::UpdateNamespace(proto::UpdateNamespace {
+                removals: properties.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key.clone()).collect(),
+                updates: properties.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
+            }),
             Action::DropNamespace => ProtoAction::DropNamespace(proto::DropNamespace {}),
             Action::CreateTable(metadata) => {
                 ProtoAction::CreateTable(proto::CreateTable { metadata_json: tarn_format::encode_metadata(&metadata)? })
@@ -80,15 +86,18 @@ impl TryFrom<Change> for proto::Change {
                 requirements_json: serde_json::to_vec(&requirements).map_err(malformed)?,
                 updates_json: serde_json::to_vec(&updates).map_err(malformed)?,
             }),
-            Action::WriteRows(RowChange { intent, added, removed, read }) => ProtoAction::WriteRows(proto::WriteRows {
-                intent: encode_enum(&INTENTS, intent),
-                added: added.into_iter().map(file::encode).collect(),
-                removed: removed
-                    .into_iter()
-                    .map(|(path, content_offset)| proto::FileId { path, content_offset })
-                    .collect(),
-                read: read.map(|read| filter::encode(read, 0)),
-            }),
+            Action::WriteRows(RowChange { intent, added, removed, read, imported }) => {
+                ProtoAction::WriteRows(proto::WriteRows {
+                    imported,
+                    intent: encode_enum(&INTENTS, intent),
+                    added: added.into_iter().map(file::encode).collect(),
+                    removed: removed
+                        .into_iter()
+                        .map(|(path, content_offset)| proto::FileId { path, content_offset })
+                        .collect(),
+                    read: read.map(|read| filter::encode(read, 0)),
+                })
+            }
         };
         Ok(Self { name: Some((&key).into()), action: Some(action) })
     }
@@ -101,6 +110,10 @@ impl TryFrom<proto::Change> for Change {
         let key = Key::try_from(change.name)?;
         let action = match change.action {
             Some(ProtoAction::CreateNamespace(create)) => Action::CreateNamespace(create.properties),
+            Some(ProtoAction::UpdateNamespace(proto::UpdateNamespace { updates, removals })) => {
+                let updates = updates.into_iter().map(|(key, value)| (key, Some(value)));
+                Action::UpdateNamespace(removals.into_iter().map(|key| (key, None)).chain(updates).collect())
+            }
             Some(ProtoAction::DropNamespace(_)) => Action::DropNamespace,
             Some(ProtoAction::CreateTable(create)) => {
                 Action::CreateTable(Arc::new(tarn_format::decode_metadata(&create.metadata_json).map_err(malformed)?))
@@ -120,6 +133,7 @@ impl TryFrom<proto::Change> for Change {
                 added: write.added.into_iter().map(file::decode).collect::<Result<_>>()?,
                 removed: write.removed.into_iter().map(|file| (file.path, file.content_offset)).collect(),
                 read: write.read.map(filter::decode).transpose()?,
+                imported: write.imported,
             }),
             None => return Err(Error::new(Code::InvalidArgument, format!("the change to {key} has no known action"))),
         };

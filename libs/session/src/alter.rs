@@ -63,7 +63,7 @@ impl Scope<'_> {
         let kind = kind.ok_or_else(|| {
             Error::invalid(format!("the default of {} must be a literal of a primitive type", field.name))
         })?;
-        let value = tarn_data::assign(&self.planner().evaluate(&default.to_expr()?)?, field)?;
+        let value = tarn_data::assign(&self.planner().evaluate(&default.to_expr()?)?, field, &self.connection.zone())?;
         Ok(tarn_data::value_at(&value, 0).map(|value| value.into_literal(kind)))
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use tarn_data::Zone;
 use tarn_history::MAIN;
+use tarn_sql::TIME_ZONE;
 
 use crate::{Error, Result};
 
@@ -19,6 +21,8 @@ pub struct Connection {
     pub namespace: Vec<String>,
     /// What `SET` has changed, by name.
     pub settings: BTreeMap<String, String>,
+    /// The id of each temporary view, by its name.
+    pub temporary_views: BTreeMap<String, String>,
 }
 
 impl Default for Connection {
@@ -28,14 +32,21 @@ impl Default for Connection {
             commit: None,
             namespace: vec!["default".to_owned()],
             settings: BTreeMap::new(),
+            temporary_views: BTreeMap::new(),
         }
     }
 }
 
 impl Connection {
     pub(crate) fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        if key.eq_ignore_ascii_case(TIME_ZONE) {
+            self.settings.insert(TIME_ZONE.to_owned(), value.parse::<Zone>()?.name().to_owned());
+            return Ok(());
+        }
         if !key.eq_ignore_ascii_case(OVERWRITE_MODE) {
-            return Err(Error::invalid(format!("there is no setting {key}; the only one is {OVERWRITE_MODE}")));
+            return Err(Error::invalid(format!(
+                "there is no setting {key}; there are {TIME_ZONE} and {OVERWRITE_MODE}"
+            )));
         }
         let value = value.to_lowercase();
         if !["static", "dynamic"].contains(&value.as_str()) {
@@ -43,6 +54,16 @@ impl Connection {
         }
         self.settings.insert(OVERWRITE_MODE.to_owned(), value);
         Ok(())
+    }
+
+    pub(crate) fn zone(&self) -> Zone {
+        self.settings.get(TIME_ZONE).and_then(|name| name.parse().ok()).unwrap_or_default()
+    }
+
+    /// The spelling and id of the temporary view that a name stands for. Only a bare name can.
+    pub(crate) fn temporary_view(&self, name: &[String]) -> Option<(&String, &String)> {
+        let [name] = name else { return None };
+        self.temporary_views.iter().find(|(known, _)| known.to_lowercase() == name.to_lowercase())
     }
 
     pub(crate) fn overwrites_dynamically(&self) -> bool {

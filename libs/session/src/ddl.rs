@@ -19,7 +19,9 @@ impl Scope<'_> {
     /// The namespace or table that a statement changes.
     pub(crate) fn written_name(&self, write: &Write) -> Result<(Key, Revision)> {
         match write {
-            Write::CreateNamespace { name, .. } | Write::DropNamespace { name, .. } => self.namespace_name(name),
+            Write::CreateNamespace { name, .. }
+            | Write::AlterNamespace { name, .. }
+            | Write::DropNamespace { name, .. } => self.namespace_name(name),
             Write::CreateTable(CreateTable { name, .. })
             | Write::DropTable { name, .. }
             | Write::Rename { from: name, .. } => self.table_name(name),
@@ -41,6 +43,10 @@ impl Scope<'_> {
                     self.commit_to(&target, "Create namespace", 0, vec![Action::CreateNamespace(properties.clone())]);
                 forgive(created.await, Code::AlreadyExists, *if_not_exists)?
             }
+            Write::AlterNamespace { properties, .. } => Some(
+                self.commit_to(&target, "Alter namespace", 0, vec![Action::UpdateNamespace(properties.clone())])
+                    .await?,
+            ),
             Write::DropNamespace { if_exists, cascade, .. } => {
                 forgive(self.drop_namespace(&target, *cascade).await, Code::NotFound, *if_exists)?
             }

@@ -13,15 +13,31 @@ use crate::{Error, Result};
 
 impl Scope<'_> {
     pub(crate) async fn describe(&mut self, name: &[String]) -> Result<RecordBatch> {
-        let (key, revision) = self.table_name(name)?;
-        let entry = self.entry(&key, &revision).await?.ok_or_else(|| self.missing("table", &key, &revision))?;
-        let schema = self.schema_of(&entry).await?;
+        let schema = match self.temporary_query(name).await? {
+            Some(view) => view.schema.into(),
+            None => {
+                let (key, revision) = self.table_name(name)?;
+                let entry = self.entry(&key, &revision).await?.ok_or_else(|| self.missing("table", &key, &revision))?;
+                self.schema_of(&entry).await?
+            }
+        };
         let columns = schema.as_struct().fields();
         batch([
             ("col_name", texts(columns.iter().map(|column| &column.name))),
             ("data_type", texts(columns.iter().map(|column| type_name(&column.field_type)))),
             ("comment", Arc::new(StringArray::from_iter(columns.iter().map(|column| column.doc.as_ref())))),
         ])
+    }
+
+    pub(crate) async fn describe_namespace(&mut self, name: &[String]) -> Result<RecordBatch> {
+        let (key, revision) = self.namespace_name(name)?;
+        let Some(Entry { key, content: Content::Namespace(properties) }) = self.entry(&key, &revision).await? else {
+            return Err(self.missing("namespace", &key, &revision));
+        };
+        let own =
+            [("Catalog Name".to_owned(), self.runner.catalog.clone()), ("Namespace Name".to_owned(), key.to_string())];
+        let (names, values): (Vec<_>, Vec<_>) = own.into_iter().chain(properties).unzip();
+        batch([("info_name", texts(names)), ("info_value", texts(values))])
     }
 
     pub(crate) async fn schema_of(&self, entry: &Entry) -> Result<SchemaRef> {

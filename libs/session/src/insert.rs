@@ -82,7 +82,8 @@ impl Scope<'_> {
         arrays: BoxStream<'static, Result<Vec<ArrayRef>>>,
     ) -> impl Future<Output = Result<Vec<DataFile>>> + use<'t> {
         let arrays = arrays.map_err(|error| DataFusionError::External(error.into())).boxed();
-        let written = tarn_engine::write_rows(table, columns, arrays, self.runner.planner.task_context());
+        let written =
+            tarn_engine::write_rows(table, columns, arrays, self.runner.planner.task_context(), self.connection.zone());
         async { Ok(written.await?) }
     }
 
@@ -132,7 +133,7 @@ impl Scope<'_> {
                 }
                 cell => planner.evaluate(cell)?,
             };
-            Ok(tarn_data::assign(&value, column)?)
+            Ok(tarn_data::assign(&value, column, &self.connection.zone())?)
         };
         let arrays = columns.iter().enumerate().map(|(position, column)| {
             let cells = rows.iter().map(|row| evaluate(&row[position], column)).collect::<Result<Vec<_>>>()?;

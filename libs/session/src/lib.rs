@@ -5,6 +5,7 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod add_files;
 mod alter;
 mod connection;
 mod ddl;
@@ -25,6 +26,7 @@ mod row_change;
 mod runner;
 mod scope;
 mod show_create;
+mod temporary_views;
 mod views;
 
 pub use connection::Connection;

@@ -14,7 +14,7 @@ use crate::scope::Scope;
 
 pub(crate) enum Listing {
     Namespaces { commit: Hash, parent: Option<Key>, pattern: Option<String> },
-    Tables { commit: Hash, namespace: Key, pattern: Option<String>, views: bool },
+    Tables { commit: Hash, namespace: Key, pattern: Option<String>, views: bool, temporary: Vec<String> },
     Log { commit: Hash, limit: usize },
     References,
     Known(RecordBatch),
@@ -32,12 +32,15 @@ impl Scope<'_> {
             },
             Show::Create(name) => Listing::Known(self.show_create(&name).await?),
             Show::Describe(name) => Listing::Known(self.describe(&name).await?),
+            Show::Namespace(name) => Listing::Known(self.describe_namespace(&name).await?),
             Show::Properties(name, keys) => Listing::Known(self.properties(&name, keys).await?),
             Show::Tables { namespace, pattern } | Show::Views { namespace, pattern } => {
                 let current = || [std::slice::from_ref(&self.runner.catalog), &self.connection.namespace].concat();
                 let name = namespace.unwrap_or_else(current);
                 let (commit, namespace) = self.locate_namespace(&name).await?;
-                Listing::Tables { commit, namespace, pattern, views: matches!(show, Show::Views { .. }) }
+                let temporary =
+                    self.connection.temporary_views.keys().filter(|name| is_like(name, &pattern)).cloned().collect();
+                Listing::Tables { commit, namespace, pattern, views: matches!(show, Show::Views { .. }), temporary }
             }
             Show::CurrentNamespace => Listing::Known(batch([
                 ("catalog", texts([&self.runner.catalog])),
@@ -69,15 +72,22 @@ impl Listing {
                 let keys = keys(*commit, parent.as_ref(), "namespace").await?;
                 batch([("namespace", texts(keys.iter().map(Key::to_string).filter(|name| is_like(name, pattern))))])
             }
-            Self::Tables { commit, namespace, pattern, views } => {
+            Self::Tables { commit, namespace, pattern, views, temporary } => {
                 let keys = keys(*commit, Some(namespace), if *views { "view" } else { "table" }).await?;
                 let system = SYSTEM_TABLES.into_iter().filter(|_| namespace.is_system() && !views);
                 let names: Vec<_> =
                     keys.iter().map(Key::name).chain(system).filter(|name| is_like(name, pattern)).collect();
+                let rows = || {
+                    names.iter().map(|name| (*name, false)).chain(temporary.iter().map(|name| (name.as_str(), true)))
+                };
+                let namespace = namespace.to_string();
                 batch([
-                    ("namespace", texts(vec![namespace.to_string(); names.len()])),
-                    (if *views { "viewName" } else { "tableName" }, texts(&names)),
-                    ("isTemporary", Arc::new(BooleanArray::from(vec![false; names.len()]))),
+                    ("namespace", texts(rows().map(|(_, is_temporary)| if is_temporary { "" } else { &namespace }))),
+                    (if *views { "viewName" } else { "tableName" }, texts(rows().map(|(name, _)| name))),
+                    (
+                        "isTemporary",
+                        Arc::new(BooleanArray::from(Vec::from_iter(rows().map(|(_, is_temporary)| is_temporary)))),
+                    ),
                 ])
             }
             Self::Log { commit, limit } => log(lake, *commit, *limit).await,

@@ -11,6 +11,11 @@ use crate::{Error, Result};
 
 impl Scope<'_> {
     pub(crate) fn table_name(&self, name: &[String]) -> Result<(Key, Revision)> {
+        if let Some((name, _)) = self.connection.temporary_view(name) {
+            return Err(Error::invalid(format!(
+                "{name} is a temporary view; for a table of that name, give its namespace too"
+            )));
+        }
         match name {
             [_] => with_revision(&[&self.connection.namespace, name].concat()),
             [catalog, rest @ ..] if rest.len() > 1 && self.is_catalog(catalog) => with_revision(rest),

@@ -21,13 +21,19 @@ pub(crate) enum Procedure {
     RollbackToTimestamp,
     SetCurrentSnapshot,
     RegisterTable,
+    AddFiles,
 }
 
-const PROCEDURES: [(&str, Procedure, &[&str]); 4] = [
+const PROCEDURES: [(&str, Procedure, &[&str]); 5] = [
     ("rollback_to_snapshot", Procedure::RollbackToSnapshot, &["table", "snapshot_id"]),
     ("rollback_to_timestamp", Procedure::RollbackToTimestamp, &["table", "timestamp"]),
     ("set_current_snapshot", Procedure::SetCurrentSnapshot, &["table", "snapshot_id", "ref"]),
     ("register_table", Procedure::RegisterTable, &["table", "metadata_file"]),
+    (
+        "add_files",
+        Procedure::AddFiles,
+        &["table", "source_table", "partition_filter", "check_duplicate_files", "parallelism"],
+    ),
 ];
 
 impl Procedure {
@@ -35,6 +41,7 @@ impl Procedure {
     pub(crate) fn result(self, values: &[Option<i64>]) -> Result<RecordBatch> {
         let names: &[_] = match self {
             Self::RegisterTable => &["current_snapshot_id", "total_records_count", "total_data_files_count"],
+            Self::AddFiles => &["added_files_count", "changed_partition_count"],
             _ => &["previous_snapshot_id", "current_snapshot_id"],
         };
         let column = |(position, name): (usize, &&'static str)| {
@@ -44,20 +51,23 @@ impl Procedure {
     }
 }
 
-struct Arguments(HashMap<&'static str, ArrayRef>);
+pub(crate) struct Arguments(HashMap<&'static str, ArrayRef>);
 
 impl Arguments {
-    fn get(&self, name: &str) -> Result<&ArrayRef> {
-        let given = self.0.get(name).filter(|value| value.logical_null_count() == 0);
-        given.ok_or_else(|| Error::invalid(format!("the procedure needs the argument {name}")))
+    pub(crate) fn optional(&self, name: &str) -> Option<&ArrayRef> {
+        self.0.get(name).filter(|value| value.logical_null_count() == 0)
     }
 
-    fn text(&self, name: &str) -> Result<String> {
+    fn get(&self, name: &str) -> Result<&ArrayRef> {
+        self.optional(name).ok_or_else(|| Error::invalid(format!("the procedure needs the argument {name}")))
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Result<String> {
         Ok(arrow::compute::cast(self.get(name)?, &DataType::Utf8)?.as_string::<i32>().value(0).to_owned())
     }
 
-    fn snapshot_id(&self) -> Result<i64> {
-        self.text("snapshot_id")?.parse().map_err(|_| Error::invalid("snapshot_id must be a whole number"))
+    pub(crate) fn number(&self, name: &str) -> Result<i64> {
+        self.text(name)?.parse().map_err(|_| Error::invalid(format!("{name} must be a whole number")))
     }
 }
 
@@ -89,8 +99,11 @@ impl Scope<'_> {
         if procedure == Procedure::RegisterTable {
             return procedure.result(&self.register(&target, &arguments.text("metadata_file")?).await?);
         }
+        if procedure == Procedure::AddFiles {
+            return procedure.result(&self.add_files(&target, &arguments).await?);
+        }
         let (key, table) = self.table_to_change(&target).await?;
-        let snapshot_id = choose_snapshot(procedure, &table, &arguments)
+        let snapshot_id = choose_snapshot(procedure, &table, &arguments, &self.connection.zone())
             .map_err(|error| error.context(format_args!("cannot change {key}")))?;
         let previous = table.metadata().current_snapshot_id();
         let unmoved = TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.to_owned(), snapshot_id: previous };
@@ -120,22 +133,22 @@ impl Scope<'_> {
     }
 }
 
-fn choose_snapshot(procedure: Procedure, table: &Table, arguments: &Arguments) -> Result<i64> {
+fn choose_snapshot(procedure: Procedure, table: &Table, arguments: &Arguments, zone: &tarn_data::Zone) -> Result<i64> {
     let metadata = table.metadata();
     let (found, problem) = match procedure {
         Procedure::RollbackToTimestamp => {
-            let before = instant(arguments.get("timestamp")?)?.div_euclid(1000);
+            let before = instant(arguments.get("timestamp")?, zone)?.div_euclid(1000);
             (table.ancestors().find(|snapshot| snapshot.timestamp_ms() < before), "it has no snapshot that old")
         }
         Procedure::RollbackToSnapshot => {
-            let id = arguments.snapshot_id()?;
+            let id = arguments.number("snapshot_id")?;
             let problem = "that snapshot is not an ancestor of the current one; set_current_snapshot takes any";
             (table.ancestors().find(|snapshot| snapshot.snapshot_id() == id), problem)
         }
         _ => match (arguments.text("ref"), arguments.get("snapshot_id")) {
             (Ok(_), Ok(_)) => return Err(Error::invalid("give snapshot_id or ref, not both")),
             (Ok(name), Err(_)) => (metadata.snapshot_for_ref(&name), "it has no such Iceberg ref"),
-            (Err(_), _) => (metadata.snapshot_by_id(arguments.snapshot_id()?), "it has no such snapshot"),
+            (Err(_), _) => (metadata.snapshot_by_id(arguments.number("snapshot_id")?), "it has no such snapshot"),
         },
     };
     found.map(AsRef::as_ref).map(Snapshot::snapshot_id).ok_or_else(|| Error::not_found(problem))

@@ -29,6 +29,11 @@ impl Scope<'_> {
     }
 
     async fn relation(&mut self, TableMention { name, as_of }: &TableMention) -> Result<Relation> {
+        if as_of.is_none()
+            && let Some(rows) = self.temporary_rows(name).await?
+        {
+            return Ok(self.in_namespace(&["session".to_owned()], rows));
+        }
         // In `t@dev`.snapshots the ref is not on the last part, so the name is no table's.
         let (key, revision) = match self.table_name(name) {
             Ok(resolved) => resolved,
@@ -40,12 +45,12 @@ impl Scope<'_> {
                     "{key} describes the whole lake as it is now, so it has no versions"
                 )));
             }
-            return Ok(self.in_namespace(&["system".to_owned()], fixed(self.system_refs().await?)?));
+            return Ok(self.in_namespace(&["system".to_owned()], self.fixed(self.system_refs().await?)?));
         }
         if as_of.is_none()
             && let Some(rows) = self.information_schema(&key, &revision).await?
         {
-            return Ok(self.in_namespace(&key.parts()[..1], fixed(rows)?));
+            return Ok(self.in_namespace(&key.parts()[..1], self.fixed(rows)?));
         }
         let (key, table) = match self.entry(&key, &revision).await? {
             Some(Entry { key, content: Content::Table(table) }) => {
@@ -76,7 +81,7 @@ impl Scope<'_> {
             Some(as_of) => self.travel(&key, &table, as_of)?,
             None => table.current(),
         };
-        let scan = TableScan::new(format!("{key}@{}", self.label(&revision)), version)?;
+        let scan = TableScan::new(format!("{key}@{}", self.label(&revision)), version, self.connection.zone())?;
         Ok(self.in_namespace(&key.parts()[..key.parts().len() - 1], Arc::new(scan)))
     }
 
@@ -100,7 +105,7 @@ impl Scope<'_> {
             )));
         }
         let version = as_of.map_or_else(|| Ok(table.current()), |as_of| self.travel(&key, &table, as_of))?;
-        Ok(Some(self.in_namespace(key.parts(), fixed(kind.rows(&version).await?)?)))
+        Ok(Some(self.in_namespace(key.parts(), self.fixed(kind.rows(&version).await?)?)))
     }
 
     fn travel(&self, key: &Key, table: &Table, clause: &tarn_sql::AsOf) -> Result<TableVersion> {
@@ -109,7 +114,9 @@ impl Scope<'_> {
                 return Err(Error::invalid("a table takes VERSION AS OF or TIMESTAMP AS OF, not AT"));
             }
             tarn_sql::AsOf::Version(text) => text.parse().map_or_else(|_| AsOf::Ref(text.clone()), AsOf::Snapshot),
-            tarn_sql::AsOf::Timestamp(time) => AsOf::Time(instant(&self.planner().evaluate(time)?)?.div_euclid(1000)),
+            tarn_sql::AsOf::Timestamp(time) => {
+                AsOf::Time(instant(&self.planner().evaluate(time)?, &self.connection.zone())?.div_euclid(1000))
+            }
         };
         table.as_of(&as_of).map_err(|error| {
             let remedy = match &as_of {
@@ -126,8 +133,9 @@ impl Scope<'_> {
     fn in_namespace(&self, namespace: &[String], provider: Arc<dyn TableProvider>) -> Relation {
         Relation { catalog: self.runner.catalog.clone(), namespace: namespace.join("."), provider }
     }
-}
 
-fn fixed(rows: RecordBatch) -> Result<Arc<dyn TableProvider>> {
-    Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+    fn fixed(&self, rows: RecordBatch) -> Result<Arc<dyn TableProvider>> {
+        let rows = self.connection.zone().label_batch(rows)?;
+        Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+    }
 }

@@ -47,7 +47,8 @@ impl Scope<'_> {
         statement: &RowStatement,
     ) -> Result<(RowChange, i64)> {
         let columns = [columns_of(table), &tarn_data::lineage_columns(table.metadata())].concat();
-        let scan = Arc::new(TableScan::new(target.key.to_string(), table.current())?.for_change()?);
+        let scan =
+            Arc::new(TableScan::new(target.key.to_string(), table.current(), self.connection.zone())?.for_change()?);
         self.changing = Some(scan.clone());
         let mut queries = Vec::new();
         for rows in [Match::Both, Match::TargetOnly, Match::SourceOnly] {
@@ -162,7 +163,8 @@ impl Effects {
             _ => Intent::Update,
         };
         let added = tarn_data::write_deletes(table.storage(), metadata, &deletes).await?;
-        Ok((RowChange { intent, added, removed, read: Some(Filter::Or(observed.filters)) }, self.counts.iter().sum()))
+        let read = Some(Filter::Or(observed.filters));
+        Ok((RowChange { intent, added, removed, read, imported: false }, self.counts.iter().sum()))
     }
 }
 

@@ -105,7 +105,7 @@ impl Runner {
     pub async fn describe(&self, sql: &str, connection: &Connection) -> Result<SchemaRef> {
         let statement = tarn_sql::parse(sql)?;
         if let Some(readable) = self.scope(connection).resolve(&statement).await? {
-            return readable.schema().await;
+            return readable.schema(connection).await;
         }
         let example = match statement {
             Statement::Write(write) => write_result(&write, 0),
@@ -126,7 +126,7 @@ impl Runner {
             let commits = scope.commits.iter().map(|(label, hash)| (label.clone(), hash.to_string())).collect();
             let started_micros = scope.started.timestamp_micros();
             let read = Read { sql: sql.to_owned(), connection: scope.connection, started_micros, commits };
-            return Ok(Submitted::Read(read, readable.schema().await?));
+            return Ok(Submitted::Read(read, readable.schema(connection).await?));
         }
         scope.apply(&statement).await.map(Submitted::Done)
     }
@@ -140,7 +140,9 @@ impl Runner {
         }
         match scope.resolve(&tarn_sql::parse(&read.sql)?).await? {
             Some(Readable::Query(plan)) => Rows::of(*plan).await,
-            Some(Readable::Listing(listing)) => Ok(listing.rows(Some(&self.lake)).await?.into()),
+            Some(Readable::Listing(listing)) => {
+                Ok(read.connection.zone().label_batch(listing.rows(Some(&self.lake)).await?)?.into())
+            }
             None => Err(Error::invalid("the statement is not a query")),
         }
     }
@@ -168,10 +170,10 @@ impl From<RecordBatch> for Rows {
 }
 
 impl Readable {
-    async fn schema(&self) -> Result<SchemaRef> {
+    async fn schema(&self, connection: &Connection) -> Result<SchemaRef> {
         match self {
             Self::Query(plan) => Ok(plan.schema().clone()),
-            Self::Listing(listing) => Ok(listing.rows(None).await?.schema()),
+            Self::Listing(listing) => Ok(connection.zone().label_batch(listing.rows(None).await?)?.schema()),
         }
     }
 }
@@ -182,7 +184,11 @@ impl Scope<'_> {
         let listing = match statement {
             Statement::Query(query) => return Ok(Some(Readable::Query(Box::new(self.plan(query).await?)))),
             Statement::Show(show) => self.show(show).await?,
-            Statement::Write(_) | Statement::Use { .. } | Statement::Set { .. } | Statement::Call { .. } => {
+            Statement::Write(_)
+            | Statement::Use { .. }
+            | Statement::Set { .. }
+            | Statement::TemporaryView(_)
+            | Statement::Call { .. } => {
                 return Ok(None);
             }
             Statement::Ref { statement, catalog } => {
@@ -202,6 +208,10 @@ impl Scope<'_> {
     async fn apply(mut self, statement: &Statement) -> Result<Done> {
         let mut rows_written = 0;
         let result = match statement {
+            Statement::TemporaryView(create) => {
+                self.create_temporary_view(create).await.and_then(|()| results::status())
+            }
+            Statement::Write(Write::DropView { name, .. }) if self.drop_temporary_view(name) => results::status(),
             Statement::Write(write) => {
                 rows_written = self.runner.write(write, &self.connection).await?;
                 write_result(write, rows_written)

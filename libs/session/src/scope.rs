@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::compute::{CastOptions, cast_with_options};
+
 use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
 use chrono::{DateTime, Utc};
 use tarn_engine::TableScan;
@@ -31,6 +31,8 @@ pub(crate) struct Scope<'a> {
     pub(crate) tables_read: Vec<uuid::Uuid>,
     /// The views whose queries are being planned, outermost first.
     pub(crate) views: Vec<(Key, Hash)>,
+    /// How many temporary views' queries are being planned.
+    pub(crate) temporary_depth: usize,
     /// The `commit.*` properties of the table that it writes to.
     pub(crate) commit_settings: CommitSettings,
 }
@@ -45,6 +47,7 @@ impl<'a> Scope<'a> {
             refs: BTreeMap::new(),
             changing: None,
             views: Vec::new(),
+            temporary_depth: 0,
             tables_read: Vec::new(),
             commit_settings: CommitSettings::default(),
         }
@@ -55,7 +58,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn planner(&self) -> Planner {
-        self.runner.planner.at(self.started)
+        self.runner.planner.at(self.started, &self.connection.zone())
     }
 
     /// The ref's name and the point, with the connection's filled in.
@@ -87,7 +90,9 @@ impl<'a> Scope<'a> {
         let at = match at {
             None => None,
             Some(At::Commit(prefix)) => Some(tarn_history::At::Hash(prefix)),
-            Some(At::Timestamp(text)) => Some(tarn_history::At::Time(instant(&crate::results::texts([text]))?)),
+            Some(At::Timestamp(text)) => {
+                Some(tarn_history::At::Time(instant(&crate::results::texts([text]), &self.connection.zone())?))
+            }
         };
         let found = self.lake().get_ref(&name, at).await?;
         self.commits.insert(label.clone(), found.hash);
@@ -153,7 +158,7 @@ impl<'a> Scope<'a> {
 }
 
 /// Reads one text, date or timestamp as microseconds since 1970.
-pub(crate) fn instant(value: &arrow::array::ArrayRef) -> Result<i64> {
+pub(crate) fn instant(value: &arrow::array::ArrayRef, zone: &tarn_data::Zone) -> Result<i64> {
     let kind = value.data_type();
     if !(kind.is_string() || matches!(kind, DataType::Date32 | DataType::Timestamp(..)))
         || value.logical_null_count() > 0
@@ -163,6 +168,6 @@ pub(crate) fn instant(value: &arrow::array::ArrayRef) -> Result<i64> {
         ));
     }
     let target = DataType::Timestamp(TimeUnit::Microsecond, Some(tarn_data::UTC.into()));
-    let instants = cast_with_options(value, &target, &CastOptions { safe: false, ..CastOptions::default() })?;
+    let instants = zone.cast(value, &target)?;
     Ok(instants.as_primitive::<TimestampMicrosecondType>().value(0))
 }

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tarn_format::ViewQuery;
 use tarn_history::{Content, Key, Object};
+use tarn_planner::Plan;
 use tarn_rpc::Action;
 use tarn_sql::{CreateView, Revision, Statement};
 
@@ -15,7 +16,7 @@ use crate::scope::Scope;
 use crate::{Connection, Error, Result};
 
 /// Also ends a cycle, which replacing or merging views can make.
-const MAX_DEPTH: usize = 16;
+pub(crate) const MAX_DEPTH: usize = 16;
 
 impl Scope<'_> {
     pub(crate) async fn create_view(&mut self, target: &Target, create: &CreateView) -> Result<i64> {
@@ -25,22 +26,17 @@ impl Scope<'_> {
         };
         let key = self.spelled(target).await?;
         let namespace = self.connection.namespace.clone();
+        let mut mentioned =
+            create.query.tables().iter().filter_map(|table| self.connection.temporary_view(&table.name));
+        if let Some((name, _)) = mentioned.next() {
+            return Err(Error::invalid(format!(
+                "the view {key} would outlive the temporary view {name} that it reads"
+            )));
+        }
         let outer = self.enter_view(&key, &target.revision, namespace.clone()).await?;
         let plan = self.plan(&create.query).await;
         self.leave_view(outer);
-        let mut fields = columns_for(plan?.schema())?;
-        let columns: Vec<_> = fields.iter().map(|field| field.name.clone()).collect();
-        if let Some(names) = &create.columns {
-            if names.len() != fields.len() {
-                return Err(Error::invalid(format!(
-                    "the view names {} columns, and its query has {}",
-                    names.len(),
-                    fields.len()
-                )));
-            }
-            fields.iter_mut().zip(names).for_each(|(field, name)| Arc::make_mut(field).name.clone_from(name));
-        }
-        let query = ViewQuery { sql: create.sql.clone(), namespace, columns, schema: tarn_table::new_schema(&fields)? };
+        let query = define(create, &plan?, namespace)?;
         let uuid = existing.as_ref().map_or_else(uuid::Uuid::new_v4, |view| view.uuid);
         let place = (uuid, tarn_table::new_folder(&self.runner.warehouse, key.parts(), uuid)?);
         let metadata = query.into_metadata(place, &create.properties, self.started.timestamp_millis());
@@ -60,20 +56,23 @@ impl Scope<'_> {
         revision: &'s Revision,
     ) -> BoxFuture<'s, Result<Arc<dyn TableProvider>>> {
         async move {
-            let ViewQuery { sql, namespace, columns, schema } = self.view_query(key, view).await?;
-            let Statement::Query(query) = tarn_sql::parse(&sql)? else {
-                return Err(Error::invalid(format!("the view {key} does not hold a query")));
-            };
-            let outer = self.enter_view(key, revision, namespace).await?;
-            let plan = self.plan(&query).await;
+            let query = self.view_query(key, view).await?;
+            let outer = self.enter_view(key, revision, query.namespace.clone()).await?;
+            let rows = self.plan_view(&query).await;
             self.leave_view(outer);
-            let names = schema.as_struct().fields().iter().map(|field| field.name.as_str());
-            let rows = plan.and_then(|plan| Ok(plan.into_view(columns.iter().map(String::as_str).zip(names))?));
             rows.map_err(
                 |error| if self.views.is_empty() { error.context(format_args!("in the view {key}")) } else { error },
             )
         }
         .boxed()
+    }
+
+    pub(crate) async fn plan_view(&mut self, view: &ViewQuery) -> Result<Arc<dyn TableProvider>> {
+        let Statement::Query(query) = tarn_sql::parse(&view.sql)? else {
+            return Err(Error::invalid("it does not hold a query"));
+        };
+        let names = view.schema.as_struct().fields().iter().map(|field| field.name.as_str());
+        Ok(self.plan(&query).await?.into_view(view.columns.iter().map(String::as_str).zip(names))?)
     }
 
     async fn enter_view(&mut self, key: &Key, revision: &Revision, namespace: Vec<String>) -> Result<Connection> {
@@ -88,7 +87,8 @@ impl Scope<'_> {
             reference,
             commit: Some(view.1.to_string()),
             namespace,
-            settings: self.connection.settings.clone(),
+            temporary_views: Default::default(),
+            ..self.connection.clone()
         };
         let outer = std::mem::replace(&mut self.connection, inner);
         self.commits.insert(self.label(&Revision::default()), view.1);
@@ -100,4 +100,21 @@ impl Scope<'_> {
         self.views.pop();
         self.connection = outer;
     }
+}
+
+/// The definition of a view whose query has this plan.
+pub(crate) fn define(create: &CreateView, plan: &Plan, namespace: Vec<String>) -> Result<ViewQuery> {
+    let mut fields = columns_for(plan.schema())?;
+    let columns: Vec<_> = fields.iter().map(|field| field.name.clone()).collect();
+    if let Some(names) = &create.columns {
+        if names.len() != fields.len() {
+            return Err(Error::invalid(format!(
+                "the view names {} columns, and its query has {}",
+                names.len(),
+                fields.len()
+            )));
+        }
+        fields.iter_mut().zip(names).for_each(|(field, name)| Arc::make_mut(field).name.clone_from(name));
+    }
+    Ok(ViewQuery { sql: create.sql.clone(), namespace, columns, schema: tarn_table::new_schema(&fields)? })
 }

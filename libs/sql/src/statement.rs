@@ -12,6 +12,9 @@ pub type Name = Vec<String>;
 /// Keys and values of `TBLPROPERTIES` and the like.
 pub type Properties = BTreeMap<String, String>;
 
+/// The setting that `SET TIME ZONE` changes.
+pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
+
 /// One statement.
 #[derive(Clone, Debug)]
 pub enum Statement {
@@ -30,6 +33,8 @@ pub enum Statement {
     },
     /// `CALL procedure([name =>] value, ...)`
     Call { procedure: Name, arguments: Vec<(Option<String>, Fragment)> },
+    /// `CREATE TEMPORARY VIEW`
+    TemporaryView(CreateView),
     /// `SET key = value`
     Set { key: String, value: String },
     /// A statement about branches and tags.
@@ -54,6 +59,8 @@ pub enum Show {
     Create(Name),
     /// `DESCRIBE table`
     Describe(Name),
+    /// `DESCRIBE NAMESPACE name`
+    Namespace(Name),
     /// `SHOW TBLPROPERTIES table [(keys)]`
     Properties(Name, Option<Vec<String>>),
     /// `SHOW CURRENT NAMESPACE`
@@ -65,6 +72,8 @@ pub enum Show {
 pub enum Write {
     /// `CREATE NAMESPACE`
     CreateNamespace { name: Name, if_not_exists: bool, properties: Properties },
+    /// `ALTER NAMESPACE`. A property with no value is removed.
+    AlterNamespace { name: Name, properties: BTreeMap<String, Option<String>> },
     /// `DROP NAMESPACE`
     DropNamespace { name: Name, if_exists: bool, cascade: bool },
     /// `CREATE TABLE`

@@ -188,7 +188,8 @@ fn check_version(version: u32) -> Result<()> {
     )))
 }
 
-fn own_location(warehouse: &Location, relative: &str) -> Result<Location> {
+/// The place of one of Tarn's own files or folders in a warehouse.
+pub fn own_location(warehouse: &Location, relative: &str) -> Result<Location> {
     warehouse.join(&format!("{OWN_FOLDER}/{relative}"))
 }
 

@@ -18,7 +18,7 @@ pub use embedded::EmbeddedRefStore;
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "etcd")]
 pub use etcd::EtcdRefStore;
-pub use lake::{FORMAT_VERSION, Lake, Warehouse};
+pub use lake::{FORMAT_VERSION, Lake, Warehouse, own_location};
 pub use location::Location;
 pub use ref_store::{Order, RefStore, Revision, Swap, Versioned};
 pub use s3::S3Config;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode};
@@ -69,6 +70,14 @@ impl Storage {
         let listed = self.store(folder)?.list_with_delimiter(Some(folder.path())).await;
         let files = listed.map_err(|error| classify("list", folder, &error))?.objects;
         Ok(files.into_iter().map(|file| folder.with_path(file.location)).collect())
+    }
+
+    /// Lists the files in a folder at any depth, in order.
+    pub async fn list_all(&self, folder: &Location) -> Result<Vec<Location>> {
+        let listed = self.store(folder)?.list(Some(folder.path())).map_ok(|file| folder.with_path(file.location));
+        let mut files: Vec<_> = listed.try_collect().await.map_err(|error| classify("list", folder, &error))?;
+        files.sort();
+        Ok(files)
     }
 
     /// Writes a whole file.

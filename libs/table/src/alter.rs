@@ -6,12 +6,12 @@ use std::sync::Arc;
 use tarn_format::{
     Alteration, ColumnChange, MAIN_BRANCH, NAME_MAPPING, NestedFieldRef, PartitionSpec, Path, Schema, SortField,
     SortOrder, TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate, Term, Transform, Type,
-    UnboundPartitionField,
+    UnboundPartitionField, children,
 };
 
 use crate::define::{partition_field, take_format_version};
 use crate::error::model;
-use crate::schema::{check_fields, children, count_fields, find_path, renumber};
+use crate::schema::{check_fields, count_fields, find_path, renumber};
 use crate::{Error, Result, TableDefinition, columns};
 
 const LAST_ADDED: i32 = TableMetadataBuilder::LAST_ADDED;

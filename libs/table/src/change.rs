@@ -36,6 +36,8 @@ pub struct RowChange {
     pub removed: Vec<FileId>,
     /// The rows that the change depends on. It conflicts with any concurrent change to them.
     pub read: Option<Filter>,
+    /// Whether the new files were there before, outside the warehouse.
+    pub imported: bool,
 }
 
 impl RowChange {

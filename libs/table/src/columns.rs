@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tarn_format::{ColumnChange, NestedField, NestedFieldRef, Position, PrimitiveType, Type};
+use tarn_format::{ColumnChange, NestedField, NestedFieldRef, Position, PrimitiveType, Type, children};
 
-use crate::schema::{children, find, with_children};
+use crate::schema::{find, with_children};
 use crate::{Error, Result};
 
 /// Applies `edit` to the fields of the struct, list or map at `path`.
@@ -66,7 +66,7 @@ pub(crate) fn change(root: &Type, path: &[String], change: &ColumnChange) -> Res
             ColumnChange::Drop => return Ok(()),
             ColumnChange::Move(position) => return insert(fields, field.into(), position),
             ColumnChange::Rename(name) => field.name.clone_from(name),
-            ColumnChange::Comment(text) => field.doc = Some(text.clone()),
+            ColumnChange::Comment(text) => field.doc.clone_from(text),
             ColumnChange::Required(true) if !field.required => {
                 return refuse("may hold NULLs, so it cannot become NOT NULL");
             }

@@ -162,7 +162,7 @@ impl TableEdit {
             let problem = if file.content == FileContent::PositionDeletes && is_vector != (version == FormatVersion::V3)
             {
                 format!("is not how format {version} deletes positions")
-            } else if !location.is_within(&self.folder) {
+            } else if !change.imported && !location.is_within(&self.folder) {
                 "lies outside the table's folder".to_owned()
             } else if file.record_count < 0 || file.size_bytes <= 0 {
                 "has no valid size or row count".to_owned()

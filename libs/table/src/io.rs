@@ -62,8 +62,12 @@ impl TableIo {
     pub async fn save_view(&self, view: &ViewMetadata) -> Result<Location> {
         let location =
             view.location().parse::<Location>()?.join(&format!("metadata/{}.metadata.json", uuid::Uuid::new_v4()))?;
-        self.storage.put(&location, serde_json::to_vec(view).map_err(crate::error::model)?.into()).await?;
-        Ok(location)
+        self.save_view_as(view, &location).await.map(|()| location)
+    }
+
+    /// Stores a view's metadata as a given file.
+    pub async fn save_view_as(&self, view: &ViewMetadata, location: &Location) -> Result<()> {
+        Ok(self.storage.put(location, serde_json::to_vec(view).map_err(crate::error::model)?.into()).await?)
     }
 
     /// A table that is not stored yet.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type, children};
 
 use crate::error::model;
 use crate::{Error, Result};
@@ -74,15 +74,6 @@ pub(crate) fn check_fields(fields: &[NestedFieldRef]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub(crate) fn children(kind: &Type) -> Vec<NestedFieldRef> {
-    match kind {
-        Type::Struct(inner) => inner.fields().to_vec(),
-        Type::List(list) => vec![list.element_field.clone()],
-        Type::Map(map) => vec![map.key_field.clone(), map.value_field.clone()],
-        Type::Primitive(_) | Type::Variant(_) => Vec::new(),
-    }
 }
 
 pub(crate) fn with_children(kind: &Type, fields: Vec<NestedFieldRef>) -> Type {

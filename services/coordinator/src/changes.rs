@@ -40,6 +40,12 @@ impl<'a> Changes<'a> {
                 let key = self.vacant(key).await?;
                 self.draft.set(key, Some(Content::Namespace(properties.clone())), ChangeKind::Create);
             }
+            Action::UpdateNamespace(edits) => {
+                let (key, mut properties) = self.namespace(key).await?;
+                properties.retain(|name, _| !edits.contains_key(name));
+                properties.extend(edits.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
+                self.draft.set(key, Some(Content::Namespace(properties)), ChangeKind::Metadata);
+            }
             Action::DropNamespace => {
                 let key = self.empty_namespace(key).await?;
                 self.draft.set(key, None, ChangeKind::Drop);
@@ -150,20 +156,20 @@ impl<'a> Changes<'a> {
             ));
         }
         match key.parent() {
-            Some(parent) => Ok(self.namespace(&parent).await?.child(key.name())?),
+            Some(parent) => Ok(self.namespace(&parent).await?.0.child(key.name())?),
             None => Ok(key.clone()),
         }
     }
 
-    async fn namespace(&self, key: &Key) -> Result<Key> {
+    async fn namespace(&self, key: &Key) -> Result<(Key, BTreeMap<String, String>)> {
         match self.draft.get(key).await? {
-            Some(Entry { key, content: Content::Namespace(_) }) => Ok(key),
+            Some(Entry { key, content: Content::Namespace(properties) }) => Ok((key, properties)),
             _ => Err(Error::new(Code::NotFound, format!("there is no namespace {key}"))),
         }
     }
 
     async fn empty_namespace(&self, key: &Key) -> Result<Key> {
-        let key = self.namespace(key).await?;
+        let (key, _) = self.namespace(key).await?;
         let Some(child) = self.draft.any_child(&key).await? else { return Ok(key) };
         let message = format!("the namespace {key} is not empty: it holds the {} {}", child.content.noun(), child.key);
         Err(Error::new(Code::FailedPrecondition, message))

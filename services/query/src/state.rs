@@ -22,6 +22,8 @@ use tonic::Status;
 
 use crate::signer::Signer;
 
+/// Clients limit a call's headers to 8 KiB, and the state is in them twice, in base64.
+const MAX_STATE_BYTES: usize = 2500;
 const PURPOSE: &str = "connection";
 const BEARER: &str = "Bearer tarn.";
 const COOKIE_NAME: &str = "tarn_connection=";
@@ -48,9 +50,12 @@ impl CallState {
         }
         if self.sequence == 0 {
             return Err(Status::failed_precondition(
-                "USE and SET need a client that returns the server's cookie or authorization header, and this one has \
-                 not. Turn on its cookie support, or name tables in full, as in shop.`sales@dev`",
+                "this statement needs a client that returns the server's cookie or authorization header, and this one \
+                 has not. Turn on its cookie support, or name tables in full, as in shop.`sales@dev`",
             ));
+        }
+        if prost::Message::encoded_len(&encode(&connection)) > MAX_STATE_BYTES {
+            return Err(Status::resource_exhausted("the connection has too many temporary views; drop some"));
         }
         self.changed.set(connection).map_err(|_| Status::internal("one call changed its connection twice"))
     }
@@ -101,10 +106,12 @@ fn presented(signer: &Signer, headers: &HeaderMap) -> Result<CallState, Status> 
 }
 
 pub(crate) fn encode(connection: &Connection) -> proto::Connection {
-    let Connection { reference, commit, namespace, settings } = connection.clone();
-    proto::Connection { reference, commit, namespace, settings }
+    let Connection { reference, commit, namespace, settings, temporary_views } = connection.clone();
+    proto::Connection { reference, commit, namespace, settings, temporary_views }
 }
 
-pub(crate) fn decode(proto::Connection { reference, commit, namespace, settings }: proto::Connection) -> Connection {
-    Connection { reference, commit, namespace, settings }
+pub(crate) fn decode(
+    proto::Connection { reference, commit, namespace, settings, temporary_views }: proto::Connection,
+) -> Connection {
+    Connection { reference, commit, namespace, settings, temporary_views }
 }

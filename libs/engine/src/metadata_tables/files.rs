@@ -14,28 +14,29 @@ use tarn_format::{
 };
 use tarn_table::Table;
 
+use super::readable::{partition_summaries, readable_metrics};
 use super::{Columns, instants, map_names};
 use crate::external;
 
-fn ints<T>(items: &[T], of: impl Fn(&T) -> Option<i32>) -> ArrayRef {
+pub(super) fn ints<T>(items: &[T], of: impl Fn(&T) -> Option<i32>) -> ArrayRef {
     Arc::new(Int32Array::from_iter(items.iter().map(of)))
 }
 
-fn longs<T>(items: &[T], of: impl Fn(&T) -> Option<i64>) -> ArrayRef {
+pub(super) fn longs<T>(items: &[T], of: impl Fn(&T) -> Option<i64>) -> ArrayRef {
     Arc::new(Int64Array::from_iter(items.iter().map(of)))
 }
 
-fn structure<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> ArrayRef {
+pub(super) fn structure<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> ArrayRef {
     let fields =
         columns.into_iter().map(|(name, array)| (Arc::new(Field::new(name, array.data_type().clone(), true)), array));
     Arc::new(StructArray::from(Vec::from_iter(fields)))
 }
 
-pub(super) fn manifests(list: &[ManifestFile]) -> Columns {
+pub(super) fn manifests(table: &Table, list: &[ManifestFile]) -> Result<Columns> {
     let count = |content, tally: fn(&ManifestFile) -> Option<Tally>| {
         ints(list, |manifest| if manifest.content == content { Some(tally(manifest)?.files) } else { Some(0) })
     };
-    vec![
+    Ok(vec![
         ("content", ints(list, |manifest| Some(manifest.content as i32))),
         ("path", Arc::new(StringArray::from_iter_values(list.iter().map(|manifest| &manifest.path)))),
         ("length", longs(list, |manifest| Some(manifest.length))),
@@ -47,7 +48,8 @@ pub(super) fn manifests(list: &[ManifestFile]) -> Columns {
         ("added_delete_files_count", count(ManifestContent::Deletes, |manifest| manifest.added)),
         ("existing_delete_files_count", count(ManifestContent::Deletes, |manifest| manifest.existing)),
         ("deleted_delete_files_count", count(ManifestContent::Deletes, |manifest| manifest.deleted)),
-    ]
+        ("partition_summaries", partition_summaries(table, list)?),
+    ])
 }
 
 pub(super) fn entries(table: &Table, entries: &[ManifestEntry]) -> Result<Columns> {
@@ -56,11 +58,16 @@ pub(super) fn entries(table: &Table, entries: &[ManifestEntry]) -> Result<Column
         ("snapshot_id", longs(entries, |entry| Some(entry.snapshot_id))),
         ("sequence_number", longs(entries, |entry| Some(entry.sequence_number))),
         ("file_sequence_number", longs(entries, |entry| entry.file_sequence_number)),
-        ("data_file", structure(files(table, entries)?)),
+        ("data_file", structure(file_columns(table, entries)?)),
+        ("readable_metrics", readable_metrics(table, entries)?),
     ])
 }
 
 pub(super) fn files(table: &Table, entries: &[ManifestEntry]) -> Result<Columns> {
+    Ok([file_columns(table, entries)?, vec![("readable_metrics", readable_metrics(table, entries)?)]].concat())
+}
+
+fn file_columns(table: &Table, entries: &[ManifestEntry]) -> Result<Columns> {
     let files: &[_] = &Vec::from_iter(entries.iter().map(|entry| &entry.file));
     macro_rules! by_column {
         ($builder:ty, $metric:expr) => {{

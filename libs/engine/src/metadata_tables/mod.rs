@@ -1,6 +1,7 @@
 //! Tables that describe a table, such as `t.snapshots`. Their columns are Spark's.
 
 mod files;
+mod readable;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -52,7 +53,7 @@ impl MetadataTable {
             "history" => history(table),
             "refs" => refs(table)?,
             "metadata_log_entries" => metadata_log_entries(table),
-            "manifests" => files::manifests(&list),
+            "manifests" => files::manifests(table, &list)?,
             "entries" => files::entries(table, &entries().await?)?,
             "partitions" => files::partitions(table, &entries().await?)?,
             _ => files::files(table, &entries().await?)?,

@@ -2,6 +2,7 @@
 
 mod manifests;
 mod pruning;
+mod refusals;
 mod transforms;
 
 use proptest::prelude::*;

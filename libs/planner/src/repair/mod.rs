@@ -10,6 +10,7 @@ mod set_operations;
 mod shield;
 mod subqueries;
 mod widen;
+mod zones;
 
 use std::sync::Arc;
 
@@ -63,5 +64,6 @@ pub(crate) fn analyze_constant(expr: Expr, simplifier: &ExprSimplifier) -> Resul
 fn coerced(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     overflow::check(expr, schema)?
         .transform_data(|expr| floats::repair(expr, schema))?
-        .transform_data(|expr| shield::repair(expr, schema))
+        .transform_data(|expr| shield::repair(expr, schema))?
+        .transform_data(|expr| zones::repair(expr, schema))
 }

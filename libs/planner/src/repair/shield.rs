@@ -48,7 +48,7 @@ pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
     }))
 }
 
-fn opaque(expr: Expr) -> Expr {
+pub(super) fn opaque(expr: Expr) -> Expr {
     call("as_is", |arrays| Ok(arrays[0].clone()), vec![expr])
 }
 

@@ -20,11 +20,15 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         }
     } else if cursor.eat("COMMENT ON TABLE") {
         let (table, key) = (cursor.name()?, "comment".to_owned());
-        cursor.expect("IS")?;
-        let change = match cursor.eat("NULL") {
-            true => Alteration::UnsetProperties(vec![key]),
-            false => Alteration::SetProperties([(key, cursor.string()?)].into()),
+        let change = match cursor.comment()? {
+            None => Alteration::UnsetProperties(vec![key]),
+            Some(text) => Alteration::SetProperties([(key, text)].into()),
         };
+        Write::Alter { table, changes: vec![(change, None)] }
+    } else if cursor.eat("COMMENT ON COLUMN") {
+        let mut table = cursor.name()?;
+        let Some(column) = table.pop().filter(|_| !table.is_empty()) else { return cursor.expected("table.column") };
+        let change = Alteration::Column(vec![column], ColumnChange::Comment(cursor.comment()?));
         Write::Alter { table, changes: vec![(change, None)] }
     } else {
         return Ok(None);
@@ -109,7 +113,7 @@ fn change_column(cursor: &mut Cursor) -> Result<Parsed> {
     let change = match () {
         _ if default.is_some() || cursor.eat("DROP DEFAULT") => ColumnChange::Default(None),
         _ if cursor.eat("TYPE") => ColumnChange::Type(columns::data_type(cursor, &path.join("."), 0)?),
-        _ if cursor.eat("COMMENT") => ColumnChange::Comment(cursor.string()?),
+        _ if cursor.eat("COMMENT") => ColumnChange::Comment(Some(cursor.string()?)),
         _ if cursor.eat("SET NOT NULL") => ColumnChange::Required(true),
         _ if cursor.eat("DROP NOT NULL") => ColumnChange::Required(false),
         _ => match position(cursor)? {

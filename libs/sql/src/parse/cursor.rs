@@ -118,6 +118,12 @@ impl Cursor {
         Ok(text)
     }
 
+    /// `IS 'text'` or `IS NULL`
+    pub(super) fn comment(&mut self) -> Result<Option<String>> {
+        self.expect("IS")?;
+        (!self.eat("NULL")).then(|| self.string()).transpose()
+    }
+
     pub(super) fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
         let Token::Number(digits, _) = self.peek(0) else { return self.expected("a whole number") };
         let Ok(number) = digits.parse() else { return self.expected("a smaller whole number") };

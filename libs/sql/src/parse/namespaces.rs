@@ -16,6 +16,18 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         let (if_exists, name) = (cursor.eat("IF EXISTS"), cursor.name()?);
         let cascade = !cursor.eat("RESTRICT") && cursor.eat("CASCADE");
         Statement::Write(Write::DropNamespace { name, if_exists, cascade })
+    } else if cursor.eat_pair("ALTER", &NAMESPACE) {
+        Statement::Write(alter(cursor)?)
+    } else if cursor.eat_pair("COMMENT ON", &NAMESPACE) {
+        let name = cursor.name()?;
+        Statement::Write(Write::AlterNamespace { name, properties: [("comment".to_owned(), cursor.comment()?)].into() })
+    } else if matches!(cursor.peek(2), Token::Word(_))
+        && (cursor.eat_pair("DESCRIBE", &NAMESPACE) || cursor.eat_pair("DESC", &NAMESPACE))
+    {
+        let _ = matches!(cursor.peek(1), Token::Word(_)) && cursor.eat("EXTENDED");
+        Statement::Show(Show::Namespace(cursor.name()?))
+    } else if cursor.eat("SET TIME ZONE") {
+        Statement::Set { key: crate::TIME_ZONE.to_owned(), value: cursor.string()? }
     } else if cursor.eat("USE") {
         let only_namespace = matches!(cursor.peek(1), Token::Word(_)) && NAMESPACE.iter().any(|word| cursor.eat(word));
         Statement::Use { name: cursor.name()?, only_namespace }
@@ -53,6 +65,19 @@ fn create(cursor: &mut Cursor) -> Result<Write> {
             return Ok(Write::CreateNamespace { name, if_not_exists, properties });
         }
     }
+}
+
+fn alter(cursor: &mut Cursor) -> Result<Write> {
+    let (name, mut set) = (cursor.name()?, Properties::new());
+    let properties = if cursor.eat_pair("SET", &["PROPERTIES", "DBPROPERTIES"]) {
+        cursor.properties(&mut set)?;
+        set.into_iter().map(|(key, value)| (key, Some(value))).collect()
+    } else if cursor.eat_pair("UNSET", &["PROPERTIES", "DBPROPERTIES"]) {
+        cursor.list(|cursor| Ok((cursor.text("a property's name")?, None)))?.into_iter().collect()
+    } else {
+        return cursor.expected("SET PROPERTIES or UNSET PROPERTIES");
+    };
+    Ok(Write::AlterNamespace { name, properties })
 }
 
 /// `[IN|FROM namespace] [[LIKE] 'pattern']`

@@ -11,6 +11,10 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         Statement::Write(Write::CreateView(view(cursor, false)?))
     } else if cursor.eat("CREATE OR REPLACE VIEW") {
         Statement::Write(Write::CreateView(view(cursor, true)?))
+    } else if cursor.eat("CREATE TEMPORARY VIEW") || cursor.eat("CREATE TEMP VIEW") {
+        Statement::TemporaryView(view(cursor, false)?)
+    } else if cursor.eat("CREATE OR REPLACE TEMPORARY VIEW") || cursor.eat("CREATE OR REPLACE TEMP VIEW") {
+        Statement::TemporaryView(view(cursor, true)?)
     } else if cursor.eat("DROP VIEW") {
         Statement::Write(Write::DropView { if_exists: cursor.eat("IF EXISTS"), name: cursor.name()? })
     } else if cursor.eat("DESCRIBE") || cursor.eat("DESC") {

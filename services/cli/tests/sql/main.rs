@@ -106,7 +106,6 @@ cases! {
     repairs
     row_changes
     tables
-    time_travel
-    types
+    time_travel time_zones types
     views
 }

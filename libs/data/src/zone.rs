@@ -1,0 +1,109 @@
+//! A connection's time zone.
+//!
+//! A query sees every instant labelled with it, which is how Arrow's functions know where days begin.
+//! Files hold instants in UTC.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit, TimestampMicrosecondType};
+use arrow::error::ArrowError;
+use arrow::temporal_conversions::as_datetime_with_timezone;
+
+use crate::{Error, Result, UTC};
+
+/// A region such as `Europe/Oslo`, or an offset such as `+05:30`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Zone(Arc<str>);
+
+impl Default for Zone {
+    fn default() -> Self {
+        Self(UTC.into())
+    }
+}
+
+impl FromStr for Zone {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.parse::<Tz>() {
+            _ if name.eq_ignore_ascii_case(UTC) || name == "Z" => Ok(Self::default()),
+            Ok(_) => Ok(Self(name.into())),
+            Err(_) => Err(Error::Invalid(format!(
+                "'{name}' is not a time zone; give a region such as 'Europe/Oslo' or an offset such as '+05:30'"
+            ))),
+        }
+    }
+}
+
+impl Zone {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+
+    /// The type with each instant in it labelled with this zone.
+    pub fn label(&self, kind: &DataType) -> DataType {
+        match kind {
+            DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some(self.0.clone())),
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| self.label_field(field)).collect()),
+            DataType::List(item) => DataType::List(self.label_field(item)),
+            DataType::Map(entries, sorted) => DataType::Map(self.label_field(entries), *sorted),
+            other => other.clone(),
+        }
+    }
+
+    /// The schema with each instant in it labelled with this zone.
+    pub fn label_schema(&self, schema: &Schema) -> Schema {
+        Schema::new(Vec::from_iter(schema.fields().iter().map(|field| self.label_field(field))))
+    }
+
+    /// The same rows, with each instant labelled with this zone.
+    pub fn label_batch(&self, batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+        if *self == Self::default() {
+            return Ok(batch);
+        }
+        let columns = batch.columns().iter().map(|array| strict_cast(array, &self.label(array.data_type())));
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        let schema = Arc::new(self.label_schema(batch.schema_ref()));
+        RecordBatch::try_new_with_options(schema, columns.collect::<Result<_, _>>()?, &options)
+    }
+
+    /// Casts to or from a date or timestamp. Text and wall-clock times are those of this zone.
+    pub fn cast(&self, array: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
+        if *self == Self::default() {
+            return strict_cast(array, target);
+        }
+        let local = strict_cast(array, &self.label(array.data_type()))?;
+        match (local.data_type(), target) {
+            // Arrow would keep the clock of UTC.
+            (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, None)) => {
+                strict_cast(&self.wall_clock(&local)?, target)
+            }
+            _ => strict_cast(&strict_cast(&local, &self.label(target))?, target),
+        }
+    }
+
+    fn wall_clock(&self, instants: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+        let micros = strict_cast(instants, &DataType::Timestamp(TimeUnit::Microsecond, None))?;
+        let zone = self.0.parse()?;
+        let shifted = micros.as_primitive::<TimestampMicrosecondType>().try_unary(|instant| {
+            let time = as_datetime_with_timezone::<TimestampMicrosecondType>(instant, zone);
+            let time = time.ok_or_else(|| ArrowError::CastError("a timestamp is out of range".to_owned()))?;
+            Ok::<_, ArrowError>(time.naive_local().and_utc().timestamp_micros())
+        });
+        Ok(Arc::<arrow::array::TimestampMicrosecondArray>::new(shifted?))
+    }
+
+    fn label_field(&self, field: &FieldRef) -> FieldRef {
+        Arc::new(field.as_ref().clone().with_data_type(self.label(field.data_type())))
+    }
+}
+
+/// A cast that fails where a value does not fit.
+pub(crate) fn strict_cast(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(array, target, &CastOptions { safe: false, ..CastOptions::default() })
+}

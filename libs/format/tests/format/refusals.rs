@@ -1,0 +1,39 @@
+//! What Tarn cannot read is refused by name.
+
+use serde_json::json;
+use tarn_format::*;
+
+#[test]
+fn a_view_in_another_dialect_is_refused() {
+    let schema = crate::table(&PrimitiveType::Int, Transform::Identity).current_schema().as_ref().clone();
+    let query = ViewQuery {
+        sql: "SELECT 7 / 2".to_owned(),
+        namespace: vec!["db".to_owned()],
+        columns: vec!["v".to_owned()],
+        schema,
+    };
+    let own = query.into_metadata((uuid::Uuid::nil(), "/v".to_owned()), &Default::default(), 0).unwrap();
+    assert_eq!(ViewQuery::of(&own).unwrap().sql, "SELECT 7 / 2");
+    let mut json = serde_json::to_value(own).unwrap();
+    json["versions"][0]["representations"][0]["dialect"] = json!("spark");
+    let error = ViewQuery::of(&serde_json::from_value(json).unwrap()).unwrap_err();
+    assert!(matches!(&error, Error::Unsupported(reason) if reason.contains("written for spark")), "{error}");
+}
+
+#[test]
+fn a_column_of_an_unknown_type_is_refused() {
+    for kind in ["geometry", "geography(OGC:CRS84, spherical)", "unknown"] {
+        let mut json = serde_json::to_value(crate::table(&PrimitiveType::Int, Transform::Identity)).unwrap();
+        let nested =
+            json!({ "type": "struct", "fields": [{ "id": 3, "name": "shape", "required": false, "type": kind }] });
+        json["schemas"][0]["fields"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({ "id": 2, "name": "s", "required": false, "type": nested }));
+        let error = decode_metadata(json.to_string().as_bytes()).unwrap_err();
+        assert!(
+            matches!(&error, Error::Unsupported(reason) if reason.contains("shape") && reason.contains(kind)),
+            "{error}"
+        );
+    }
+}
