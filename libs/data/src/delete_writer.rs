@@ -26,7 +26,7 @@ pub async fn write_deletes(
         return futures::stream::iter(writes).buffered(CONCURRENT_FILES).try_collect().await;
     }
     let location =
-        metadata.location().parse::<Location>()?.join(&format!("data/{}-deletes.puffin", uuid::Uuid::now_v7()))?;
+        metadata.location().parse::<Location>()?.join(&format!("data/{}-deletes.puffin", storage.world().new_id()))?;
     let (bytes, files) = tarn_format::encode_deletion_vectors(&location.to_string(), deletes)?;
     storage.put(&location, bytes.into()).await?;
     Ok(files)

@@ -172,7 +172,7 @@ impl DeletedKeys {
 }
 
 /// The field of `outer` that leads to the primitive field `id`, with all else left out.
-fn only(outer: &StructType, id: i32) -> Option<NestedFieldRef> {
+pub fn only(outer: &StructType, id: i32) -> Option<NestedFieldRef> {
     outer.fields().iter().find_map(|field| {
         let kind = match field.field_type.as_ref() {
             Type::Struct(inner) => Type::Struct(StructType::new(vec![only(inner, id)?])),

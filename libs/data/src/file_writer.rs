@@ -92,7 +92,11 @@ pub(crate) struct FileWriter {
 
 impl FileWriter {
     pub(crate) async fn create(layout: Arc<Layout>, partition: Partition, suffix: &str) -> Result<Self> {
-        let name = format!("data/{}{}{suffix}.parquet", layout.partitioning.folders(&partition), uuid::Uuid::now_v7());
+        let name = format!(
+            "data/{}{}{suffix}.parquet",
+            layout.partitioning.folders(&partition),
+            layout.storage.world().new_id()
+        );
         let location = layout.folder.join(&name)?;
         // An Arrow schema in the footer would override the field ids for some readers.
         let options = ArrowWriterOptions::new()

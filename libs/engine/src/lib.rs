@@ -4,15 +4,19 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod changes;
 mod filters;
 mod metadata_tables;
 mod provider;
 mod scan;
 mod splits;
+mod streamed;
 mod write;
 
+pub use changes::table_changes;
 pub use metadata_tables::{MetadataTable, text_maps};
 pub use provider::{Observed, TableScan};
+pub use streamed::streamed;
 pub use write::write_rows;
 
 fn external(error: impl std::error::Error + Send + Sync + 'static) -> datafusion::error::DataFusionError {

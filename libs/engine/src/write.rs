@@ -4,16 +4,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::compute::SortOptions;
-use arrow::datatypes::SchemaRef;
+
 use datafusion::error::Result;
+use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+
+use datafusion::physical_plan::streaming::StreamingTableExec;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tarn_data::{TableWriter, Zone};
@@ -21,11 +21,10 @@ use tarn_format::{DataFile, NestedFieldRef};
 use tarn_table::Table;
 
 use crate::external;
+use crate::streamed::{Batches, Streamed};
 
 /// What one write may hold in rows that wait and in open row groups, besides its sort.
 const MAX_WRITER_BYTES: usize = 512 << 20;
-
-type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// Writes rows to new files of `table`, which still have to be committed. Each item of `rows` has an
 /// array for each of `columns`, which are the table's and then any of [`tarn_data::lineage_columns`].
@@ -68,7 +67,10 @@ fn sort(writer: &TableWriter, batches: Batches, context: Arc<TaskContext>) -> Re
         )?)
     };
     let keyed_schema = with_keys(empty)?.schema();
-    let source = OneStream(keyed_schema.clone(), Mutex::new(Some(batches.map(move |batch| with_keys(batch?)).boxed())));
+    let keyed = Mutex::new(Some(batches.map(move |batch| with_keys(batch?))));
+    let source = Streamed(keyed_schema.clone(), move |_| {
+        futures::stream::iter(keyed.lock().unwrap_or_else(PoisonError::into_inner).take()).flatten().boxed()
+    });
     let source = Arc::new(StreamingTableExec::try_new(keyed_schema, vec![Arc::new(source)], None, [], false, None)?);
     let key = |(position, options): (usize, _)| {
         PhysicalSortExpr::new(Arc::new(Column::new(&position.to_string(), position)), options)
@@ -80,24 +82,4 @@ fn sort(writer: &TableWriter, batches: Batches, context: Arc<TaskContext>) -> Re
     };
     let sorted = plan.execute(0, context)?;
     Ok(sorted.map(move |batch| Ok(RecordBatch::try_new(schema.clone(), batch?.columns()[..width].to_vec())?)).boxed())
-}
-
-/// A stream as the leaf of a plan that runs once.
-struct OneStream(SchemaRef, Mutex<Option<Batches>>);
-
-impl std::fmt::Debug for OneStream {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("OneStream")
-    }
-}
-
-impl PartitionStream for OneStream {
-    fn schema(&self) -> &SchemaRef {
-        &self.0
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = self.1.lock().unwrap_or_else(PoisonError::into_inner).take();
-        Box::pin(RecordBatchStreamAdapter::new(self.0.clone(), futures::stream::iter(batches).flatten()))
-    }
 }

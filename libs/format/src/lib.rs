@@ -19,6 +19,7 @@ pub mod reserved;
 mod transform;
 mod value;
 mod view;
+mod window;
 
 pub use alteration::{Alteration, ColumnChange, Path, Position, Term};
 pub use error::{Error, Result};
@@ -26,9 +27,9 @@ pub use file::{ColumnMetrics, DataFile, FileContent, FileFormat, FileId, FileTas
 pub use filter::{Comparison, Filter, Span, Test};
 pub use iceberg::spec::{
     FormatVersion, ListType, Literal, MAIN_BRANCH, MapType, MappedField, NameMapping, NestedField, NestedFieldRef,
-    NullOrder, Operation, PartitionSpec, PrimitiveType, Schema, SchemaRef, Snapshot, SnapshotRef, SnapshotReference,
-    SnapshotRetention, SortDirection, SortField, SortOrder, StructType, Summary, TableMetadata, TableMetadataBuilder,
-    Transform, Type, UnboundPartitionField, UnboundPartitionSpec, ViewMetadata,
+    NullOrder, Operation, PartitionField, PartitionSpec, PrimitiveType, Schema, SchemaRef, Snapshot, SnapshotRef,
+    SnapshotReference, SnapshotRetention, SortDirection, SortField, SortOrder, StructType, Summary, TableMetadata,
+    TableMetadataBuilder, Transform, Type, UnboundPartitionField, UnboundPartitionSpec, ViewMetadata,
 };
 pub use iceberg::{TableRequirement, TableUpdate};
 pub use manifest::{
@@ -36,6 +37,7 @@ pub use manifest::{
     decode_manifest_list, encode_manifest, encode_manifest_list,
 };
 pub use mapping::{children, extend_mapping};
+pub use metadata::skip_row_ids;
 pub use metadata::{
     NAME_MAPPING, decode_metadata, encode_metadata, name_mapping, newest_schema_with, not_before, snapshot_refs,
 };
@@ -45,4 +47,5 @@ pub use prune::Pruner;
 pub use puffin::{Positions, decode_deletion_vector, encode_deletion_vectors};
 pub use transform::apply_transform;
 pub use value::Value;
-pub use view::ViewQuery;
+pub use view::{ViewQuery, same_view};
+pub use window::{EARLIER_METADATA, recall_snapshot, slide_window, snapshot_window, widen_window};

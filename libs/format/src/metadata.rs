@@ -74,11 +74,26 @@ pub fn not_before(metadata: TableMetadata, time_ms: i64) -> Result<TableMetadata
     let lagging =
         metadata.history().last_chunk().is_some_and(|[before, last]| last.timestamp_ms <= before.timestamp_ms);
     let last = metadata.history().len().saturating_sub(1);
-    let mut json = serde_json::to_value(metadata)?;
-    json["last-updated-ms"] = time_ms.into();
-    if lagging {
-        json["snapshot-log"][last]["timestamp-ms"] = time_ms.into();
+    edit_json(&metadata, |json| {
+        json["last-updated-ms"] = time_ms.into();
+        if lagging {
+            json["snapshot-log"][last]["timestamp-ms"] = time_ms.into();
+        }
+    })
+}
+
+/// Raises `next-row-id`.
+pub fn skip_row_ids(metadata: TableMetadata, next: u64) -> Result<TableMetadata> {
+    if next <= metadata.next_row_id() {
+        return Ok(metadata);
     }
+    edit_json(&metadata, |json| json["next-row-id"] = next.into())
+}
+
+/// Makes a change that the model's builder does not offer.
+pub(crate) fn edit_json(metadata: &TableMetadata, edit: impl FnOnce(&mut Json)) -> Result<TableMetadata> {
+    let mut json = serde_json::to_value(metadata)?;
+    edit(&mut json);
     Ok(serde_json::from_value(json)?)
 }
 

@@ -196,7 +196,7 @@ fn compression(properties: &HashMap<String, String>) -> Result<Compression> {
     }
 }
 
-fn parse<T: FromStr>(properties: &HashMap<String, String>, key: &str, expected: &str) -> Result<Option<T>> {
+pub(crate) fn parse<T: FromStr>(properties: &HashMap<String, String>, key: &str, expected: &str) -> Result<Option<T>> {
     properties.get(key).map(|value| value.trim().parse().map_err(|_| invalid(key, value, expected))).transpose()
 }
 

@@ -70,3 +70,12 @@ impl ViewQuery {
         }))?)
     }
 }
+
+/// Whether two views have the same query, columns and properties.
+pub fn same_view(a: &ViewMetadata, b: &ViewMetadata) -> bool {
+    let (first, second) = (a.current_version(), b.current_version());
+    first.representations() == second.representations()
+        && first.default_namespace() == second.default_namespace()
+        && a.current_schema().as_struct() == b.current_schema().as_struct()
+        && a.properties() == b.properties()
+}

@@ -83,8 +83,25 @@ impl History {
         Ok(bases)
     }
 
+    /// The commits that `head` holds and `base` does not, parents before their children.
+    pub async fn since(&self, base: &[Arc<Commit>], head: &Arc<Commit>) -> Result<Vec<Arc<Commit>>> {
+        let (mut frontier, mut found) = (Frontier::new(), Vec::new());
+        mark(&mut frontier, head.clone(), LEFT);
+        base.iter().for_each(|commit| mark(&mut frontier, commit.clone(), STALE));
+        while frontier.values().any(|(_, marks)| marks & STALE == 0)
+            && let Some((_, (commit, marks))) = frontier.pop_last()
+        {
+            for parent in &commit.parents {
+                mark(&mut frontier, self.commit(*parent).await?, marks);
+            }
+            found.extend((marks & STALE == 0).then_some(commit));
+        }
+        found.reverse();
+        Ok(found)
+    }
+
     /// Whether `ancestor` is one of `heads` or comes before one.
-    pub(crate) async fn reaches(&self, heads: &[Arc<Commit>], ancestor: &Arc<Commit>) -> Result<bool> {
+    pub async fn reaches(&self, heads: &[Arc<Commit>], ancestor: &Arc<Commit>) -> Result<bool> {
         let bases = self.merge_bases(heads, std::slice::from_ref(ancestor)).await?;
         Ok(bases.iter().any(|base| base.hash == ancestor.hash))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use prost::Message;
 use tarn_proto::storage::v1 as stored;
-pub use tarn_proto::storage::v1::ChangeKind;
+pub use tarn_proto::storage::v1::{ChangeKind, RowNotes};
 use tarn_store::FORMAT_VERSION;
 
 use crate::tree::Node;
@@ -23,12 +23,14 @@ pub struct Provenance {
 }
 
 /// One thing that a commit did.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     /// The namespace, table or view.
     pub key: Key,
     /// What happened to it.
     pub kind: ChangeKind,
+    /// For a table, what happened to its rows.
+    pub rows: Option<RowNotes>,
 }
 
 /// A link to a first-parent ancestor.
@@ -73,7 +75,9 @@ impl Commit {
             let version = commit.format_version;
             return Err(Error::Invalid(format!("it has format version {version}, from a newer Tarn")));
         }
-        let change = |change: stored::Change| Ok(Change { kind: change.kind(), key: change.name.try_into()? });
+        let change = |change: stored::Change| {
+            Ok(Change { kind: change.kind(), key: change.name.try_into()?, rows: change.rows })
+        };
         let skip = |skip: stored::Skip| -> Result<Skip> {
             let stored::Skip { hash, depth, generation, time_micros, passes_merge } = skip;
             Ok(Skip { hash: Hash::from_bytes(&hash)?, depth, generation, time_micros, passes_merge })

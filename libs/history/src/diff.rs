@@ -1,9 +1,10 @@
 //! The names in which two commits differ. Subtrees that they share are never read.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use crate::tree::{Child, Node};
-use crate::{Commit, Entry, History, Key, Result};
+use crate::{Commit, Entry, History, Identity, Key, Result};
 
 /// A name that stands for different things in two commits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +59,19 @@ impl Cursor {
 }
 
 impl History {
+    /// What differs between two commits, with its entry in each. A table or view is followed across a rename.
+    pub async fn compare(&self, from: &Commit, to: &Commit) -> Result<BTreeMap<Identity, [Option<Entry>; 2]>> {
+        let mut pairs = BTreeMap::<_, [_; 2]>::new();
+        for Difference { from, to, .. } in self.diff(from, to).await? {
+            for (side, entry) in [from, to].into_iter().enumerate() {
+                if let Some(identity) = entry.as_ref().map(Entry::identity) {
+                    pairs.entry(identity).or_default()[side] = entry;
+                }
+            }
+        }
+        Ok(pairs)
+    }
+
     /// Lists the names in which two commits differ, by key.
     pub async fn diff(&self, from: &Commit, to: &Commit) -> Result<Vec<Difference>> {
         let (mut left, mut right) = (Cursor::default(), Cursor::default());
@@ -78,9 +92,15 @@ impl History {
             };
             let from = if order.is_le() { left.advance(self).await? } else { None };
             let to = if order.is_ge() { right.advance(self).await? } else { None };
-            if let Some(entry) = from.as_ref().or(to.as_ref()).filter(|_| from != to) {
+            if let Some(entry) =
+                from.as_ref().or(to.as_ref()).filter(|_| from != to || spelling(&from) != spelling(&to))
+            {
                 differences.push(Difference { key: entry.key.clone(), from, to });
             }
         }
     }
+}
+
+fn spelling(entry: &Option<Entry>) -> Option<&[String]> {
+    Some(entry.as_ref()?.key.parts())
 }

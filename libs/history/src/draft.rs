@@ -20,6 +20,7 @@ pub struct Draft {
     parents: Vec<Arc<Commit>>,
     edits: BTreeMap<Key, Option<Entry>>,
     changes: Vec<Change>,
+    other_requests: Vec<String>,
 }
 
 impl History {
@@ -27,11 +28,22 @@ impl History {
     pub fn draft(&self, parent: Arc<Commit>) -> Draft {
         Draft::new(self, vec![parent])
     }
+
+    /// Starts a commit on top of `target` that has `source` as its second parent.
+    pub fn merge_draft(&self, target: Arc<Commit>, source: Arc<Commit>) -> Draft {
+        Draft::new(self, vec![target, source])
+    }
 }
 
 impl Draft {
     pub(crate) fn new(history: &History, parents: Vec<Arc<Commit>>) -> Self {
-        Self { history: history.clone(), parents, edits: BTreeMap::new(), changes: Vec::new() }
+        Self {
+            history: history.clone(),
+            parents,
+            edits: BTreeMap::new(),
+            changes: Vec::new(),
+            other_requests: Vec::new(),
+        }
     }
 
     /// Looks up a name.
@@ -57,17 +69,41 @@ impl Draft {
 
     /// Sets a name's content, or with `None` removes the name.
     pub fn set(&mut self, key: Key, content: Option<Content>, kind: ChangeKind) {
-        self.changes.push(Change { key: key.clone(), kind });
+        self.put(key.clone(), content);
+        self.note(Change { key, kind, rows: None });
+    }
+
+    /// Sets a name's content, and leaves it to [`Self::note`] to say what happened.
+    pub fn put(&mut self, key: Key, content: Option<Content>) {
         self.edits.insert(key.clone(), content.map(|content| Entry { key, content }));
+    }
+
+    /// Records what happened to a name.
+    pub fn note(&mut self, change: Change) {
+        self.changes.push(change);
+    }
+
+    /// Whether no name has been set.
+    pub fn is_empty(&self) -> bool {
+        self.edits.is_empty()
+    }
+
+    /// Records that the commit applies one more request.
+    pub fn also_applies(&mut self, request_id: &str) {
+        self.other_requests.push(request_id.to_owned());
     }
 
     /// Stores the commit. No ref holds it yet.
     pub async fn commit(self, message: &str, provenance: &Provenance) -> Result<Arc<Commit>> {
-        let Self { history, parents, edits, changes } = self;
+        let Self { history, parents, edits, changes, other_requests } = self;
         let empty = Node::Leaf(Vec::new());
         let root = parents.first().map_or(&empty, |parent| &parent.root);
         let (root, nodes) = history.edit_tree(root, &Vec::from_iter(edits)).await?;
-        let change = |change: Change| stored::Change { name: Some((&change.key).into()), kind: change.kind.into() };
+        let change = |change: Change| stored::Change {
+            name: Some((&change.key).into()),
+            kind: change.kind.into(),
+            rows: change.rows,
+        };
         let commit = stored::Commit {
             format_version: FORMAT_VERSION,
             parents: parents.iter().map(|parent| parent.hash.to_vec()).collect(),
@@ -76,7 +112,7 @@ impl Draft {
             time_micros: parents.iter().map(|parent| parent.time_micros + 1).fold(provenance.time_micros, i64::max),
             message: message.to_owned(),
             properties: BTreeMap::new(),
-            request_ids: vec![provenance.request_id.clone()],
+            request_ids: [vec![provenance.request_id.clone()], other_requests].concat(),
             changes: changes.into_iter().map(change).collect(),
             root: Some((&root).into()),
             generation: parents.iter().map(|parent| parent.generation + 1).max().unwrap_or(0),

@@ -37,6 +37,35 @@ pub struct Object {
     pub metadata_location: Location,
     /// Changes with the rows or the definition, and not with maintenance.
     pub content_version: String,
+    /// Changes when the table is overwritten, or takes rows that were written before.
+    pub replay_mark: String,
+}
+
+/// What stays the same when something changes. A namespace has only its name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Identity {
+    /// A namespace.
+    Namespace(Key),
+    /// A table or view.
+    Object(Uuid),
+}
+
+impl Entry {
+    /// Whether two entries, or their absence, differ by maintenance at most.
+    pub fn same(a: Option<&Self>, b: Option<&Self>) -> bool {
+        match (a, b) {
+            (Some(a), Some(b)) => a.key.name() == b.key.name() && a.key == b.key && a.content.is_equivalent(&b.content),
+            (a, b) => a.is_none() && b.is_none(),
+        }
+    }
+
+    /// What it is known by on every branch.
+    pub fn identity(&self) -> Identity {
+        match &self.content {
+            Content::Namespace(_) => Identity::Namespace(self.key.clone()),
+            Content::Table(object) | Content::View(object) => Identity::Object(object.uuid),
+        }
+    }
 }
 
 impl Content {
@@ -49,8 +78,13 @@ impl Content {
         }
     }
 
+    /// The table, if this is one.
+    pub fn table(&self) -> Option<&Object> {
+        if let Self::Table(table) = self { Some(table) } else { None }
+    }
+
     /// Whether the two differ by maintenance at most.
-    pub(crate) fn is_equivalent(&self, other: &Self) -> bool {
+    pub fn is_equivalent(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Table(a), Self::Table(b)) | (Self::View(a), Self::View(b)) => {
                 a.uuid == b.uuid && a.content_version == b.content_version
@@ -67,6 +101,7 @@ impl From<&Entry> for proto::Entry {
             uuid: object.uuid.to_string(),
             metadata_location: object.metadata_location.to_string(),
             content_version: object.content_version.clone(),
+            replay_mark: object.replay_mark.clone(),
         };
         let content = match &entry.content {
             Content::Namespace(properties) => Proto::Namespace(proto::Namespace { properties: properties.clone() }),
@@ -88,6 +123,7 @@ impl TryFrom<proto::Entry> for Entry {
                 uuid: object.uuid.parse().map_err(|_| Error::Invalid(format!("{key} has a malformed UUID")))?,
                 metadata_location: object.metadata_location.parse()?,
                 content_version: object.content_version,
+                replay_mark: object.replay_mark,
             })
         };
         let content = match entry.content {

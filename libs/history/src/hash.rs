@@ -16,12 +16,14 @@ impl Hash {
         Self(Sha256::digest(bytes).into())
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
+    /// Reads the stored form.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let malformed = |_| Error::Invalid(format!("a hash has {} bytes, not 32", bytes.len()));
         bytes.try_into().map(Self).map_err(malformed)
     }
 
-    pub(crate) fn to_vec(self) -> Vec<u8> {
+    /// The stored form.
+    pub fn to_vec(self) -> Vec<u8> {
         self.0.to_vec()
     }
 }

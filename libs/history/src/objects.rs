@@ -33,6 +33,12 @@ impl History {
         Self { lake, commits: cache(), nodes: cache() }
     }
 
+    /// The same history and caches, with files reached through `storage`.
+    #[must_use]
+    pub fn with_storage(&self, storage: tarn_store::Storage) -> Self {
+        Self { lake: self.lake.with_storage(storage), ..self.clone() }
+    }
+
     /// The lake.
     pub fn lake(&self) -> &Lake {
         &self.lake

@@ -22,12 +22,30 @@ impl History {
         let mut events = self.refs().events(&found.name, 0).await?;
         events.retain(|event| event.epoch <= found.epoch);
         match at {
-            At::Hash(prefix) => self.resolve_hash(found, &events, prefix).await,
+            At::Hash(prefix) => {
+                // Former heads count, so that an ASSIGN can be undone.
+                let heads = events.iter().filter_map(|event| event.before).chain([found.hash]).collect();
+                self.resolve_hash(&format!("{} {}", found.kind, found.name), heads, prefix).await
+            }
             At::Time(micros) => self.resolve_time(found, &events, *micros).await,
         }
     }
 
-    async fn resolve_hash(&self, found: &Ref, events: &[RefEvent], prefix: &str) -> Result<Hash> {
+    /// Finds a commit that any ref holds or has held.
+    pub async fn find_commit(&self, prefix: &str) -> Result<Hash> {
+        let refs = self.refs();
+        let mut heads: Vec<_> = refs.list("", usize::MAX).await?.into_iter().map(|found| found.hash).collect();
+        let mut next = Some(String::new());
+        while let Some(after) = next {
+            let page;
+            (page, next) = refs.former(&after).await?;
+            heads.extend(page.into_iter().map(|(former, _)| former.hash));
+        }
+        self.resolve_hash("the lake", heads, prefix).await
+    }
+
+    /// `owner` is what has these heads.
+    async fn resolve_hash(&self, owner: &str, hashes: Vec<Hash>, prefix: &str) -> Result<Hash> {
         if !(SHORTEST_HASH..=64).contains(&prefix.len()) || !prefix.chars().all(|c| c.is_ascii_hexdigit()) {
             return Err(Error::Invalid(format!(
                 "{prefix:?} is not a commit hash: give {SHORTEST_HASH} to 64 hexadecimal digits"
@@ -37,9 +55,8 @@ impl History {
             Ok(whole) => vec![whole],
             Err(_) => self.hashes_starting_with(&prefix.to_ascii_lowercase()).await?,
         };
-        // Former heads count, so that an ASSIGN can be undone.
         let mut heads = Vec::new();
-        for head in events.iter().filter_map(|event| event.before).chain([found.hash]) {
+        for head in hashes {
             heads.push(self.commit(head).await?);
         }
         let mut matches = Vec::new();
@@ -48,11 +65,10 @@ impl History {
                 matches.push(hash);
             }
         }
-        let Ref { kind, name, .. } = found;
         match matches[..] {
             [hash] => Ok(hash),
-            [] => Err(Error::NotFound(format!("{kind} {name} has no commit {prefix}; SHOW LOG lists its commits"))),
-            _ => Err(Error::Invalid(format!("several commits of {kind} {name} start with {prefix}; give more digits"))),
+            [] => Err(Error::NotFound(format!("{owner} has no commit {prefix}; SHOW LOG lists commits"))),
+            _ => Err(Error::Invalid(format!("several commits of {owner} start with {prefix}; give more digits"))),
         }
     }
 

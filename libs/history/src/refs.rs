@@ -12,6 +12,7 @@ use tarn_proto::lake::v1 as proto;
 use tarn_proto::storage::v1 as stored;
 use tarn_store::{Lake, Order, Revision, Swap, Versioned};
 
+use crate::transactions::{HIDDEN, HIDDEN_KEYS, deadline};
 use crate::{ChangeKind, Content, Draft, Error, Hash, History, Key, Provenance, Result};
 
 /// The branch that every lake has.
@@ -64,25 +65,35 @@ pub struct RefEvent {
 pub struct Observed {
     /// The ref, if the name has one.
     pub current: Option<Ref>,
-    name: String,
+    pub(crate) name: String,
     epoch: u64,
-    revision: Option<Revision>,
+    pub(crate) revision: Option<Revision>,
+}
+
+/// What one swap does for a batch of requests.
+#[derive(Default)]
+pub struct Landing<'a> {
+    /// The branch's new head, a descendant of the observed one.
+    pub head: Option<Hash>,
+    /// The requests that this applies.
+    pub applied: Vec<&'a str>,
+    /// The requests that had not landed, and now never will.
+    pub void: Vec<&'a str>,
+    /// The transactions that this ends.
+    pub ended: Vec<Observed>,
 }
 
 impl Observed {
     /// A ref that was created and dropped again is absent as before, so the log is compared too.
-    fn unchanged(&self, request_id: &str) -> Swap {
-        Swap::default()
-            .expect(ref_key(&self.name), self.revision)
-            .expect(event_key(&self.name, self.epoch + 1), None)
-            .expect(void_key(request_id), None)
+    fn unchanged(&self) -> Swap {
+        Swap::default().expect(ref_key(&self.name), self.revision).expect(event_key(&self.name, self.epoch + 1), None)
     }
 }
 
 /// Reads and writes a lake's refs. Writes return false if the name has changed or the request is void.
 #[derive(Clone)]
 pub struct Refs {
-    lake: Lake,
+    pub(crate) lake: Lake,
 }
 
 impl History {
@@ -108,7 +119,8 @@ impl History {
 impl Refs {
     /// Reads a ref that must exist.
     pub async fn get(&self, name: &str) -> Result<Ref> {
-        Ref::check_name(name)?;
+        Ref::check_any_name(name)?;
+        self.check_unexpired(name)?;
         let found = self.lake.refs().get(&ref_key(name)).await?;
         decode_ref(&found.ok_or_else(|| Ref::not_found(name))?)
     }
@@ -121,7 +133,7 @@ impl Refs {
 
     /// Reads a name in order to write it.
     pub async fn observe(&self, name: &str) -> Result<Observed> {
-        Ref::check_name(name)?;
+        Ref::check_any_name(name)?;
         let (store, name) = (self.lake.refs(), name.to_owned());
         let mut found = store.get(&ref_key(&name)).await?;
         let mut epoch = 0;
@@ -154,10 +166,50 @@ impl Refs {
         }
     }
 
-    /// Moves the observed branch to a child of its head.
-    pub async fn advance(&self, observed: &Observed, hash: Hash, request_id: &str) -> Result<bool> {
-        let record = encode_ref(RefKind::Branch, hash, observed.epoch);
-        Ok(self.lake.refs().swap(observed.unchanged(request_id).put(ref_key(&observed.name), record)).await?)
+    /// Moves the observed branch and settles requests, all or nothing.
+    pub async fn land(&self, observed: &Observed, landing: Landing<'_>) -> Result<bool> {
+        let requests = landing.applied.iter().chain(&landing.void);
+        let mut swap = requests.fold(observed.unchanged(), |swap, id| swap.expect(void_key(id), None));
+        if let Some(head) = landing.head {
+            swap = swap.put(ref_key(&observed.name), encode_ref(RefKind::Branch, head, observed.epoch));
+        }
+        let void = stored::VoidRequest { time_micros: self.lake.storage().world().now_micros() };
+        swap = landing.void.iter().fold(swap, |swap, id| swap.put(void_key(id), void.encode_to_vec()));
+        for Observed { name, revision, .. } in landing.ended {
+            swap = swap.expect(ref_key(&name), revision).delete(ref_key(&name));
+        }
+        Ok(self.lake.refs().swap(swap).await?)
+    }
+
+    /// Lists one page of the refs that were dropped or assigned, each as it was last and with the time
+    /// when that ended. Also returns where the next page starts, if there is one.
+    pub async fn former(&self, after: &str) -> Result<(Vec<(Ref, i64)>, Option<String>)> {
+        let page = self
+            .lake
+            .refs()
+            .list(format!("events/{after}\0").."events0".to_owned(), Order::Ascending, EVENTS_PER_READ)
+            .await?;
+        let place = |found: &Versioned| found.key.strip_prefix("events/").unwrap_or_default().to_owned();
+        let mut former = Vec::new();
+        for found in &page {
+            let RefEvent { epoch, kind, before, time_micros, .. } = decode_event(found)?;
+            let name = place(found).split(':').next().unwrap_or_default().to_owned();
+            former.extend(before.map(|hash| (Ref { name, kind, hash, epoch: epoch - 1 }, time_micros)));
+        }
+        Ok((former, page.get(EVENTS_PER_READ - 1).map(place)))
+    }
+
+    /// Reads a ref, or if it has been dropped, the ref as it was last.
+    pub async fn get_or_last(&self, name: &str) -> Result<Ref> {
+        let observed = self.observe(name).await?;
+        if let Some(current) = observed.current {
+            return Ok(current);
+        }
+        let last = self.events(name, observed.epoch.saturating_sub(1)).await?.into_iter().next();
+        let last = last.and_then(|event| {
+            Some(Ref { name: name.to_owned(), kind: event.kind, hash: event.before?, epoch: event.epoch - 1 })
+        });
+        last.ok_or_else(|| Ref::not_found(name))
     }
 
     /// Creates or assigns the observed name, or with no hash drops it. Returns the event.
@@ -168,6 +220,7 @@ impl Refs {
         hash: Option<Hash>,
         provenance: &Provenance,
     ) -> Result<Option<RefEvent>> {
+        Ref::check_name(&observed.name)?;
         let event = RefEvent {
             epoch: observed.epoch + 1,
             kind,
@@ -186,19 +239,15 @@ impl Refs {
             request_id: event.request_id.clone(),
         };
         let key = ref_key(&observed.name);
-        let swap =
-            observed.unchanged(&event.request_id).put(event_key(&observed.name, event.epoch), record.encode_to_vec());
+        let swap = observed
+            .unchanged()
+            .expect(void_key(&event.request_id), None)
+            .put(event_key(&observed.name, event.epoch), record.encode_to_vec());
         let swap = match hash {
             Some(hash) => swap.put(key, encode_ref(kind, hash, event.epoch)),
             None => swap.delete(key),
         };
         Ok(self.lake.refs().swap(swap).await?.then_some(event))
-    }
-
-    /// Makes sure that a request, which had not landed on the observed name, never will.
-    pub async fn void(&self, observed: &Observed, provenance: &Provenance) -> Result<bool> {
-        let (id, record) = (&provenance.request_id, stored::VoidRequest { time_micros: provenance.time_micros });
-        Ok(self.lake.refs().swap(observed.unchanged(id).put(void_key(id), record.encode_to_vec())).await?)
     }
 
     /// Whether a request has been made void.
@@ -210,7 +259,10 @@ impl Refs {
 impl Ref {
     /// The error for a name that no ref has.
     pub fn not_found(name: &str) -> Error {
-        Error::NotFound(format!("there is no branch or tag {name}; LIST REFERENCES shows them"))
+        Error::NotFound(match deadline(name) {
+            Some(_) => "the transaction has ended or expired; leave it with ROLLBACK".to_owned(),
+            None => format!("there is no branch or tag {name}; LIST REFERENCES shows them"),
+        })
     }
 
     /// Says why the ref takes no commits, if it does not.
@@ -223,8 +275,12 @@ impl Ref {
         }
     }
 
+    fn check_any_name(name: &str) -> Result<()> {
+        if deadline(name).is_some() { Ok(()) } else { Self::check_name(name) }
+    }
+
     /// Names are kept to what Nessie's clients and URLs can carry.
-    fn check_name(name: &str) -> Result<()> {
+    pub fn check_name(name: &str) -> Result<()> {
         let valid = name.len() <= MAX_NAME_BYTES
             && name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c))
@@ -240,8 +296,8 @@ impl Ref {
     }
 }
 
-fn ref_key(name: &str) -> String {
-    format!("refs/{name}")
+pub(crate) fn ref_key(name: &str) -> String {
+    name.strip_prefix(HIDDEN).map_or_else(|| format!("refs/{name}"), |id| format!("{HIDDEN_KEYS}{id}"))
 }
 
 fn event_key(name: &str, epoch: u64) -> String {
@@ -252,7 +308,7 @@ fn void_key(request_id: &str) -> String {
     format!("void/{request_id}")
 }
 
-fn encode_ref(kind: RefKind, hash: Hash, epoch: u64) -> Vec<u8> {
+pub(crate) fn encode_ref(kind: RefKind, hash: Hash, epoch: u64) -> Vec<u8> {
     stored::Ref { kind: proto::RefKind::from(kind).into(), hash: hash.to_vec(), epoch }.encode_to_vec()
 }
 
@@ -260,7 +316,7 @@ fn decode_ref(found: &Versioned) -> Result<Ref> {
     let record: stored::Ref = found.decode()?;
     let damaged = |error| found.damaged(error);
     Ok(Ref {
-        name: found.key.strip_prefix("refs/").unwrap_or_default().to_owned(),
+        name: found.key.strip_prefix("refs/").map_or_else(|| found.key.replacen(HIDDEN_KEYS, HIDDEN, 1), str::to_owned),
         kind: record.kind().try_into().map_err(damaged)?,
         hash: Hash::from_bytes(&record.hash).map_err(damaged)?,
         epoch: record.epoch,

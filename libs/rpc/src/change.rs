@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tarn_format::{TableMetadata, TableRequirement, TableUpdate, ViewMetadata};
-use tarn_history::{Behavior, Key};
+use tarn_history::{Behavior, Hash, Key};
 use tarn_proto::coordinator::v1 as proto;
 use tarn_proto::coordinator::v1::change::Action as ProtoAction;
 use tarn_table::{Intent, RowChange};
 use tonic::Code;
 
 use crate::file::{self, decode_enum, encode_enum};
-use crate::{Error, Result, filter};
+use crate::{Error, Result, decode_filter, encode_filter};
 
 const BEHAVIORS: [(Behavior, proto::MergeBehavior); 5] = [
     (Behavior::Normal, proto::MergeBehavior::Normal),
@@ -62,6 +62,46 @@ pub enum Action {
     DropView,
 }
 
+/// Changes that were made elsewhere, and that a branch is to take.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// What a commit did to its first parent.
+    CherryPick(Hash),
+    /// The opposite of that.
+    Revert(Hash),
+    /// One table as a commit has it.
+    Restore(Hash, Key),
+    /// All that was committed to the hidden branch of this name.
+    Transaction(String),
+}
+
+impl From<&Source> for proto::apply_request::Source {
+    fn from(source: &Source) -> Self {
+        match source {
+            Source::CherryPick(hash) => Self::CherryPick(hash.to_string()),
+            Source::Revert(hash) => Self::Revert(hash.to_string()),
+            Source::Restore(hash, key) => {
+                Self::Restore(proto::Restore { commit: hash.to_string(), name: Some(key.into()) })
+            }
+            Source::Transaction(name) => Self::Transaction(name.clone()),
+        }
+    }
+}
+
+impl TryFrom<Option<proto::apply_request::Source>> for Source {
+    type Error = Error;
+
+    fn try_from(source: Option<proto::apply_request::Source>) -> Result<Self> {
+        use proto::apply_request::Source as Proto;
+        Ok(match source.ok_or_else(|| Error::new(Code::InvalidArgument, "the request has no known source"))? {
+            Proto::CherryPick(hash) => Self::CherryPick(hash.parse()?),
+            Proto::Revert(hash) => Self::Revert(hash.parse()?),
+            Proto::Restore(proto::Restore { commit, name }) => Self::Restore(commit.parse()?, name.try_into()?),
+            Proto::Transaction(name) => Self::Transaction(name),
+        })
+    }
+}
+
 impl TryFrom<Change> for proto::Change {
     type Error = Error;
 
@@ -86,7 +126,7 @@ impl TryFrom<Change> for proto::Change {
                 requirements_json: serde_json::to_vec(&requirements).map_err(malformed)?,
                 updates_json: serde_json::to_vec(&updates).map_err(malformed)?,
             }),
-            Action::WriteRows(RowChange { intent, added, removed, read, imported }) => {
+            Action::WriteRows(RowChange { intent, added, removed, read, imported, overwritten }) => {
                 ProtoAction::WriteRows(proto::WriteRows {
                     imported,
                     intent: encode_enum(&INTENTS, intent),
@@ -95,7 +135,8 @@ impl TryFrom<Change> for proto::Change {
                         .into_iter()
                         .map(|(path, content_offset)| proto::FileId { path, content_offset })
                         .collect(),
-                    read: read.map(|read| filter::encode(read, 0)),
+                    read: read.map(encode_filter),
+                    overwritten: overwritten.map(encode_filter),
                 })
             }
         };
@@ -132,7 +173,8 @@ impl TryFrom<proto::Change> for Change {
                 intent: decode_enum(&INTENTS, write.intent, "valid intent")?,
                 added: write.added.into_iter().map(file::decode).collect::<Result<_>>()?,
                 removed: write.removed.into_iter().map(|file| (file.path, file.content_offset)).collect(),
-                read: write.read.map(filter::decode).transpose()?,
+                read: write.read.map(decode_filter).transpose()?,
+                overwritten: write.overwritten.map(decode_filter).transpose()?,
                 imported: write.imported,
             }),
             None => return Err(Error::new(Code::InvalidArgument, format!("the change to {key} has no known action"))),

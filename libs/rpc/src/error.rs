@@ -25,17 +25,13 @@ impl Error {
     }
 
     /// The refusal of a merge, with a violation for each of the first names.
-    pub fn merge_conflicts(conflicts: &[Conflict]) -> Self {
+    pub fn merge_conflicts(problem: &str, conflicts: &[Conflict], remedy: &str) -> Self {
         let listed = &conflicts[..conflicts.len().min(MAX_LISTED_CONFLICTS)];
         let mut causes: Vec<_> = listed.iter().map(|Conflict { key, cause }| format!("{key}: {cause}")).collect();
         if conflicts.len() > listed.len() {
             causes.push(format!("and {} more", conflicts.len() - listed.len()));
         }
-        let message = format!(
-            "the merge has conflicts, and nothing was merged. {}. To take the source's version of a table add \
-             BEHAVIORS <table> = FORCE, and to keep the target's add BEHAVIORS <table> = DROP",
-            causes.join("; ")
-        );
+        let message = format!("{problem}. {}. {remedy}", causes.join("; "));
         let violation = |c: &Conflict| PreconditionViolation::new("MERGE_CONFLICT", c.key.to_string(), &c.cause);
         let details = ErrorDetails::with_precondition_failure(listed.iter().map(violation).collect::<Vec<_>>());
         Self(Status::with_error_details(Code::Aborted, shorten(message), details))

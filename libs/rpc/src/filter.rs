@@ -18,7 +18,12 @@ const COMPARISONS: [(Comparison, Kind); 4] = [
     (Comparison::GreaterOrEqual, Kind::GreaterOrEqual),
 ];
 
-pub(crate) fn encode(filter: Filter, depth: usize) -> proto::Filter {
+/// A filter's protobuf form.
+pub fn encode_filter(filter: Filter) -> proto::Filter {
+    encode(filter, 0)
+}
+
+fn encode(filter: Filter, depth: usize) -> proto::Filter {
     let group = |kind: Kind, operands: Vec<Filter>| {
         let operands = operands.into_iter().map(|operand| encode(operand, depth + 1)).collect();
         proto::Filter { kind: kind.into(), operands, ..proto::Filter::default() }
@@ -42,12 +47,13 @@ pub(crate) fn encode(filter: Filter, depth: usize) -> proto::Filter {
     proto::Filter { kind, operands: Vec::new(), field_id, values }
 }
 
-pub(crate) fn decode(filter: proto::Filter) -> Result<Filter> {
+/// Reads a filter.
+pub fn decode_filter(filter: proto::Filter) -> Result<Filter> {
     let malformed = || Error::new(Code::InvalidArgument, "a filter's values do not fit its kind");
     let kind = filter.kind();
     let values = filter.values.into_iter().map(|value| decode_value(value.value.ok_or_else(malformed)?));
     let values = values.collect::<Result<Vec<_>>>()?;
-    let operands = filter.operands.into_iter().map(decode);
+    let operands = filter.operands.into_iter().map(decode_filter);
     let test = match (kind, values.as_slice()) {
         (Kind::And, []) => return operands.collect::<Result<_>>().map(Filter::And),
         (Kind::Or, []) => return operands.collect::<Result<_>>().map(Filter::Or),

@@ -3,17 +3,21 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod catalog;
 mod change;
 mod client;
+mod coordinators;
 mod error;
 mod file;
 mod filter;
 mod retry;
 mod turns;
 
-pub use change::{Action, Change, decode_behavior};
+pub use change::{Action, Change, Source, decode_behavior};
 pub use client::{LakeClient, MergeRequest};
+pub use coordinators::{Coordinators, Members};
 pub use error::{Error, Result};
+pub use filter::{decode_filter, encode_filter};
 pub use turns::Turns;
 
 /// The largest gRPC message that a service sends or takes. A commit describes each of its files.

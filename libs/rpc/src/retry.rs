@@ -6,16 +6,23 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
+use futures::FutureExt;
 use tarn_proto::coordinator::v1::Attempt;
+use tarn_proto::coordinator::v1::coordinator_service_client::CoordinatorServiceClient;
 use tokio::time::Instant;
+use tonic::transport::Channel;
 use tonic::{Code, Response, Status};
 
-use crate::{Error, Result};
+use crate::{Error, LakeClient, Result};
 
+/// Tarn does not know who its callers are.
+const AUTHOR: &str = "anonymous";
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 const READ_RETRIES: usize = 3;
-/// How long after its first unknown outcome a write keeps asking.
+/// How long a write keeps asking after its first attempt that settled nothing.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Client = CoordinatorServiceClient<Channel>;
 
 fn delays() -> ExponentialBuilder {
     ExponentialBuilder::new()
@@ -43,27 +50,71 @@ where
     attempt.retry(delays().with_max_times(READ_RETRIES)).when(|error| error.code() == Code::Unavailable).await
 }
 
-/// Makes a request to the coordinator take effect at most once, and learns whether it did.
-pub(crate) async fn write<T, F>(author: &str, call: impl Fn(Option<Attempt>) -> F) -> Result<T>
-where
-    F: Future<Output = Result<Response<T>, Status>>,
-{
-    let request_id = uuid::Uuid::new_v4().to_string();
-    let mut delays = delays().without_max_times().build();
-    let mut deadline = None;
-    loop {
-        let attempt =
-            Attempt { request_id: request_id.clone(), repeated: deadline.is_some(), author: author.to_owned() };
-        let error = match once("coordinator", call(Some(attempt))).await {
-            Err(error) if !error.is_rejection() => error,
-            settled => return settled,
+impl LakeClient {
+    /// Makes a call to a coordinator that is harmless to repeat. Each try goes to another.
+    pub(crate) async fn ask<T, F>(&self, name: &str, call: impl Fn(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let mut tries = 0..;
+        let attempt = || {
+            self.send(name, tries.next().unwrap_or_default(), &call)
+                .map(|sent| sent.unwrap_or_else(|| Err(no_coordinator())))
         };
-        if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + SETTLE_TIMEOUT) {
-            let message =
-                format!("the change may or may not have been committed; look before you repeat it. Cause: {error}");
-            return Err(Error::new(Code::Unknown, message));
-        }
-        tracing::debug!(request_id, %error, "the outcome is unknown; asking again");
-        tokio::time::sleep(delays.next().unwrap_or_default()).await;
+        attempt.retry(delays().with_max_times(READ_RETRIES)).when(|error| error.code() == Code::Unavailable).await
     }
+
+    /// `None` if there is no coordinator to send it to.
+    async fn send<T, F>(&self, name: &str, failures: usize, call: impl FnOnce(Client) -> F) -> Option<Result<T>>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let (address, channel) = self.coordinators.choose(name, failures)?;
+        let answer =
+            once("coordinator", call(Client::new(channel).max_decoding_message_size(crate::MAX_MESSAGE_BYTES)));
+        Some(tokio::select! {
+            biased;
+            answer = answer => answer,
+            () = self.coordinators.departure_of(&address) => Err(departed(&address)),
+        })
+    }
+
+    /// Makes a request about the ref `name` take effect at most once, and learns whether it did.
+    pub(crate) async fn write<T, F>(&self, name: &str, call: impl Fn(Client, Option<Attempt>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let id = self.world.new_id();
+        let mut delays = delays().with_jitter_seed(id.as_u64_pair().1).without_max_times().build();
+        let (mut deadline, mut unknowns) = (None, 0);
+        loop {
+            let attempt = Attempt { request_id: id.to_string(), repeated: unknowns > 0, author: AUTHOR.to_owned() };
+            let error = match self.send(name, unknowns, |client| call(client, Some(attempt))).await {
+                None => no_coordinator(),
+                Some(Err(error)) if !error.is_rejection() => {
+                    unknowns += usize::from(error.code() != Code::ResourceExhausted);
+                    error
+                }
+                Some(settled) => return settled,
+            };
+            if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + SETTLE_TIMEOUT) {
+                let doubt = "the change may or may not have been committed; look before you repeat it";
+                return Err(if unknowns > 0 {
+                    Error::new(Code::Unknown, format!("{doubt}. Cause: {error}"))
+                } else {
+                    error
+                });
+            }
+            tracing::debug!(request_id = %id, %error, "the request is not settled; asking again");
+            tokio::time::sleep(delays.next().unwrap_or_default()).await;
+        }
+    }
+}
+
+fn no_coordinator() -> Error {
+    Error::new(Code::Unavailable, "no coordinator is running")
+}
+
+fn departed(address: &str) -> Error {
+    Error::new(Code::Unavailable, format!("the coordinator at {address} has stopped"))
 }

@@ -69,7 +69,16 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     /// Opens the lake, or creates it if both stores are new.
     pub async fn open(&self) -> tarn_store::Result<tarn_store::Lake> {
-        let refs = std::sync::Arc::new(tarn_store::EtcdRefStore::connect(&self.etcd, &self.etcd_prefix).await?);
-        tarn_store::Lake::open(refs, self.s3.storage(), tarn_store::Warehouse::Given(self.warehouse.clone())).await
+        let warehouse = tarn_store::Warehouse::Given(self.warehouse.clone());
+        tarn_store::Lake::open(std::sync::Arc::new(self.etcd().await?), self.s3.storage(), warehouse).await
+    }
+
+    /// The lake's coordinators.
+    pub async fn coordinators(&self) -> tarn_store::Result<tarn_store::Membership> {
+        Ok(tarn_store::Membership::new(self.etcd().await?, "coordinator"))
+    }
+
+    async fn etcd(&self) -> tarn_store::Result<tarn_store::EtcdRefStore> {
+        tarn_store::EtcdRefStore::connect(&self.etcd, &self.etcd_prefix).await
     }
 }

@@ -4,6 +4,8 @@
 
 mod args;
 mod channel;
+#[cfg(feature = "etcd")]
+mod discovery;
 mod process;
 mod server;
 
@@ -11,5 +13,7 @@ mod server;
 pub use args::ClusterArgs;
 pub use args::{LogArgs, S3Args, parse_location};
 pub use channel::{InMemoryServer, connect};
+#[cfg(feature = "etcd")]
+pub use discovery::{announced, discover};
 pub use process::run;
 pub use server::Server;

@@ -96,7 +96,7 @@ impl Scope<'_> {
     }
 
     fn outside(&self, path: &str) -> Result<Location> {
-        let location = tarn_table::check_allowed(path, &self.runner.allowed_locations)?;
+        let location = tarn_table::check_allowed(path, &self.runner.settings.allowed_locations)?;
         if location.is_within(&self.runner.warehouse) {
             return Err(Error::invalid(format!("{path} lies in the warehouse, so it is Tarn's own; use INSERT")));
         }

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 
-/// The state that `USE` and `SET` change.
+/// The state that `USE`, `SET` and `BEGIN` change.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Connection {
     /// The current branch or tag.
@@ -23,6 +23,21 @@ pub struct Connection {
     pub settings: BTreeMap<String, String>,
     /// The id of each temporary view, by its name.
     pub temporary_views: BTreeMap<String, String>,
+    /// The open transaction.
+    pub transaction: Option<Transaction>,
+}
+
+/// An open transaction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transaction {
+    /// The name of its hidden branch.
+    pub name: String,
+    /// The branch that it will land on.
+    pub branch: String,
+    /// The hash that the branch had when it began.
+    pub base: String,
+    /// The epoch that the branch had then.
+    pub epoch: u64,
 }
 
 impl Default for Connection {
@@ -33,6 +48,7 @@ impl Default for Connection {
             namespace: vec!["default".to_owned()],
             settings: BTreeMap::new(),
             temporary_views: BTreeMap::new(),
+            transaction: None,
         }
     }
 }

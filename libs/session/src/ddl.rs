@@ -73,6 +73,7 @@ impl Scope<'_> {
                 let (_, table) = self.table_to_change(&target).await?;
                 let (change, rows) = self.change_rows(&target, &table, statement).await?;
                 let verb = match statement.operation {
+                    _ if statement.overwrites => "Truncate",
                     RowOperation::Delete => "Delete from",
                     RowOperation::Update => "Update",
                     RowOperation::Merge => "Merge rows into",
@@ -189,7 +190,7 @@ impl Scope<'_> {
     /// A table that is not committed yet, and the action that makes it.
     pub(crate) async fn define(&mut self, target: &Target, definition: TableDefinition) -> Result<(Table, Action)> {
         let key = self.spelled(target).await?;
-        let metadata = definition.build(&self.runner.warehouse, key.parts());
+        let metadata = definition.build(&self.runner.warehouse, key.parts(), uuid::Uuid::new_v4());
         let table = self
             .runner
             .io
@@ -209,7 +210,7 @@ impl Scope<'_> {
     async fn rename(&mut self, target: &Target, to: &[String]) -> Result<i64> {
         let outer = &target.key.parts()[..target.key.parts().len() - 1];
         let (to, revision) = match to {
-            [_] => self.table_name(&[std::slice::from_ref(&self.runner.catalog), outer, to].concat())?,
+            [_] => self.table_name(&[std::slice::from_ref(&self.runner.settings.catalog), outer, to].concat())?,
             _ => self.table_name(to)?,
         };
         if revision != Revision::default() {

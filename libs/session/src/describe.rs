@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, StringArray};
 use tarn_format::{PrimitiveType, SchemaRef, Type};
 use tarn_history::{Content, Entry};
+use tarn_table::Table;
 
 use crate::results::{batch, texts};
 use crate::scope::Scope;
@@ -34,8 +35,10 @@ impl Scope<'_> {
         let Some(Entry { key, content: Content::Namespace(properties) }) = self.entry(&key, &revision).await? else {
             return Err(self.missing("namespace", &key, &revision));
         };
-        let own =
-            [("Catalog Name".to_owned(), self.runner.catalog.clone()), ("Namespace Name".to_owned(), key.to_string())];
+        let own = [
+            ("Catalog Name".to_owned(), self.runner.settings.catalog.clone()),
+            ("Namespace Name".to_owned(), key.to_string()),
+        ];
         let (names, values): (Vec<_>, Vec<_>) = own.into_iter().chain(properties).unzip();
         batch([("info_name", texts(names)), ("info_value", texts(values))])
     }
@@ -52,12 +55,18 @@ impl Scope<'_> {
     /// A key that is asked for and not set has NULL.
     pub(crate) async fn properties(&mut self, name: &[String], keys: Option<Vec<String>>) -> Result<RecordBatch> {
         let (key, revision) = self.table_name(name)?;
-        let metadata = self.table(&key, &revision).await?.1.metadata().clone();
-        let mut all = BTreeMap::from_iter(metadata.properties().clone());
-        all.insert("format-version".to_owned(), (metadata.format_version() as u8).to_string());
+        let all = shown_properties(&self.table(&key, &revision).await?.1);
         let keys = keys.unwrap_or_else(|| all.keys().cloned().collect());
         batch([("key", texts(&keys)), ("value", Arc::new(StringArray::from_iter(keys.iter().map(|key| all.get(key)))))])
     }
+}
+
+/// A table's properties as a statement would set them.
+pub(crate) fn shown_properties(table: &Table) -> BTreeMap<String, String> {
+    let mut properties = BTreeMap::from_iter(table.metadata().properties().clone());
+    properties.remove(tarn_format::EARLIER_METADATA);
+    properties.insert("format-version".to_owned(), (table.metadata().format_version() as u8).to_string());
+    properties
 }
 
 pub(crate) fn type_name(kind: &Type) -> String {

@@ -42,7 +42,7 @@ impl Scope<'_> {
             .partition(|entry| matches!(entry.content, Content::Namespace(_)));
         let columns = match name.as_str() {
             "schemata" => vec![
-                ("catalog_name", texts(vec![&self.runner.catalog; namespaces.len()])),
+                ("catalog_name", texts(vec![&self.runner.settings.catalog; namespaces.len()])),
                 ("schema_name", texts(namespaces.iter().map(|entry| entry.key.parts().join(".")))),
             ],
             "tables" => {
@@ -75,7 +75,7 @@ impl Scope<'_> {
     fn names_of(&self, objects: &[&Entry]) -> Vec<(&'static str, ArrayRef)> {
         let namespace = |entry: &&Entry| entry.key.parent().map(|parent| parent.parts().join(".")).unwrap_or_default();
         vec![
-            ("table_catalog", texts(vec![&self.runner.catalog; objects.len()])),
+            ("table_catalog", texts(vec![&self.runner.settings.catalog; objects.len()])),
             ("table_schema", texts(objects.iter().map(namespace))),
             ("table_name", texts(objects.iter().map(|entry| entry.key.name()))),
         ]

@@ -178,7 +178,7 @@ impl Scope<'_> {
                     true => filter.sql("AND").name(&[name]).sql("IS NULL"),
                     false => filter.sql("AND").name(&[name]).sql("=").expr(value),
                 });
-            self.change_rows(target, table, &RowStatement::delete(insert.table.clone(), Some(filter))).await?.0
+            self.change_rows(target, table, &RowStatement::clear(insert.table.clone(), Some(filter))).await?.0
         };
         change.added.extend(added);
         Ok(RowChange { intent: Intent::Overwrite, ..change })

@@ -7,6 +7,8 @@
 
 mod add_files;
 mod alter;
+mod changes;
+mod commits;
 mod connection;
 mod ddl;
 mod describe;
@@ -16,6 +18,7 @@ mod ingest;
 mod insert;
 mod listing;
 mod lowering;
+mod merges;
 mod names;
 mod procedures;
 mod refs;
@@ -27,9 +30,10 @@ mod runner;
 mod scope;
 mod show_create;
 mod temporary_views;
+mod transactions;
 mod views;
 
-pub use connection::Connection;
+pub use connection::{Connection, Transaction};
 pub use error::{Error, Result};
 pub use ingest::{IfExists, Ingest};
-pub use runner::{Done, Read, Rows, Runner, Submitted};
+pub use runner::{Done, Read, Rows, Runner, Settings, Submitted};

@@ -16,6 +16,7 @@ pub(crate) enum Listing {
     Namespaces { commit: Hash, parent: Option<Key>, pattern: Option<String> },
     Tables { commit: Hash, namespace: Key, pattern: Option<String>, views: bool, temporary: Vec<String> },
     Log { commit: Hash, limit: usize },
+    Diff([Hash; 2]),
     References,
     Known(RecordBatch),
 }
@@ -35,7 +36,8 @@ impl Scope<'_> {
             Show::Namespace(name) => Listing::Known(self.describe_namespace(&name).await?),
             Show::Properties(name, keys) => Listing::Known(self.properties(&name, keys).await?),
             Show::Tables { namespace, pattern } | Show::Views { namespace, pattern } => {
-                let current = || [std::slice::from_ref(&self.runner.catalog), &self.connection.namespace].concat();
+                let current =
+                    || [std::slice::from_ref(&self.runner.settings.catalog), &self.connection.namespace].concat();
                 let name = namespace.unwrap_or_else(current);
                 let (commit, namespace) = self.locate_namespace(&name).await?;
                 let temporary =
@@ -43,7 +45,7 @@ impl Scope<'_> {
                 Listing::Tables { commit, namespace, pattern, views: matches!(show, Show::Views { .. }), temporary }
             }
             Show::CurrentNamespace => Listing::Known(batch([
-                ("catalog", texts([&self.runner.catalog])),
+                ("catalog", texts([&self.runner.settings.catalog])),
                 ("namespace", texts([Key::new(&self.connection.namespace)?.to_string()])),
             ])?),
         })
@@ -91,6 +93,10 @@ impl Listing {
                 ])
             }
             Self::Log { commit, limit } => log(lake, *commit, *limit).await,
+            Self::Diff([from, to]) => match lake {
+                Some(lake) => results::differences(&lake.diff(*from, *to).await?),
+                None => results::differences(&[]),
+            },
             Self::References => match lake {
                 Some(lake) => results::references(&lake.list_refs().await?),
                 None => results::references(&[]),

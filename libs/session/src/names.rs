@@ -31,14 +31,15 @@ impl Scope<'_> {
     }
 
     pub(crate) fn is_catalog(&self, name: &str) -> bool {
-        name.to_lowercase() == self.runner.catalog.to_lowercase()
+        name.to_lowercase() == self.runner.settings.catalog.to_lowercase()
     }
 
     pub(crate) fn check_catalog(&self, name: Option<&str>) -> Result<()> {
         match name.filter(|name| !self.is_catalog(name)) {
-            Some(name) => {
-                Err(Error::not_found(format!("there is no catalog {name}; this one is {}", self.runner.catalog)))
-            }
+            Some(name) => Err(Error::not_found(format!(
+                "there is no catalog {name}; this one is {}",
+                self.runner.settings.catalog
+            ))),
             None => Ok(()),
         }
     }

@@ -103,7 +103,7 @@ impl Scope<'_> {
             return procedure.result(&self.add_files(&target, &arguments).await?);
         }
         let (key, table) = self.table_to_change(&target).await?;
-        let snapshot_id = choose_snapshot(procedure, &table, &arguments, &self.connection.zone())
+        let snapshot_id = choose_snapshot(procedure, &table.with_history().await?, &arguments, &self.connection.zone())
             .map_err(|error| error.context(format_args!("cannot change {key}")))?;
         let previous = table.metadata().current_snapshot_id();
         let unmoved = TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.to_owned(), snapshot_id: previous };
@@ -118,7 +118,7 @@ impl Scope<'_> {
 
     async fn register(&mut self, target: &Target, metadata_file: &str) -> Result<[Option<i64>; 3]> {
         self.check_vacant(target).await?;
-        let (key, allowed) = (self.spelled(target).await?, &self.runner.allowed_locations);
+        let (key, allowed) = (self.spelled(target).await?, &self.runner.settings.allowed_locations);
         let location = tarn_table::check_allowed(metadata_file, allowed)?;
         let table = self.runner.io.load(&location).await.map_err(|error| match Error::from(error) {
             error if error.code() == Code::DataLoss => Error::invalid(error.to_string()),

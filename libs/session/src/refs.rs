@@ -1,14 +1,12 @@
-//! Statements that choose, make, move and merge refs.
+//! Statements that choose, make and move refs.
 
-use arrow::array::RecordBatch;
-use tarn_history::{Behavior, Behaviors, MAIN, Ref, RefKind};
-use tarn_rpc::MergeRequest;
-use tarn_sql::{Merge, MergeBehavior, Revision};
+use tarn_history::{Ref, RefKind};
+use tarn_sql::Revision;
 use tonic::Code;
 
 use crate::error::forgive;
 use crate::scope::Scope;
-use crate::{Connection, Error, Result, results};
+use crate::{Connection, Error, Result};
 
 pub(crate) fn head(name: Option<&str>) -> Revision {
     Revision { name: name.map(str::to_owned), at: None }
@@ -45,6 +43,7 @@ impl Scope<'_> {
     }
 
     pub(crate) async fn use_ref(&mut self, kind: Option<tarn_sql::RefKind>, target: &Revision) -> Result<Ref> {
+        self.refuse_in_transaction("choose a ref")?;
         let found = self.of_kind(kind, target).await?;
         self.connection.reference.clone_from(&found.name);
         self.connection.commit = target.at.as_ref().map(|_| found.hash.to_string());
@@ -58,6 +57,7 @@ impl Scope<'_> {
         if_not_exists: bool,
         from: &Revision,
     ) -> Result<Ref> {
+        self.refuse_in_transaction("create a ref")?;
         let created = self.lake().create_ref(name, ref_kind(kind), self.commit(from).await?).await;
         match forgive(created.map_err(Error::from), Code::AlreadyExists, if_not_exists)? {
             Some(created) => Ok(created),
@@ -66,6 +66,7 @@ impl Scope<'_> {
     }
 
     pub(crate) async fn drop_ref(&mut self, kind: tarn_sql::RefKind, name: &str) -> Result<()> {
+        self.refuse_in_transaction("drop a ref")?;
         Ok(self.lake().drop_ref(&self.of_kind(Some(kind), &head(Some(name))).await?).await?)
     }
 
@@ -75,34 +76,10 @@ impl Scope<'_> {
         name: Option<&str>,
         to: &Revision,
     ) -> Result<Ref> {
+        self.refuse_in_transaction("assign a ref")?;
         let read = head(Some(name.unwrap_or(&self.connection.reference)));
         let read = self.of_kind(Some(kind), &read).await?;
         Ok(self.lake().assign_ref(&read, self.commit(to).await?).await?)
-    }
-
-    pub(crate) async fn merge(&mut self, merge: &Merge) -> Result<RecordBatch> {
-        let source = self.commit(&merge.source).await?;
-        let into = head(Some(merge.target.as_deref().unwrap_or(MAIN)));
-        let target = self.writable(&into).await?;
-        let mut behaviors = Behaviors { default: behavior(merge.behavior), ..Behaviors::default() };
-        for (name, how) in &merge.behaviors {
-            let (key, revision) = self.table_name(name)?;
-            if revision != Revision::default() {
-                return Err(Error::invalid(format!("BEHAVIORS takes {key} without @ or #")));
-            }
-            // A mistyped name must not leave the table that was meant to the default.
-            if self.entry(&key, &merge.source).await?.is_none() && self.entry(&key, &into).await?.is_none() {
-                return Err(Error::not_found(format!("BEHAVIORS names {key}, which neither side has")));
-            }
-            if behaviors.by_name.insert(key.clone(), behavior(*how)).is_some() {
-                return Err(Error::invalid(format!("BEHAVIORS names {key} twice")));
-            }
-        }
-        let (name, message) =
-            (target.name.clone(), format!("Merge {} into {}", self.label(&merge.source), target.name));
-        let hash =
-            self.lake().merge(MergeRequest { source, target, message, behaviors, dry_run: merge.dry_run }).await?;
-        results::merged(&name, &hash.to_string())
     }
 
     async fn of_kind(&mut self, kind: Option<tarn_sql::RefKind>, revision: &Revision) -> Result<Ref> {
@@ -118,14 +95,5 @@ fn ref_kind(kind: tarn_sql::RefKind) -> RefKind {
     match kind {
         tarn_sql::RefKind::Branch => RefKind::Branch,
         tarn_sql::RefKind::Tag => RefKind::Tag,
-    }
-}
-
-fn behavior(behavior: MergeBehavior) -> Behavior {
-    match behavior {
-        MergeBehavior::Normal => Behavior::Normal,
-        MergeBehavior::Strict => Behavior::Strict,
-        MergeBehavior::Force => Behavior::Force,
-        MergeBehavior::Drop => Behavior::Drop,
     }
 }

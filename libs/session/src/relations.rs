@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::catalog::{MemTable, TableProvider};
 use tarn_engine::{MetadataTable, TableScan};
-use tarn_history::{Content, Entry, Key};
+use tarn_history::{Content, Entry, Key, Ref};
 use tarn_planner::{Plan, Relation};
 use tarn_sql::{Query, TableMention};
 use tarn_table::{AsOf, Table, TableVersion};
@@ -14,7 +14,7 @@ use crate::scope::{Scope, instant};
 use crate::{Error, Result, results};
 
 /// The tables of the namespace `system`.
-pub(crate) const SYSTEM_TABLES: [&str; 1] = ["refs"];
+pub(crate) const SYSTEM_TABLES: [&str; 2] = ["commits", "refs"];
 
 impl Scope<'_> {
     pub(crate) async fn plan(&mut self, query: &Query) -> Result<Plan> {
@@ -29,6 +29,11 @@ impl Scope<'_> {
     }
 
     async fn relation(&mut self, TableMention { name, as_of }: &TableMention) -> Result<Relation> {
+        if let Some(tarn_sql::AsOf::Changes(points)) = as_of {
+            let (key, revision) = self.table_name(name)?;
+            let rows = self.table_changes(&key, &revision, points).await?;
+            return Ok(self.in_namespace(&key.parts()[..key.parts().len() - 1], rows));
+        }
         if as_of.is_none()
             && let Some(rows) = self.temporary_rows(name).await?
         {
@@ -39,13 +44,22 @@ impl Scope<'_> {
             Ok(resolved) => resolved,
             Err(error) => return self.metadata_table(name, as_of.as_ref()).await?.ok_or(error),
         };
-        if key.is_system() && key.parts().len() == 2 && key.name().eq_ignore_ascii_case(SYSTEM_TABLES[0]) {
+        if key.is_system()
+            && key.parts().len() == 2
+            && SYSTEM_TABLES.iter().any(|name| key.name().eq_ignore_ascii_case(name))
+        {
             if as_of.is_some() || revision != tarn_sql::Revision::default() {
                 return Err(Error::invalid(format!(
                     "{key} describes the whole lake as it is now, so it has no versions"
                 )));
             }
-            return Ok(self.in_namespace(&["system".to_owned()], self.fixed(self.system_refs().await?)?));
+            let refs = self.all_refs().await?;
+            let rows = if key.name().eq_ignore_ascii_case("refs") {
+                self.fixed(results::system_refs(&refs)?)?
+            } else {
+                self.system_commits(refs).await?
+            };
+            return Ok(self.in_namespace(&["system".to_owned()], rows));
         }
         if as_of.is_none()
             && let Some(rows) = self.information_schema(&key, &revision).await?
@@ -78,7 +92,7 @@ impl Scope<'_> {
         }
         self.tables_read.push(table.metadata().uuid());
         let version = match as_of {
-            Some(as_of) => self.travel(&key, &table, as_of)?,
+            Some(as_of) => self.travel(&key, &table, as_of).await?,
             None => table.current(),
         };
         let scan = TableScan::new(format!("{key}@{}", self.label(&revision)), version, self.connection.zone())?;
@@ -86,12 +100,12 @@ impl Scope<'_> {
     }
 
     /// Refs that the statement has read appear as it read them.
-    async fn system_refs(&self) -> Result<RecordBatch> {
+    async fn all_refs(&self) -> Result<Vec<Ref>> {
         let mut refs = self.lake().list_refs().await?;
         for found in &mut refs {
             found.hash = self.commits.get(&found.name).copied().unwrap_or(found.hash);
         }
-        results::system_refs(&refs)
+        Ok(refs)
     }
 
     async fn metadata_table(&mut self, name: &[String], as_of: Option<&tarn_sql::AsOf>) -> Result<Option<Relation>> {
@@ -104,13 +118,16 @@ impl Scope<'_> {
                 "{key}.{last} covers all of the table's snapshots, so AS OF does not apply"
             )));
         }
-        let version = as_of.map_or_else(|| Ok(table.current()), |as_of| self.travel(&key, &table, as_of))?;
+        let version = match as_of {
+            Some(as_of) => self.travel(&key, &table, as_of).await?,
+            None => table.current(),
+        };
         Ok(Some(self.in_namespace(key.parts(), self.fixed(kind.rows(&version).await?)?)))
     }
 
-    fn travel(&self, key: &Key, table: &Table, clause: &tarn_sql::AsOf) -> Result<TableVersion> {
+    async fn travel(&self, key: &Key, table: &Table, clause: &tarn_sql::AsOf) -> Result<TableVersion> {
         let as_of = match clause {
-            tarn_sql::AsOf::Changing => {
+            tarn_sql::AsOf::Changing | tarn_sql::AsOf::Changes(_) => {
                 return Err(Error::invalid("a table takes VERSION AS OF or TIMESTAMP AS OF, not AT"));
             }
             tarn_sql::AsOf::Version(text) => text.parse().map_or_else(|_| AsOf::Ref(text.clone()), AsOf::Snapshot),
@@ -118,7 +135,7 @@ impl Scope<'_> {
                 AsOf::Time(instant(&self.planner().evaluate(time)?, &self.connection.zone())?.div_euclid(1000))
             }
         };
-        table.as_of(&as_of).map_err(|error| {
+        table.as_of(&as_of).await.map_err(|error| {
             let remedy = match &as_of {
                 AsOf::Ref(name) => format!("to read a branch or tag of the lake, write `{}@{name}`", key.name()),
                 _ => format!("{key}.snapshots lists those that it has"),
@@ -131,7 +148,7 @@ impl Scope<'_> {
     }
 
     fn in_namespace(&self, namespace: &[String], provider: Arc<dyn TableProvider>) -> Relation {
-        Relation { catalog: self.runner.catalog.clone(), namespace: namespace.join("."), provider }
+        Relation { catalog: self.runner.settings.catalog.clone(), namespace: namespace.join("."), provider }
     }
 
     fn fixed(&self, rows: RecordBatch) -> Result<Arc<dyn TableProvider>> {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use tarn_history::{Ref, RefKind};
+use tarn_history::{Entry, MergeStep, Ref, RefKind};
 
 use crate::Result;
 
@@ -26,8 +26,44 @@ pub(crate) fn count(rows: i64) -> Result<RecordBatch> {
     batch([("count", Arc::new(Int64Array::from(vec![rows])))])
 }
 
-pub(crate) fn merged(name: &str, hash: &str) -> Result<RecordBatch> {
+/// A branch and its new head.
+pub(crate) fn head(name: &str, hash: &str) -> Result<RecordBatch> {
     batch([("name", texts([name])), ("hash", texts([hash]))])
+}
+
+/// What a merge would do. With nothing to do, one row still names the branch and its head.
+pub(crate) fn preview(name: &str, hash: &str, steps: &[MergeStep]) -> Result<RecordBatch> {
+    let rows = || (0..steps.len().max(1)).map(|position| steps.get(position));
+    let action = |step: &MergeStep| step.action.as_str_name().trim_start_matches("MERGE_ACTION_").to_lowercase();
+    batch([
+        ("name", texts(rows().map(|_| name))),
+        ("hash", texts(rows().map(|_| hash))),
+        ("object", Arc::new(StringArray::from_iter(rows().map(|step| Some(step?.key.to_string()))))),
+        ("action", Arc::new(StringArray::from_iter(rows().map(|step| step.map(action))))),
+        ("rows_added", Arc::new(Int64Array::from_iter(rows().map(|step| Some(step?.rows.0.cast_signed()))))),
+        ("rows_deleted", Arc::new(Int64Array::from_iter(rows().map(|step| Some(step?.rows.1.cast_signed()))))),
+    ])
+}
+
+/// The rows of `SHOW DIFF`.
+pub(crate) fn differences(pairs: &[[Option<Entry>; 2]]) -> Result<RecordBatch> {
+    let latest = || pairs.iter().filter_map(|[from, to]| to.as_ref().or(from.as_ref()));
+    let change = |pair: &[Option<Entry>; 2]| match pair {
+        [None, _] => "created",
+        [_, None] => "dropped",
+        [Some(from), Some(to)] if from.content.is_equivalent(&to.content) => "renamed",
+        _ => "changed",
+    };
+    let old_name = |[from, to]: &[Option<Entry>; 2]| {
+        let (from, to) = (&from.as_ref()?.key, &to.as_ref()?.key);
+        (from != to || from.name() != to.name()).then(|| from.to_string())
+    };
+    batch([
+        ("object", texts(latest().map(|entry| entry.key.to_string()))),
+        ("type", texts(latest().map(|entry| entry.content.noun()))),
+        ("change", texts(pairs.iter().map(change))),
+        ("renamed_from", Arc::new(StringArray::from_iter(pairs.iter().map(old_name)))),
+    ])
 }
 
 /// The columns and words of Nessie's SQL extensions.

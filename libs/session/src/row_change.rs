@@ -71,6 +71,9 @@ impl Scope<'_> {
         let ((mut change, rows), written) =
             futures::try_join!(produce, self.write_arrays(table, columns.clone(), receiver.boxed()))?;
         change.added.extend(written);
+        if statement.overwrites {
+            (change.intent, change.overwritten) = (Intent::Overwrite, change.read.clone());
+        }
         if !statement.operation.is_serializable(table.metadata().properties())? {
             change.read = None;
         } else if self.tables_read.contains(&table.metadata().uuid()) {
@@ -164,7 +167,7 @@ impl Effects {
         };
         let added = tarn_data::write_deletes(table.storage(), metadata, &deletes).await?;
         let read = Some(Filter::Or(observed.filters));
-        Ok((RowChange { intent, added, removed, read, imported: false }, self.counts.iter().sum()))
+        Ok((RowChange { intent, added, removed, read, ..RowChange::default() }, self.counts.iter().sum()))
     }
 }
 

@@ -1,15 +1,17 @@
 //! The entry points: describe, submit, read and ingest.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, SubsecRound, Utc};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use tarn_history::Ref;
 use tarn_planner::{Plan, Planner};
 use tarn_rpc::{LakeClient, Turns};
-use tarn_sql::{RefStatement, Statement, Write};
+use tarn_sql::{RefStatement, Statement, TransactionStep, Write};
 use tarn_store::Location;
 use tarn_table::TableIo;
 use tonic::Code;
@@ -22,13 +24,24 @@ use crate::{Connection, Error, Ingest, Result, results};
 
 /// Runs statements against one lake.
 pub struct Runner {
-    pub(crate) catalog: String,
+    pub(crate) settings: Settings,
     pub(crate) warehouse: Location,
-    pub(crate) allowed_locations: Vec<Location>,
     pub(crate) lake: LakeClient,
     pub(crate) io: TableIo,
     pub(crate) planner: Planner,
     pub(crate) turns: Turns,
+}
+
+/// What the operator has chosen.
+pub struct Settings {
+    /// The catalog's name in statements.
+    pub catalog: String,
+    /// How many bytes all statements together may hold.
+    pub memory_limit: usize,
+    /// Where statements may read files from outside the lake.
+    pub allowed_locations: Vec<Location>,
+    /// How long a transaction may stay open.
+    pub transaction_timeout: Duration,
 }
 
 /// A stream of rows.
@@ -76,29 +89,16 @@ enum Readable {
 }
 
 impl Runner {
-    /// Makes a runner for the lake in `warehouse`, which statements call `catalog`.
-    pub fn new(
-        catalog: String,
-        warehouse: Location,
-        lake: LakeClient,
-        io: TableIo,
-        memory_limit: usize,
-    ) -> Result<Self> {
+    /// Makes a runner for the lake in `warehouse`.
+    pub fn new(settings: Settings, warehouse: Location, lake: LakeClient, io: TableIo) -> Result<Self> {
         Ok(Self {
-            catalog,
+            planner: Planner::new(settings.memory_limit)?,
+            settings,
             warehouse,
-            allowed_locations: Vec::new(),
             lake,
             io,
-            planner: Planner::new(memory_limit)?,
             turns: Turns::default(),
         })
-    }
-
-    /// Lets statements read files from outside the lake under these locations.
-    #[must_use]
-    pub fn allowing(self, allowed_locations: Vec<Location>) -> Self {
-        Self { allowed_locations, ..self }
     }
 
     /// The schema of a statement's result. It changes nothing.
@@ -110,7 +110,14 @@ impl Runner {
         let example = match statement {
             Statement::Write(write) => write_result(&write, 0),
             Statement::Call { procedure, .. } => self.scope(connection).procedure(&procedure)?.0.result(&[]),
-            Statement::Ref { statement: RefStatement::Merge(_), .. } => results::merged("", ""),
+            Statement::Ref { statement: RefStatement::Merge(merge), .. } if merge.dry_run => {
+                results::preview("", "", &[])
+            }
+            Statement::Transaction(TransactionStep::Commit)
+            | Statement::Ref {
+                statement: RefStatement::Merge(_) | RefStatement::Replay { .. } | RefStatement::Restore { .. },
+                ..
+            } => results::head("", ""),
             Statement::Ref { statement: RefStatement::Drop { .. }, .. } => results::status(),
             Statement::Ref { .. } => results::references(&[]),
             _ => results::status(),
@@ -188,6 +195,7 @@ impl Scope<'_> {
             | Statement::Use { .. }
             | Statement::Set { .. }
             | Statement::TemporaryView(_)
+            | Statement::Transaction(_)
             | Statement::Call { .. } => {
                 return Ok(None);
             }
@@ -195,6 +203,9 @@ impl Scope<'_> {
                 self.check_catalog(catalog.as_deref())?;
                 match statement {
                     RefStatement::List => Listing::References,
+                    RefStatement::Diff { from, to } => {
+                        Listing::Diff([self.commit(from).await?, self.commit(to).await?])
+                    }
                     RefStatement::Log { of, limit } => {
                         Listing::Log { commit: self.commit(of).await?, limit: limit.unwrap_or(usize::MAX) }
                     }
@@ -221,6 +232,7 @@ impl Scope<'_> {
             }
             Statement::Call { procedure, arguments } => self.call(procedure, arguments).await,
             Statement::Set { key, value } => self.connection.set(key, value).and_then(|()| results::status()),
+            Statement::Transaction(step) => self.transact(*step).await,
             Statement::Ref { statement, .. } => self.apply_to_refs(statement).await,
             Statement::Query(_) | Statement::Show(_) => Err(only_reads()),
         };
@@ -233,14 +245,19 @@ impl Scope<'_> {
                 self.create_ref(*kind, name, *if_not_exists, from).await?
             }
             RefStatement::Use { kind, target } => self.use_ref(*kind, target).await?,
-            RefStatement::Show { name } => self.reference(&head(name.as_deref())).await?,
+            RefStatement::Show { name } => {
+                let found = self.reference(&head(name.as_deref())).await?;
+                Ref { name: name.clone().unwrap_or_else(|| self.connection.reference.clone()), ..found }
+            }
+            RefStatement::Replay { commit, undo } => return self.replay(commit, *undo).await,
+            RefStatement::Restore { table, to } => return self.restore(table, to).await,
             RefStatement::Assign { kind, name, to } => self.assign_ref(*kind, name.as_deref(), to).await?,
             RefStatement::Merge(merge) => return self.merge(merge).await,
             RefStatement::Drop { kind, name, if_exists } => {
                 forgive(self.drop_ref(*kind, name).await, Code::NotFound, *if_exists)?;
                 return results::status();
             }
-            RefStatement::List | RefStatement::Log { .. } => return Err(only_reads()),
+            RefStatement::List | RefStatement::Log { .. } | RefStatement::Diff { .. } => return Err(only_reads()),
         };
         results::references(&[found])
     }

@@ -80,7 +80,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The ref, with the hash of the revision.
+    /// The ref, with the hash of the revision. In a transaction, its hidden branch stands for the branch.
     pub(crate) async fn reference(&mut self, revision: &Revision) -> Result<Ref> {
         let label = self.label(revision);
         if let Some(found) = self.refs.get(&label) {
@@ -94,7 +94,8 @@ impl<'a> Scope<'a> {
                 Some(tarn_history::At::Time(instant(&crate::results::texts([text]), &self.connection.zone())?))
             }
         };
-        let found = self.lake().get_ref(&name, at).await?;
+        let open = self.connection.transaction.as_ref().filter(|open| open.branch == name && at.is_none());
+        let found = self.lake().get_ref(open.map_or(&name, |open| &open.name), at).await?;
         self.commits.insert(label.clone(), found.hash);
         self.refs.insert(label, found.clone());
         Ok(found)
@@ -117,6 +118,9 @@ impl<'a> Scope<'a> {
             return Err(read_only(format!(
                 "{label} is a fixed commit, which is read-only; write to the branch {name} itself"
             )));
+        }
+        if self.connection.transaction.as_ref().is_some_and(|open| open.name != found.name) {
+            self.refuse_in_transaction(&format!("write to {}", found.name))?;
         }
         Ok(found)
     }

@@ -1,7 +1,5 @@
 //! `SHOW CREATE TABLE`: a statement that would make the same table again, with no rows.
 
-use std::collections::BTreeMap;
-
 use arrow::array::RecordBatch;
 use arrow::util::display::array_value_to_string;
 use tarn_format::{NestedField, PrimitiveType, Transform, Type};
@@ -9,7 +7,7 @@ use tarn_history::{Content, Entry};
 use tarn_table::Table;
 
 use crate::Result;
-use crate::describe::type_name;
+use crate::describe::{shown_properties, type_name};
 use crate::results::{batch, texts};
 use crate::scope::Scope;
 
@@ -49,8 +47,7 @@ fn definition(table: &Table) -> Result<String> {
     if let Some(terms) = terms.reduce(|all, next| format!("{all}, {next}")) {
         text += &format!("\nPARTITIONED BY ({terms})");
     }
-    let mut properties = BTreeMap::from_iter(metadata.properties().clone());
-    properties.insert("format-version".to_owned(), (metadata.format_version() as u8).to_string());
+    let properties = shown_properties(table);
     let pairs: Vec<_> =
         properties.iter().map(|(key, value)| format!("{} = {}", literal(key), literal(value))).collect();
     Ok(format!("{text}\nTBLPROPERTIES (\n  {})", pairs.join(",\n  ")))

@@ -21,6 +21,8 @@ pub struct RowStatement {
     pub source: Option<MergeSource>,
     /// What happens to a row. Of those for its kind, the first whose condition holds applies.
     pub clauses: Vec<Clause>,
+    /// Whether it clears a part of the table for good, as `TRUNCATE` does, and not only the rows that it finds.
+    pub overwrites: bool,
 }
 
 /// `USING relation ON condition`

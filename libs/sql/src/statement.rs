@@ -37,6 +37,8 @@ pub enum Statement {
     TemporaryView(CreateView),
     /// `SET key = value`
     Set { key: String, value: String },
+    /// `BEGIN`, `COMMIT` or `ROLLBACK`
+    Transaction(TransactionStep),
     /// A statement about branches and tags.
     Ref {
         /// What it says.
@@ -44,6 +46,17 @@ pub enum Statement {
         /// The name after `IN`.
         catalog: Option<String>,
     },
+}
+
+/// The start or end of a transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStep {
+    /// `BEGIN`
+    Begin,
+    /// `COMMIT`
+    Commit,
+    /// `ROLLBACK`
+    Rollback,
 }
 
 /// A listing. A `pattern` has `*` for any text and `|` between alternatives.
@@ -166,6 +179,12 @@ pub enum RefStatement {
     Assign { kind: RefKind, name: Option<String>, to: Revision },
     /// `MERGE BRANCH`
     Merge(Merge),
+    /// `SHOW DIFF`
+    Diff { from: Revision, to: Revision },
+    /// `REVERT COMMIT`, or `CHERRY PICK COMMIT`
+    Replay { commit: String, undo: bool },
+    /// `RESTORE TABLE`
+    Restore { table: Name, to: Revision },
 }
 
 /// `MERGE BRANCH`

@@ -24,10 +24,12 @@ pub enum AsOf {
     Timestamp(Box<ast::Expr>),
     /// No clause that a user writes: this is the table that a row statement changes.
     Changing,
+    /// `table_changes(table, from, to)`: the rows in which two versions differ.
+    Changes([String; 2]),
 }
 
 /// Calls `visit` for each table, always in the same order, and removes its time travel clause.
-/// `visit` may change the name. Table functions and names from `WITH` are passed over.
+/// `visit` may change the name. Other table functions and names from `WITH` are passed over.
 pub fn visit_tables(statement: &mut ast::Statement, visit: impl FnMut(TableMention, &mut ObjectName)) -> Result<()> {
     statement.visit(&mut Finder { scopes: Vec::new(), visit }).break_value().map_or(Ok(()), Err)
 }
@@ -77,6 +79,18 @@ impl<F: FnMut(TableMention, &mut ObjectName)> VisitorMut for Finder<F> {
         let parts: Name =
             name.0.iter().map(|part| part.as_ident().map_or(part.to_string(), |i| i.value.clone())).collect();
         let is_table = args.is_none() && !matches!(&parts[..], [single] if self.is_defined(single));
+        if version.is_none()
+            && matches!(&parts[..], [single] if single.eq_ignore_ascii_case("table_changes"))
+            && let Some(arguments) = args.take()
+        {
+            return match changes(&arguments.args) {
+                Ok(mention) => {
+                    (self.visit)(mention, name);
+                    ControlFlow::Continue(())
+                }
+                Err(error) => ControlFlow::Break(error),
+            };
+        }
         match version.take().map(time_travel::interpret).transpose() {
             Err(error) => return ControlFlow::Break(error),
             Ok(as_of) if is_table => (self.visit)(TableMention { name: parts, as_of }, name),
@@ -86,5 +100,24 @@ impl<F: FnMut(TableMention, &mut ObjectName)> VisitorMut for Finder<F> {
             Ok(None) => {}
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// Tables are resolved before anything is computed, so the arguments must be literals.
+fn changes(arguments: &[ast::FunctionArg]) -> Result<TableMention> {
+    let literal = |argument: &ast::FunctionArg| {
+        let ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(ast::Expr::Value(literal))) = argument else {
+            return None;
+        };
+        let (ast::Value::SingleQuotedString(text) | ast::Value::Number(text, _)) = &literal.value else { return None };
+        Some(text.clone())
+    };
+    match arguments.iter().map(literal).collect::<Option<Vec<_>>>().map(<[String; 3]>::try_from) {
+        Some(Ok([table, from, to])) => {
+            Ok(TableMention { name: crate::parse_name(&table)?, as_of: Some(AsOf::Changes([from, to])) })
+        }
+        _ => Err(Error::Syntax(
+            "table_changes takes a table and two versions, as in table_changes('shop.sales', 'main', 'dev')".to_owned(),
+        )),
     }
 }

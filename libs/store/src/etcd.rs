@@ -15,8 +15,10 @@ use crate::{Error, ErrorKind, Order, RefStore, Result, Revision, Swap, Versioned
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A ref store in etcd, under a key prefix.
+#[derive(Clone)]
 pub struct EtcdRefStore {
-    client: KvClient,
+    pub(crate) client: KvClient,
+    pub(crate) leases: etcd_client::LeaseClient,
     endpoints: String,
     prefix: String,
 }
@@ -30,10 +32,10 @@ impl EtcdRefStore {
             .await
             .map_err(|error| Error::new(ErrorKind::Invalid, format!("cannot use etcd at {shown}: {error}")))?;
         let prefix = format!("{}/", prefix.trim_end_matches('/'));
-        Ok(Self { client: client.kv_client(), endpoints: shown, prefix })
+        Ok(Self { client: client.kv_client(), leases: client.lease_client(), endpoints: shown, prefix })
     }
 
-    fn key(&self, key: &str) -> String {
+    pub(crate) fn key(&self, key: &str) -> String {
         format!("{}{key}", self.prefix)
     }
 
@@ -45,7 +47,7 @@ impl EtcdRefStore {
         }
     }
 
-    async fn call<T>(&self, call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<T> {
+    pub(crate) async fn call<T>(&self, call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<T> {
         let cause = match tokio::time::timeout(TIMEOUT, call).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(etcd_client::Error::GRpcStatus(status))) => match std::error::Error::source(&status) {

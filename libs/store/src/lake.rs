@@ -62,6 +62,12 @@ impl Lake {
         &self.storage
     }
 
+    /// The same lake, with its files reached through `storage`.
+    #[must_use]
+    pub fn with_storage(&self, storage: Storage) -> Self {
+        Self { storage, ..self.clone() }
+    }
+
     /// The folder that holds the lake's tables.
     pub fn warehouse(&self) -> &Location {
         &self.warehouse
@@ -90,13 +96,13 @@ impl Lake {
     }
 
     /// Takes `count` consecutive ids from a counter and returns the first, which is at least `floor`.
-    pub async fn reserve_ids(&self, counter: &str, floor: i64, count: u32) -> Result<i64> {
+    pub async fn reserve_ids(&self, counter: &str, floor: i64, count: u64) -> Result<i64> {
         let key = format!("counters/{counter}");
         for _ in 0..MAX_ATTEMPTS {
             let found = self.refs.get(&key).await?;
             let next = found.as_ref().map(|found| found.decode::<stored::Counter>()).transpose()?;
             let first = next.map_or(floor, |counter| counter.next.max(floor));
-            let next = first.checked_add(count.into()).ok_or_else(|| refused(format!("{key} has no ids left")))?;
+            let next = first.checked_add_unsigned(count).ok_or_else(|| refused(format!("{key} has no ids left")))?;
             let swap = Swap::default()
                 .expect(&key, found.map(|found| found.revision))
                 .put(&key, stored::Counter { next }.encode_to_vec());

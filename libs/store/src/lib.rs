@@ -10,9 +10,14 @@ mod error;
 mod etcd;
 mod lake;
 mod location;
+#[cfg(feature = "etcd")]
+mod members;
+mod memory;
 mod ref_store;
 mod s3;
+mod stage;
 mod storage;
+mod world;
 
 pub use embedded::EmbeddedRefStore;
 pub use error::{Error, ErrorKind, Result};
@@ -20,6 +25,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use etcd::EtcdRefStore;
 pub use lake::{FORMAT_VERSION, Lake, Warehouse, own_location};
 pub use location::Location;
+#[cfg(feature = "etcd")]
+pub use members::Membership;
+pub use memory::MemoryRefStore;
 pub use ref_store::{Order, RefStore, Revision, Swap, Versioned};
 pub use s3::S3Config;
 pub use storage::{Storage, Upload};
+pub use world::{RealWorld, World};

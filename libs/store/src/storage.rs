@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode};
@@ -13,11 +13,24 @@ use tokio::io::AsyncWriteExt;
 
 use crate::disk::{Folders, PendingFile, blocking};
 use crate::s3::classify;
-use crate::{Error, ErrorKind, Location, Result, S3Config};
+use crate::stage::{Stage, slice};
+use crate::{Error, ErrorKind, Location, RealWorld, Result, S3Config, World};
+
+const CONCURRENT_WRITES: usize = 32;
 
 /// Local disk and S3. Clones share their connections.
-#[derive(Clone, Debug, Default)]
-pub struct Storage(Arc<Clients>);
+#[derive(Clone, Debug)]
+pub struct Storage {
+    clients: Arc<Clients>,
+    world: Arc<dyn World>,
+    stage: Option<Arc<Stage>>,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self::new(S3Config::default())
+    }
+}
 
 #[derive(Debug, Default)]
 struct Clients {
@@ -29,11 +42,40 @@ struct Clients {
 impl Storage {
     /// Makes a storage that reaches S3 as `s3` says. Nothing is contacted yet.
     pub fn new(s3: S3Config) -> Self {
-        Self(Arc::new(Clients { s3, ..Clients::default() }))
+        Self { clients: Arc::new(Clients { s3, ..Clients::default() }), world: Arc::new(RealWorld), stage: None }
+    }
+
+    /// Makes a storage in which `store` stands for a bucket.
+    pub fn simulated(bucket: &str, store: Arc<dyn ObjectStore>, world: Arc<dyn World>) -> Self {
+        let by_bucket = Mutex::new([(Some(bucket.to_owned()), store)].into());
+        Self { clients: Arc::new(Clients { by_bucket, ..Clients::default() }), world, stage: None }
+    }
+
+    /// The clock, and the source of names for new files.
+    pub fn world(&self) -> &Arc<dyn World> {
+        &self.world
+    }
+
+    /// A storage that keeps its writes in memory, where only it can read them, until [`Self::flush`].
+    #[must_use]
+    pub fn staged(&self) -> Self {
+        Self { stage: Some(Arc::new(Stage::over(self.stage.clone()))), ..self.clone() }
+    }
+
+    /// Writes all that is staged, side by side, to the storage that this one was made from.
+    pub async fn flush(&self) -> Result<()> {
+        let Some(stage) = &self.stage else { return Ok(()) };
+        let outer = &Self { stage: stage.outer.clone(), ..self.clone() };
+        let files = std::mem::take(&mut *stage.files());
+        let writes = files.into_iter().map(|(location, bytes)| async move { outer.put(&location, bytes).await });
+        futures::stream::iter(Vec::from_iter(writes)).buffer_unordered(CONCURRENT_WRITES).try_collect().await
     }
 
     /// Reads a whole file.
     pub async fn get(&self, location: &Location) -> Result<Bytes> {
+        if let Some(file) = self.in_stage(location) {
+            return Ok(file);
+        }
         let store = self.store(location)?;
         let read = async { store.get(location.path()).await?.bytes().await };
         read.await.map_err(|error| classify("read", location, &error))
@@ -49,6 +91,9 @@ impl Storage {
 
     /// Reads up to `length` bytes from the end of a file, and tells the file's size.
     pub async fn get_tail(&self, location: &Location, length: u64) -> Result<(Bytes, u64)> {
+        if let Some(file) = self.in_stage(location) {
+            return Ok((file.slice(file.len().saturating_sub(length as usize)..), file.len() as u64));
+        }
         let store = self.store(location)?;
         let options = GetOptions { range: Some(GetRange::Suffix(length)), ..GetOptions::default() };
         let read = async {
@@ -61,6 +106,9 @@ impl Storage {
 
     /// Reads parts of a file, with few requests where they lie close together.
     pub async fn get_ranges(&self, location: &Location, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if let Some(file) = self.in_stage(location) {
+            return ranges.iter().map(|range| slice(location, &file, range)).collect();
+        }
         let read = self.store(location)?.get_ranges(location.path(), ranges).await;
         read.map_err(|error| classify("read", location, &error))
     }
@@ -82,6 +130,10 @@ impl Storage {
 
     /// Writes a whole file.
     pub async fn put(&self, location: &Location, bytes: Bytes) -> Result<()> {
+        if let Some(stage) = &self.stage {
+            stage.files().insert(location.clone(), bytes);
+            return Ok(());
+        }
         if location.local_path().is_some() {
             return self.put_on_disk(location, bytes, PendingFile::publish).await;
         }
@@ -104,9 +156,12 @@ impl Storage {
 
     /// Starts a file that is written piece by piece.
     pub async fn upload(&self, location: Location) -> Result<Upload> {
+        if let Some(stage) = &self.stage {
+            return Ok(Upload { location, target: Target::Staged(stage.clone(), Vec::new()) });
+        }
         let target = match location.local_path() {
             Some(path) => {
-                let clients = self.0.clone();
+                let clients = self.clients.clone();
                 let file = blocking(move || PendingFile::create(&clients.folders, path)).await;
                 Target::Disk(Arc::new(Mutex::new(Some(file.map_err(|e| unwritten(&location, &e))?))))
             }
@@ -115,13 +170,17 @@ impl Storage {
         Ok(Upload { location, target })
     }
 
+    fn in_stage(&self, location: &Location) -> Option<Bytes> {
+        self.stage.as_ref()?.get(location)
+    }
+
     async fn put_on_disk(
         &self,
         location: &Location,
         bytes: Bytes,
         publish: fn(PendingFile) -> std::io::Result<()>,
     ) -> Result<()> {
-        let (clients, path) = (self.0.clone(), location.local_path().unwrap_or_default());
+        let (clients, path) = (self.clients.clone(), location.local_path().unwrap_or_default());
         let written = blocking(move || {
             let mut file = PendingFile::create(&clients.folders, path)?;
             file.write(&bytes)?;
@@ -132,12 +191,12 @@ impl Storage {
 
     fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
         let bucket = location.bucket().map(str::to_owned);
-        let mut stores = self.0.by_bucket.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stores = self.clients.by_bucket.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(store) = stores.get(&bucket) {
             return Ok(store.clone());
         }
         let store: Arc<dyn ObjectStore> = match &bucket {
-            Some(bucket) => Arc::new(self.0.s3.client(bucket)?),
+            Some(bucket) => Arc::new(self.clients.s3.client(bucket)?),
             None => Arc::new(LocalFileSystem::new()),
         };
         stores.insert(bucket, store.clone());
@@ -157,6 +216,7 @@ enum Target {
     /// Shared with the blocking task, which outlives a cancelled call.
     Disk(Arc<Mutex<Option<PendingFile>>>),
     S3(Box<BufWriter>),
+    Staged(Arc<Stage>, Vec<u8>),
 }
 
 impl Upload {
@@ -167,6 +227,10 @@ impl Upload {
                 let write = move |file: &mut Option<PendingFile>| file.as_mut().map(|f| f.write(&bytes));
                 on_disk(&self.location, file, write).await
             }
+            Target::Staged(_, file) => {
+                file.extend(bytes);
+                Ok(())
+            }
             Target::S3(writer) => writer.put(bytes).await.map_err(|error| classify("write", &self.location, &error)),
         }
     }
@@ -175,6 +239,10 @@ impl Upload {
     pub async fn finish(mut self) -> Result<()> {
         match &mut self.target {
             Target::Disk(file) => on_disk(&self.location, file, |file| file.take().map(PendingFile::publish)).await,
+            Target::Staged(stage, file) => {
+                stage.files().insert(self.location, std::mem::take(file).into());
+                Ok(())
+            }
             Target::S3(writer) => {
                 writer.shutdown().await.map_err(|error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                     Some(cause) => classify("write", &self.location, cause),

@@ -182,16 +182,16 @@ fn repartition(
     spec_updates(fields)
 }
 
-fn schema_updates(schema: Schema) -> Vec<TableUpdate> {
+pub(crate) fn schema_updates(schema: Schema) -> Vec<TableUpdate> {
     vec![TableUpdate::AddSchema { schema }, TableUpdate::SetCurrentSchema { schema_id: LAST_ADDED }]
 }
 
-fn spec_updates(fields: Vec<UnboundPartitionField>) -> Result<Vec<TableUpdate>> {
+pub(crate) fn spec_updates(fields: Vec<UnboundPartitionField>) -> Result<Vec<TableUpdate>> {
     let spec = tarn_format::UnboundPartitionSpec::builder().add_partition_fields(fields).map_err(model)?.build();
     Ok(vec![TableUpdate::AddSpec { spec }, TableUpdate::SetDefaultSpec { spec_id: LAST_ADDED }])
 }
 
-fn order_updates(fields: Vec<SortField>) -> Vec<TableUpdate> {
+pub(crate) fn order_updates(fields: Vec<SortField>) -> Vec<TableUpdate> {
     let sort_order = SortOrder { order_id: (!fields.is_empty()).into(), fields };
     vec![
         TableUpdate::AddSortOrder { sort_order },

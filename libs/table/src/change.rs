@@ -4,11 +4,13 @@
 //! rollback or a merge in between counts like any other change.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use tarn_format::{DataFile, FileContent, FileId, Filter, ManifestEntry, ManifestFile};
+use tarn_format::{DataFile, FileContent, FileId, Filter, ManifestEntry, ManifestFile, TableMetadata};
 
 use crate::deletes::canonical;
 use crate::scan::{is_live, may_matter};
+use crate::schema::unreadable;
 use crate::{Error, Result, Table};
 
 /// What a change means for the rows.
@@ -38,6 +40,8 @@ pub struct RowChange {
     pub read: Option<Filter>,
     /// Whether the new files were there before, outside the warehouse.
     pub imported: bool,
+    /// For an overwrite, the rows that it replaces; none if it replaces the partitions of its new files.
+    pub overwritten: Option<Filter>,
 }
 
 impl RowChange {
@@ -59,6 +63,9 @@ impl RowChange {
         if !columns.iter().any(|column| before.current_schema().field_by_id(column.id).is_some()) {
             return conflict("it was replaced");
         }
+        if !Arc::ptr_eq(before, now) && !self.fits(before, now) {
+            return conflict("its columns or partitioning changed");
+        }
         if self.intent == Intent::Append && self.read.is_none() {
             return Ok(());
         }
@@ -70,30 +77,54 @@ impl RowChange {
             removed.chain(self.added.iter().filter_map(DataFile::deletes_from)).map(canonical).collect();
         let specs = head.specs();
         let pruners = self.read.as_ref().map(|filter| specs.pruners(filter, now.current_schema()));
-        for file in changed_files(read, head).await? {
+        for (file, has_same_spec) in changed_files(read, head).await? {
             let hits_touched = match file.content {
                 FileContent::Data => touched.contains(&canonical(&file.path)),
                 _ => file.deletes_from().map_or(!touched.is_empty(), |path| touched.contains(&canonical(path))),
             };
-            if hits_touched || pruners.as_ref().is_some_and(|pruners| may_matter(pruners, &file)) {
+            if hits_touched || pruners.as_ref().is_some_and(|pruners| !has_same_spec || may_matter(pruners, &file)) {
                 return conflict("rows that the statement depends on have changed");
             }
         }
         Ok(())
     }
+
+    /// Whether files written for one definition mean the same under another. `ALTER TABLE` keeps that
+    /// so, and a merge or a restore may not.
+    fn fits(&self, before: &TableMetadata, now: &TableMetadata) -> bool {
+        let (old, new) = (before.current_schema(), now.current_schema());
+        let is_replaced = |id: i32| {
+            new.field_by_id(id).is_none()
+                && old.name_by_field_id(id).is_some_and(|name| new.field_by_name_case_insensitive(name).is_some())
+        };
+        self.added.iter().all(|file| same_spec(before, now, file.spec_id))
+            && (old == new
+                || (unreadable(old, new).is_none() && !old.field_id_to_fields().keys().copied().any(is_replaced)))
+    }
 }
 
-/// The files that are live in one of two versions and not in the other.
-async fn changed_files(before: &Table, now: &Table) -> Result<Vec<DataFile>> {
-    let list = async |table: &Table| table.manifests(table.metadata().current_snapshot().map(AsRef::as_ref)).await;
-    let (old, new) = (list(before).await?, list(now).await?);
+fn same_spec(a: &TableMetadata, b: &TableMetadata, id: i32) -> bool {
+    let terms = |metadata: &TableMetadata| metadata.partition_spec_by_id(id).map(|spec| crate::partitions::terms(spec));
+    terms(a) == terms(b)
+}
+
+/// The files that are live in one of two versions and not in the other, each with whether `now` knows its spec.
+async fn changed_files(before: &Table, now: &Table) -> Result<Vec<(DataFile, bool)>> {
+    let (old, new) = (before.current().manifests().await?, now.current().manifests().await?);
     let mut sides = Vec::new();
-    for (own, other) in [(&old, &new), (&new, &old)] {
+    for (table, own, other) in [(before, &old, &new), (now, &new, &old)] {
         let shared: HashSet<_> = other.iter().map(|manifest| &manifest.path).collect();
         let own: Vec<&ManifestFile> = own.iter().filter(|manifest| !shared.contains(&manifest.path)).collect();
-        sides.push(now.entries(own, is_live).await?);
+        sides.push(table.entries(own, is_live).await?);
     }
-    let ids: Vec<HashSet<_>> = sides.iter().map(|side| side.iter().map(|entry| entry.file.id()).collect()).collect();
-    let is_changed = |entry: &ManifestEntry| !ids.iter().all(|side| side.contains(&entry.file.id()));
-    Ok(sides.into_iter().flatten().filter(is_changed).map(|entry| entry.file).collect())
+    // A file that left and came back is hit by other deletes than before.
+    let id = |entry: &ManifestEntry| (entry.file.id(), entry.sequence_number);
+    let ids: Vec<HashSet<_>> = sides.iter().map(|side| side.iter().map(id).collect()).collect();
+    let changed = sides.into_iter().flatten().filter(|entry| !ids.iter().all(|side| side.contains(&id(entry))));
+    Ok(changed
+        .map(|ManifestEntry { file, .. }| {
+            let is_known = same_spec(before.metadata(), now.metadata(), file.spec_id);
+            (file, is_known)
+        })
+        .collect())
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tarn_format::{ColumnChange, NestedField, NestedFieldRef, Position, PrimitiveType, Type, children};
+use tarn_format::{ColumnChange, NestedField, NestedFieldRef, Position, Type, children};
 
-use crate::schema::{find, with_children};
+use crate::schema::{find, widens, with_children};
 use crate::{Error, Result};
 
 /// Applies `edit` to the fields of the struct, list or map at `path`.
@@ -79,13 +79,9 @@ pub(crate) fn change(root: &Type, path: &[String], change: &ColumnChange) -> Res
     })
 }
 
-fn widen(mut field: NestedField, wider: &Type) -> Result<NestedField> {
-    use PrimitiveType::{Decimal, Double, Float, Int, Long};
+pub(crate) fn widen(mut field: NestedField, wider: &Type) -> Result<NestedField> {
     let (from, to) = (field.field_type.as_primitive_type().cloned(), wider.as_primitive_type());
-    let Some((from, to)) = from.zip(to).filter(|(from, to)| match (from, to) {
-        (Decimal { precision, scale }, Decimal { precision: more, scale: same }) => precision <= more && scale == same,
-        _ => from == *to || matches!((from, to), (Int, Long) | (Float, Double)),
-    }) else {
+    let Some((from, to)) = from.zip(to).filter(|(from, to)| widens(from, to)) else {
         return Err(Error::Invalid(format!(
             "{} cannot change from {} to {wider}: only int to long, float to double and more digits in a decimal are safe",
             field.name, field.field_type

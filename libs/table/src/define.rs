@@ -39,7 +39,8 @@ pub struct TableDefinition {
 
 impl TableDefinition {
     /// Makes the metadata of a table called `name`, in a new folder of `warehouse`.
-    pub fn build(mut self, warehouse: &Location, name: &[String]) -> Result<TableMetadata> {
+    pub fn build(mut self, warehouse: &Location, name: &[String], uuid: Uuid) -> Result<TableMetadata> {
+        refuse_reserved(self.properties.keys())?;
         let version = take_format_version(&mut self.properties)?.unwrap_or(FormatVersion::V2);
         for (key, value) in DEFAULT_PROPERTIES {
             self.properties.entry(key.to_owned()).or_insert_with(|| value.to_owned());
@@ -47,7 +48,7 @@ impl TableDefinition {
         let schema = new_schema(&self.columns)?;
         let fields = self.partitioning.iter().map(|term| partition_field(&schema, term)).collect::<Result<Vec<_>>>()?;
         let spec = UnboundPartitionSpec::builder().add_partition_fields(fields).map_err(model)?.build();
-        let uuid = Uuid::new_v4();
+
         let location = new_folder(warehouse, name, uuid)?;
         let builder =
             TableMetadataBuilder::new(schema, spec, SortOrder::unsorted_order(), location, version, self.properties);
@@ -67,6 +68,13 @@ pub(crate) fn take_format_version(properties: &mut HashMap<String, String>) -> R
     }
 }
 
+pub(crate) fn refuse_reserved<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<()> {
+    match keys.find(|key| *key == tarn_format::EARLIER_METADATA) {
+        Some(key) => Err(Error::Invalid(format!("{key} is kept by Tarn, and cannot be changed"))),
+        None => Ok(()),
+    }
+}
+
 /// Refuses metadata that Tarn could not write rows to.
 pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     if let Some(key) = PATH_PROPERTIES.iter().find(|key| metadata.properties().contains_key(**key)) {
@@ -77,6 +85,7 @@ pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     schema.check_format_compatibility(metadata.format_version()).map_err(model)?;
     WriteSettings::new(metadata.properties(), schema)?;
     CommitSettings::new(metadata.properties())?;
+    tarn_format::snapshot_window(metadata)?;
     for operation in RowOperation::ALL {
         operation.copies_on_write(metadata.properties())?;
         operation.is_serializable(metadata.properties())?;

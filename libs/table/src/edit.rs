@@ -13,14 +13,13 @@ use tarn_format::{
     TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate,
 };
 use tarn_store::Location;
-use uuid::Uuid;
 
-use crate::define::check_writable;
+use crate::define::{check_writable, refuse_reserved};
 use crate::error::model;
 use crate::manifests::NextManifests;
 use crate::scan::check_readable;
 use crate::summary::summarize;
-use crate::{Error, Intent, Result, RowChange, Table};
+use crate::{Error, Intent, Result, RowChange, RowIds, Table};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -33,6 +32,8 @@ pub struct TableEdit {
     folder: Location,
     metadata_location: Location,
     now_ms: i64,
+    /// The lowest sequence number and row id that a snapshot may have.
+    floors: (i64, u64),
     files: Vec<(Location, Bytes)>,
     /// The manifest list of the snapshot that this edit made.
     list: Option<(String, Arc<Vec<ManifestFile>>)>,
@@ -50,9 +51,11 @@ impl Table {
             base: self.clone(),
             metadata: self.metadata().as_ref().clone(),
             unlogged: self.metadata_location().map(ToString::to_string),
-            metadata_location: folder.join(&format!("metadata/{number:05}-{}.metadata.json", Uuid::new_v4()))?,
+            metadata_location: folder
+                .join(&format!("metadata/{number:05}-{}.metadata.json", self.storage().world().new_id()))?,
             folder,
             now_ms,
+            floors: (0, 0),
             files: Vec::new(),
             list: None,
         })
@@ -75,21 +78,40 @@ impl TableEdit {
         Ok(self)
     }
 
+    /// Brings back the snapshots from before the window that `updates` name.
+    pub async fn recall(mut self, updates: &[TableUpdate]) -> Result<Self> {
+        for update in updates {
+            if let TableUpdate::SetSnapshotRef { reference, .. } = update
+                && self.metadata.snapshot_by_id(reference.snapshot_id).is_none()
+                && let Some(snapshot) = self.base.with_history().await?.metadata().snapshot_by_id(reference.snapshot_id)
+            {
+                self.metadata = tarn_format::recall_snapshot(&self.metadata, snapshot)?;
+            }
+        }
+        Ok(self)
+    }
+
+    /// Rows from another branch bring its sequence numbers and row ids, so the snapshot must come after those.
+    pub(crate) fn after(self, other: &TableMetadata) -> Self {
+        Self { floors: (other.next_sequence_number(), other.next_row_id()), ..self }
+    }
+
     /// The table as this edit has it so far.
     pub fn table(&self) -> Table {
         self.base.io.unsaved(self.metadata.clone())
     }
 
     /// Changes rows, as one snapshot. An edit has at most one.
-    pub async fn write(mut self, change: RowChange) -> Result<Self> {
+    pub async fn write(mut self, change: RowChange, row_ids: &RowIds) -> Result<Self> {
         let table = self.table();
         self.check_change(&table, &change)?;
         let parent = table.metadata().current_snapshot().map(AsRef::as_ref);
-        let name = Uuid::new_v4();
+        let name = table.storage().world().new_id();
         let (high, low) = name.as_u64_pair();
         let id = ((high ^ low) >> 1).cast_signed();
 
-        let mut manifests = NextManifests::new(&table, id, &table.manifests(parent).await?);
+        let sequence_number = self.metadata.next_sequence_number().max(self.floors.0);
+        let mut manifests = NextManifests::new(&table, (id, sequence_number), &table.manifests(parent).await?);
         manifests.remove(&change.removed).await?;
         let summary =
             summarize(parent, change.intent, &Vec::from_iter(&change.added), &Vec::from_iter(manifests.removed()));
@@ -102,14 +124,16 @@ impl TableEdit {
         let snapshot = Snapshot::builder()
             .with_snapshot_id(id)
             .with_parent_snapshot_id(parent.map(Snapshot::snapshot_id))
-            .with_sequence_number(self.metadata.next_sequence_number())
+            .with_sequence_number(sequence_number)
             .with_timestamp_ms(self.next_time_ms())
             .with_manifest_list(list_location.to_string())
             .with_summary(summary)
             .with_schema_id(self.metadata.current_schema_id());
-        let first_row_id = self.metadata.next_row_id();
         let snapshot = match version {
-            FormatVersion::V3 => snapshot.with_row_range(first_row_id, number_rows(&mut list, first_row_id)).build(),
+            FormatVersion::V3 => {
+                let (first, count) = self.number_rows(&mut list, row_ids).await?;
+                snapshot.with_row_range(first, count).build()
+            }
             _ => snapshot.build(),
         };
         self.files.push((list_location, tarn_format::encode_manifest_list(version, &snapshot, &list)?.into()));
@@ -125,14 +149,35 @@ impl TableEdit {
     }
 
     /// Stores the new version.
-    pub async fn save(mut self) -> Result<()> {
+    pub async fn save(mut self) -> Result<Table> {
+        if let Some(previous) = self.base.metadata_location() {
+            self.metadata = tarn_format::slide_window(self.metadata, self.base.metadata(), &previous.to_string())?;
+        }
         let location = self.metadata_location;
         self.files.push((location.clone(), tarn_format::encode_metadata(&self.metadata)?.into()));
         let storage = self.base.storage();
         let writes: Vec<_> = self.files.iter().map(|(location, bytes)| storage.put(location, bytes.clone())).collect();
         futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
-        self.base.io.remember((location, Arc::new(self.metadata)), self.list).await;
-        Ok(())
+        let metadata = Arc::new(self.metadata);
+        self.base.io.remember((location.clone(), metadata.clone()), self.list).await;
+        Ok(Table::new(self.base.io, metadata, Some(location)))
+    }
+
+    /// Gives row ids to the data manifests that have none. Returns the first, and how many that took.
+    async fn number_rows(&mut self, list: &mut [ManifestFile], row_ids: &RowIds) -> Result<(u64, u64)> {
+        let rows = |manifest: &ManifestFile| -> u64 {
+            [manifest.added, manifest.existing].iter().flatten().map(|tally| tally.rows.cast_unsigned()).sum()
+        };
+        let new: Vec<_> =
+            list.iter_mut().filter(|m| m.content == ManifestContent::Data && m.first_row_id.is_none()).collect();
+        let count = new.iter().map(|manifest| rows(manifest)).fold(0, u64::saturating_add);
+        let first = row_ids.take(self.metadata.uuid(), self.metadata.next_row_id().max(self.floors.1), count).await?;
+        new.into_iter().fold(first, |next, manifest| {
+            manifest.first_row_id = Some(next.cast_signed());
+            next + rows(manifest)
+        });
+        self.metadata = tarn_format::skip_row_ids(self.metadata.clone(), first)?;
+        Ok((first, count))
     }
 
     /// Times strictly increase, whatever the clock does, so that each snapshot can be named by its time.
@@ -179,19 +224,13 @@ impl TableEdit {
     }
 }
 
-/// Gives row ids to the data manifests that have none, and returns how many that took.
-fn number_rows(list: &mut [ManifestFile], first_row_id: u64) -> u64 {
-    let mut taken = 0;
-    for manifest in list.iter_mut().filter(|m| m.content == ManifestContent::Data && m.first_row_id.is_none()) {
-        manifest.first_row_id = Some((first_row_id + taken).cast_signed());
-        taken +=
-            [manifest.added, manifest.existing].iter().flatten().map(|tally| tally.rows.cast_unsigned()).sum::<u64>();
-    }
-    taken
-}
-
 /// The folder and the identity stay, and snapshots are made only by [`TableEdit::write`].
 fn apply(update: TableUpdate, builder: TableMetadataBuilder) -> Result<TableMetadataBuilder> {
+    match &update {
+        TableUpdate::SetProperties { updates } => refuse_reserved(updates.keys())?,
+        TableUpdate::RemoveProperties { removals } => refuse_reserved(removals.iter())?,
+        _ => {}
+    }
     match update {
         TableUpdate::AddSchema { .. }
         | TableUpdate::SetCurrentSchema { .. }

@@ -36,3 +36,13 @@ impl From<tarn_format::Error> for Error {
 pub(crate) fn model(error: impl Into<tarn_format::Error>) -> Error {
     error.into().into()
 }
+
+impl From<tarn_data::Error> for Error {
+    fn from(error: tarn_data::Error) -> Self {
+        match error {
+            tarn_data::Error::Invalid(message) => Self::Invalid(message),
+            tarn_data::Error::Unsupported(message) => Self::Unsupported(message),
+            tarn_data::Error::Store(error) => Self::Store(error),
+        }
+    }
+}

@@ -4,12 +4,15 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use moka::future::Cache;
-use tarn_format::{ManifestEntry, ManifestFile, Partitioning, PrimitiveType, Snapshot, TableMetadata, ViewMetadata};
+use tarn_format::{
+    FileId, ManifestEntry, ManifestFile, Partitioning, Positions, PrimitiveType, Snapshot, TableMetadata, ViewMetadata,
+};
 use tarn_store::{Location, Storage};
 
 use crate::{Error, Result, Table};
 
 const METADATA_CACHE_BYTES: u64 = 64 << 20;
+const POSITION_CACHE_BYTES: u64 = 32 << 20;
 const LIST_CACHE_BYTES: u64 = 32 << 20;
 const MANIFEST_CACHE_BYTES: u64 = 256 << 20;
 
@@ -23,6 +26,8 @@ pub struct TableIo {
     metadata: Cache<Location, Arc<TableMetadata>>,
     lists: Cache<String, Arc<Vec<ManifestFile>>>,
     manifests: Cache<ManifestKey, Arc<Vec<ManifestEntry>>>,
+    /// The live positions of a data file, by its location and its deletes.
+    pub(crate) live: Cache<(String, Vec<FileId>), Arc<Positions>>,
 }
 
 impl TableIo {
@@ -36,9 +41,16 @@ impl TableIo {
                 let fields: usize = metadata.schemas_iter().map(|schema| schema.field_id_to_fields().len()).sum();
                 1024 * (4 + fields + metadata.snapshots().len()) + 256 * metadata.metadata_log().len()
             }),
+            live: cache(POSITION_CACHE_BYTES, |live: &Positions| 512 + live.serialized_size()),
             lists: cache(LIST_CACHE_BYTES, |list: &Vec<ManifestFile>| 512 * (1 + list.len())),
             manifests: cache(MANIFEST_CACHE_BYTES, move |entries: &Vec<_>| entries.iter().map(entry).sum()),
         }
+    }
+
+    /// The same caches, with files reached through `storage`.
+    #[must_use]
+    pub fn with_storage(&self, storage: Storage) -> Self {
+        Self { storage, ..self.clone() }
     }
 
     /// The object store.
@@ -60,8 +72,10 @@ impl TableIo {
 
     /// Stores a view's metadata in the view's folder, and returns where.
     pub async fn save_view(&self, view: &ViewMetadata) -> Result<Location> {
-        let location =
-            view.location().parse::<Location>()?.join(&format!("metadata/{}.metadata.json", uuid::Uuid::new_v4()))?;
+        let location = view
+            .location()
+            .parse::<Location>()?
+            .join(&format!("metadata/{}.metadata.json", self.storage.world().new_id()))?;
         self.save_view_as(view, &location).await.map(|()| location)
     }
 

@@ -1,4 +1,4 @@
-//! Iceberg tables: defining them, planning scans, and making new versions.
+//! Iceberg tables: defining them, planning scans, making new versions, and merging them.
 //!
 //! Nothing here moves a ref. A new version is a set of files that a commit may then point at.
 
@@ -13,7 +13,11 @@ mod edit;
 mod error;
 mod io;
 mod manifests;
+mod merge;
+mod partitions;
 mod register;
+mod row_ids;
+mod rows;
 mod scan;
 mod schema;
 mod summary;
@@ -25,7 +29,12 @@ pub use define::{TableDefinition, new_folder};
 pub use edit::TableEdit;
 pub use error::{Error, Result};
 pub use io::TableIo;
+pub use merge::{Side, TableMerge, merge_positions, merge_properties, three_way};
+pub use partitions::Overwritten;
 pub use register::check_allowed;
+pub use row_ids::RowIds;
+pub use rows::{FileKey, Held, RowDelta, RowSet, differing_files, file_key, live};
 pub use scan::{ScanPlan, Specs};
-pub use schema::new_schema;
+pub use schema::{common_columns, new_schema};
 pub use table::{AsOf, Table, TableVersion};
+pub use tarn_data::all_positions;

@@ -26,9 +26,9 @@ pub(crate) struct NextManifests<'a> {
 }
 
 impl<'a> NextManifests<'a> {
-    pub(crate) fn new(table: &'a Table, snapshot_id: i64, parent: &[ManifestFile]) -> Self {
+    pub(crate) fn new(table: &'a Table, (snapshot_id, sequence_number): (i64, i64), parent: &[ManifestFile]) -> Self {
         let kept = parent.iter().filter(|manifest| manifest.live_files() != Some(0)).cloned().collect();
-        Self { table, snapshot_id, sequence_number: table.metadata().next_sequence_number(), kept, entries: Vec::new() }
+        Self { table, snapshot_id, sequence_number, kept, entries: Vec::new() }
     }
 
     /// Removes files, and with them the delete files that can no longer hit a row.

@@ -35,9 +35,9 @@ impl Table {
     pub fn adopt(&self, warehouse: &Location, name: &[String]) -> Result<TableMetadata> {
         let uuid = Uuid::new_v4();
         let builder = TableMetadata::clone(self.metadata()).into_builder(None).assign_uuid(uuid);
-        let builder = builder
-            .set_location(new_folder(warehouse, name, uuid)?)
-            .remove_properties(&PATH_PROPERTIES.map(str::to_owned));
+        let builder = builder.set_location(new_folder(warehouse, name, uuid)?).remove_properties(&Vec::from_iter(
+            PATH_PROPERTIES.into_iter().chain([tarn_format::EARLIER_METADATA]).map(str::to_owned),
+        ));
         Ok(builder.and_then(|builder| builder.build()).map_err(model)?.metadata)
     }
 }

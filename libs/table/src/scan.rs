@@ -88,9 +88,22 @@ pub(crate) fn may_matter(pruners: &HashMap<i32, Pruner<'_>>, file: &DataFile) ->
 }
 
 impl TableVersion {
+    pub(crate) async fn manifests(&self) -> Result<Arc<Vec<ManifestFile>>> {
+        self.table.manifests(self.snapshot.as_deref()).await
+    }
+
+    pub(crate) fn index_deletes(&self, deletes: Vec<ManifestEntry>) -> DeleteIndex {
+        let mut index = DeleteIndex::default();
+        for entry in deletes {
+            let spec = self.table.metadata().partition_spec_by_id(entry.file.spec_id);
+            index.add(entry, spec.is_some_and(|spec| !spec.is_unpartitioned()));
+        }
+        index
+    }
+
     /// Lists the data files that may hold a row that matches `filter`, each with its delete files.
     pub async fn plan_scan(&self, filter: &Filter) -> Result<ScanPlan> {
-        let (list, specs) = (self.table.manifests(self.snapshot.as_deref()).await?, self.table.specs());
+        let (list, specs) = (self.manifests().await?, self.table.specs());
         let pruners = specs.pruners(filter, &self.schema);
         let may_match = |manifest: &&ManifestFile| {
             manifest.live_files() != Some(0)
@@ -102,11 +115,7 @@ impl TableVersion {
         entries.iter().try_for_each(|entry| check_readable(&entry.file))?;
         let (data, deletes): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|entry| entry.file.content == FileContent::Data);
-        let mut index = DeleteIndex::default();
-        for entry in deletes {
-            let spec = self.table.metadata().partition_spec_by_id(entry.file.spec_id);
-            index.add(entry, spec.is_some_and(|spec| !spec.is_unpartitioned()));
-        }
+        let index = self.index_deletes(deletes);
         let task = |entry: ManifestEntry| FileTask {
             deletes: index.applying_to(&entry),
             sequence_number: entry.sequence_number,

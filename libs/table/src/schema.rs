@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type, children};
+use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type, children};
 
 use crate::error::model;
 use crate::{Error, Result};
@@ -83,4 +83,54 @@ pub(crate) fn with_children(kind: &Type, fields: Vec<NestedFieldRef>) -> Type {
         (Type::Map(_), [key, value]) => Type::Map(MapType::new(key.clone(), value.clone())),
         _ => kind.clone(),
     }
+}
+
+/// Whether every value of one primitive type is one of the other.
+pub(crate) fn widens(from: &PrimitiveType, to: &PrimitiveType) -> bool {
+    use PrimitiveType::{Decimal, Double, Float, Int, Long};
+    match (from, to) {
+        (Decimal { precision, scale }, Decimal { precision: more, scale: same }) => precision <= more && scale == same,
+        _ => from == to || matches!((from, to), (Int, Long) | (Float, Double)),
+    }
+}
+
+/// Says why rows that were written with one schema cannot be read with another, if they cannot.
+pub(crate) fn unreadable(written: &Schema, read: &Schema) -> Option<String> {
+    fn among(written: &[NestedFieldRef], read: &[NestedFieldRef]) -> Option<String> {
+        read.iter().find_map(|field| {
+            let no_value =
+                || Some(format!("the column {} would be NOT NULL, and some rows may have no value for it", field.name));
+            let Some(old) = written.iter().find(|old| old.id == field.id) else {
+                return if field.required && field.initial_default.is_none() { no_value() } else { None };
+            };
+            match (old.field_type.as_primitive_type(), field.field_type.as_primitive_type()) {
+                _ if field.required && !old.required => no_value(),
+                (Some(from), Some(to)) if !widens(from, to) => {
+                    Some(format!("the column {} would be {to}, and some rows have a {from} in it", field.name))
+                }
+                _ => among(&children(&old.field_type), &children(&field.field_type)),
+            }
+        })
+    }
+    among(written.as_struct().fields(), read.as_struct().fields())
+}
+
+/// `columns` in a form that rows which were written with `other` fit too: optional, and of the wider type.
+pub fn common_columns(columns: &[NestedFieldRef], other: &Schema) -> Vec<NestedFieldRef> {
+    let relax = |field: &NestedFieldRef| {
+        let theirs = other.field_by_id(field.id);
+        let mut kind = match (
+            field.field_type.as_primitive_type(),
+            theirs.and_then(|theirs| theirs.field_type.as_primitive_type()),
+        ) {
+            (Some(own), Some(wider)) if widens(own, wider) => Type::Primitive(wider.clone()),
+            _ => with_children(&field.field_type, common_columns(&children(&field.field_type), other)),
+        };
+        if let Type::Map(map) = &mut kind {
+            Arc::make_mut(&mut map.key_field).required = true;
+        }
+        let required = field.required && theirs.is_some_and(|theirs| theirs.required);
+        Arc::new(NestedField { required, field_type: Box::new(kind), ..(**field).clone() })
+    };
+    columns.iter().map(relax).collect()
 }

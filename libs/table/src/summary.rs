@@ -54,7 +54,9 @@ pub(crate) fn summarize(
     }
     let operation = match intent {
         Intent::Append => Operation::Append,
-        Intent::Delete if added.iter().all(|file| file.content != FileContent::Data) => Operation::Delete,
+        Intent::Delete | Intent::Overwrite if added.iter().all(|file| file.content != FileContent::Data) => {
+            Operation::Delete
+        }
         Intent::Delete | Intent::Update | Intent::Overwrite => Operation::Overwrite,
     };
     Summary { operation, additional_properties: properties }

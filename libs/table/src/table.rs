@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tarn_format::{MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
+use tarn_format::{EARLIER_METADATA, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
 use tarn_store::{Location, Storage};
 
 use crate::error::model;
@@ -67,6 +67,20 @@ impl Table {
         }
     }
 
+    /// The table with all its snapshots, not only those in the window. It is for reading.
+    pub async fn with_history(&self) -> Result<Self> {
+        let (mut earlier, mut seen) = (Vec::<Arc<TableMetadata>>::new(), std::collections::HashSet::new());
+        while let Some(file) = earlier.last().unwrap_or(&self.metadata).properties().get(EARLIER_METADATA)
+            && seen.insert(file.clone())
+        {
+            earlier.push(self.io.load(&file.parse()?).await?.metadata);
+        }
+        if earlier.is_empty() {
+            return Ok(self.clone());
+        }
+        Ok(Self { metadata: Arc::new(tarn_format::widen_window(&self.metadata, &earlier)?), ..self.clone() })
+    }
+
     /// The current snapshot and its ancestors, newest first.
     pub fn ancestors(&self) -> impl Iterator<Item = &SnapshotRef> {
         let parent = |snapshot: &&SnapshotRef| self.metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
@@ -80,7 +94,14 @@ impl Table {
     }
 
     /// An earlier snapshot, with the schema that it was written with.
-    pub fn as_of(&self, as_of: &AsOf) -> Result<TableVersion> {
+    pub async fn as_of(&self, as_of: &AsOf) -> Result<TableVersion> {
+        match self.in_window(as_of) {
+            Err(Error::NotFound(_)) => self.with_history().await?.in_window(as_of),
+            found => found,
+        }
+    }
+
+    fn in_window(&self, as_of: &AsOf) -> Result<TableVersion> {
         let metadata = &self.metadata;
         let (snapshot, wanted) = match as_of {
             AsOf::Ref(name) if name == MAIN_BRANCH => return Ok(self.current()),

@@ -4,15 +4,17 @@
 
 use std::sync::Arc;
 
-use tarn_history::{At, Commit, History, Key};
+use tarn_history::{At, Commit, Entry, History, Key};
 pub use tarn_proto::catalog::v1::catalog_service_server::SERVICE_NAME;
 use tarn_proto::catalog::v1::catalog_service_server::{CatalogService, CatalogServiceServer};
 use tarn_proto::catalog::v1::*;
 use tarn_proto::lake::v1 as lake;
-use tarn_rpc::Result;
-use tonic::{Request, Response, Status};
+use tarn_rpc::{Error, Result};
+use tonic::{Code, Request, Response, Status};
 
 const MAX_PAGE_SIZE: usize = 1000;
+/// Each page compares the commits anew, so pages are large.
+const DIFF_PAGE_SIZE: usize = 5000;
 
 /// The catalog of `history`, as a gRPC service.
 pub fn server(history: History) -> CatalogServiceServer<impl CatalogService> {
@@ -47,7 +49,8 @@ impl CatalogService for Catalog {
     async fn get_ref(&self, request: Request<GetRefRequest>) -> Result<Response<GetRefResponse>, Status> {
         let GetRefRequest { name, at } = request.into_inner();
         respond(async {
-            let mut found = self.history.refs().get(&name).await?;
+            let refs = self.history.refs();
+            let mut found = if at.is_some() { refs.get_or_last(&name).await? } else { refs.get(&name).await? };
             if let Some(at) = at {
                 let at = match at {
                     get_ref_request::At::Hash(prefix) => At::Hash(prefix),
@@ -93,6 +96,47 @@ impl CatalogService for Catalog {
             let entries = self.history.children(&commit, parent.as_ref(), after.as_ref(), size).await?;
             let next_page_token = next_token(&entries, size, |entry| entry.key.name());
             Ok(ListEntriesResponse { entries: entries.iter().map(Into::into).collect(), next_page_token })
+        })
+        .await
+    }
+
+    async fn list_former_refs(
+        &self,
+        request: Request<ListFormerRefsRequest>,
+    ) -> Result<Response<ListFormerRefsResponse>, Status> {
+        respond(async {
+            let (page, next) = self.history.refs().former(&request.into_inner().page_token).await?;
+            let refs =
+                page.iter().map(|(former, until)| FormerRef { r#ref: Some(former.into()), until_micros: *until });
+            Ok(ListFormerRefsResponse { refs: refs.collect(), next_page_token: next.unwrap_or_default() })
+        })
+        .await
+    }
+
+    async fn find_commit(&self, request: Request<FindCommitRequest>) -> Result<Response<FindCommitResponse>, Status> {
+        let prefix = request.into_inner().prefix;
+        respond(async { Ok(FindCommitResponse { hash: self.history.find_commit(&prefix).await?.to_string() }) }).await
+    }
+
+    async fn get_diff(&self, request: Request<GetDiffRequest>) -> Result<Response<GetDiffResponse>, Status> {
+        let GetDiffRequest { from, to, page_token } = request.into_inner();
+        respond(async {
+            let start = if page_token.is_empty() { Ok(0) } else { page_token.parse() };
+            let start = start.map_err(|_| Error::new(Code::InvalidArgument, "the page token is not valid"))?;
+            let (from, to) = (self.commit(&from).await?, self.commit(&to).await?);
+            let mut pairs: Vec<_> = self.history.compare(&from, &to).await?.into_values().collect();
+            pairs.retain(|[from, to]| !Entry::same(from.as_ref(), to.as_ref()));
+            pairs.sort_by_cached_key(|[from, to]| {
+                (to.as_ref().or(from.as_ref()).map(|entry| entry.key.clone()), to.is_some())
+            });
+            let page = pairs.iter().skip(start).take(DIFF_PAGE_SIZE);
+            let differences = page
+                .map(|[from, to]| Difference { from: from.as_ref().map(Into::into), to: to.as_ref().map(Into::into) });
+            let next = Some(start.saturating_add(DIFF_PAGE_SIZE)).filter(|next| *next < pairs.len());
+            Ok(GetDiffResponse {
+                differences: differences.collect(),
+                next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
+            })
         })
         .await
     }

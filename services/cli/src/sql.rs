@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use tarn_sql::{Statement, TransactionStep};
 
 use crate::client::Client;
 use crate::embedded::{Embedded, LakeArgs};
@@ -63,5 +64,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             done => done?,
         }
     }
+    if leaves_a_transaction_open(&statements) {
+        drop(client.run("ROLLBACK").await?);
+        bail!("the last BEGIN has no COMMIT, so its changes were rolled back");
+    }
     Ok(())
+}
+
+fn leaves_a_transaction_open(statements: &[&str]) -> bool {
+    let step = |sql: &&str| if let Ok(Statement::Transaction(step)) = tarn_sql::parse(sql) { Some(step) } else { None };
+    statements.iter().rev().find_map(step) == Some(TransactionStep::Begin)
 }

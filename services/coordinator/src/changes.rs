@@ -1,40 +1,42 @@
-//! Checks a request's changes against a branch's head, and builds the commit.
+//! Checks a request's changes against a branch's head, and drafts the commit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tarn_format::TableUpdate;
-use tarn_history::{ChangeKind, Commit, Content, Draft, Entry, Hash, Key, Object, Provenance};
+use tarn_format::{MAIN_BRANCH, TableRequirement, TableUpdate};
+use tarn_history::{ChangeKind, Commit, Content, Draft, Entry, Key, Object, RowNotes};
+use tarn_merge::{Workspace, notes};
 use tarn_rpc::{Action, Change, Error, Result};
 use tarn_store::Location;
-use tarn_table::{Intent, TableEdit};
+use tarn_table::{Intent, RowChange, RowDelta, Table, TableEdit};
 use tonic::Code;
 use uuid::Uuid;
 
-use crate::Coordinator;
-
 pub(crate) struct Changes<'a> {
-    coordinator: &'a Coordinator,
-    provenance: &'a Provenance,
-    /// The commit that the writer read.
-    read: Arc<Commit>,
+    workspace: &'a Workspace,
     draft: Draft,
     /// New table versions. They are stored only once every change has passed.
     edits: BTreeMap<Key, TableEdit>,
 }
 
+/// A table that is being changed, with its name as it is stored.
+struct Open {
+    key: Key,
+    object: Object,
+    edit: TableEdit,
+}
+
+fn in_table(key: &Key) -> impl Fn(tarn_table::Error) -> Error {
+    move |error| Error::from(error).context(format_args!("cannot change {key}"))
+}
+
 impl<'a> Changes<'a> {
-    pub(crate) fn new(
-        coordinator: &'a Coordinator,
-        read: Arc<Commit>,
-        head: Arc<Commit>,
-        provenance: &'a Provenance,
-    ) -> Self {
-        Self { coordinator, provenance, read, draft: coordinator.history.draft(head), edits: BTreeMap::new() }
+    pub(crate) fn new(workspace: &'a Workspace, head: Arc<Commit>) -> Self {
+        Self { workspace, draft: workspace.history.draft(head), edits: BTreeMap::new() }
     }
 
-    pub(crate) async fn apply(&mut self, Change { key, action }: &Change) -> Result<()> {
-        let in_table = |error: tarn_table::Error| Error::from(error).context(format_args!("cannot change {key}"));
+    /// `read` is the commit that the writer read.
+    pub(crate) async fn apply(&mut self, read: &Commit, Change { key, action }: &Change) -> Result<()> {
         match action {
             Action::CreateNamespace(properties) => {
                 let key = self.vacant(key).await?;
@@ -50,18 +52,20 @@ impl<'a> Changes<'a> {
                 let key = self.empty_namespace(key).await?;
                 self.draft.set(key, None, ChangeKind::Drop);
             }
+
             Action::CreateTable(metadata) => {
                 let key = self.vacant(key).await?;
                 self.check_place(&key, metadata.location())?;
                 let edit =
-                    self.coordinator.io.unsaved(metadata.as_ref().clone()).edit(self.now_ms()).map_err(in_table)?;
-                self.stage(key, metadata.uuid(), edit, ChangeKind::Create);
+                    self.workspace.io.unsaved(metadata.as_ref().clone()).edit(self.now_ms()).map_err(in_table(&key))?;
+                let object = self.new_object(metadata.uuid(), edit.metadata_location().clone());
+                self.stage(Open { key, object, edit }, ChangeKind::Create, None);
             }
             Action::Rename(to) => self.rename(key, to).await?,
             Action::CreateView(metadata) => {
                 let key = self.vacant(key).await?;
                 self.check_place(&key, metadata.location())?;
-                let view = new_version(metadata.uuid(), self.coordinator.io.save_view(metadata).await?);
+                let view = self.new_object(metadata.uuid(), self.workspace.io.save_view(metadata).await?);
                 self.draft.set(key, Some(Content::View(view)), ChangeKind::Create);
             }
             Action::DropView => match self.draft.get(key).await? {
@@ -69,76 +73,125 @@ impl<'a> Changes<'a> {
                 _ => return Err(Error::new(Code::NotFound, format!("there is no view {key}"))),
             },
             Action::DropTable => {
-                let (key, _) = self.table(key).await?;
+                let (key, _) = self.table(read, key).await?;
                 self.edits.remove(&key);
                 self.draft.set(key, None, ChangeKind::Drop);
             }
             Action::UpdateTable(requirements, updates) => {
-                let (key, uuid, edit) = self.edit(key).await?;
-                let moves = |update| {
-                    matches!(update, &TableUpdate::SetSnapshotRef { .. } | &TableUpdate::RemoveSnapshotRef { .. })
-                };
-                let kind = if updates.iter().any(moves) { ChangeKind::Overwrite } else { ChangeKind::Metadata };
-                self.stage(key, uuid, edit.update(requirements, updates.clone()).map_err(in_table)?, kind);
+                let table = self.open(read, key).await?;
+                self.update(table, requirements, updates).await.map_err(in_table(key))?;
             }
             Action::WriteRows(change) => {
-                let is_redefined = self.edits.contains_key(key) && change.intent == Intent::Append;
-                let (key, uuid, edit) = self.edit(key).await?;
                 // The first rows of a table that this request created or replaced depend on nothing.
-
-                if let Some(Entry { content: Content::Table(read), .. }) =
-                    self.coordinator.history.get(&self.read, &key).await?
-                    && !is_redefined
-                {
-                    let read = self.coordinator.io.load(&read.metadata_location).await?;
-                    change.check(&read, &edit.table()).await.map_err(in_table)?;
+                let is_redefined = self.edits.contains_key(key) && change.intent == Intent::Append;
+                let table = self.open(read, key).await?;
+                if !is_redefined {
+                    self.check(read, key, change, &table.edit.table()).await?;
                 }
-                let kind = match change.intent {
-                    Intent::Append => ChangeKind::Append,
-                    Intent::Delete => ChangeKind::Delete,
-                    Intent::Update => ChangeKind::Update,
-                    Intent::Overwrite => ChangeKind::Overwrite,
-                };
-                self.stage(key, uuid, edit.write(change.clone()).await.map_err(in_table)?, kind);
+                self.write(table, change.clone()).await.map_err(in_table(key))?;
             }
         }
         Ok(())
     }
 
-    /// Stores the tables' new files and the commit, all at once. Nothing names them until the ref moves.
-    pub(crate) async fn commit(self, message: &str) -> Result<Hash> {
-        let tables = futures::future::try_join_all(self.edits.into_values().map(TableEdit::save));
-        let (tables, commit) = futures::join!(tables, self.draft.commit(message, self.provenance));
-        tables?;
-        Ok(commit?.hash)
+    /// Makes one snapshot of appends to one table, each of which comes with the commit that its writer read.
+    pub(crate) async fn append_all(&mut self, appends: &[(Arc<Commit>, &Key, &RowChange)]) -> Result<()> {
+        let Some((read, key, _)) = appends.first() else { return Ok(()) };
+        let table = self.open(read, key).await?;
+        let head = table.edit.table();
+        for (read, key, change) in appends {
+            self.table(read, key).await?;
+            self.check(read, key, change, &head).await?;
+        }
+        let files = appends.iter().flat_map(|(.., change)| change.added.iter().cloned()).collect();
+        self.write(table, RowChange::append(files)).await.map_err(in_table(key))
+    }
+
+    /// Stores the tables' new files.
+    pub(crate) async fn finish(self) -> Result<Draft> {
+        futures::future::try_join_all(self.edits.into_values().map(TableEdit::save)).await?;
+        Ok(self.draft)
+    }
+
+    async fn update(
+        &mut self,
+        mut table: Open,
+        requirements: &[TableRequirement],
+        updates: &[TableUpdate],
+    ) -> tarn_table::Result<()> {
+        let (uuid, before) = (table.object.uuid, table.edit.table());
+        table.edit = table.edit.recall(updates).await?.update(requirements, updates.to_vec())?;
+        let after = table.edit.table();
+        let is_replaced = updates
+            .iter()
+            .any(|update| matches!(update, TableUpdate::RemoveSnapshotRef { ref_name } if ref_name == MAIN_BRANCH));
+        let rows = match after.metadata().current_snapshot_id() {
+            None if is_replaced => Some(notes::of_replacement(uuid)),
+            current if current == before.metadata().current_snapshot_id() => None,
+            _ => {
+                Some(notes::of_delta(uuid, &RowDelta::between(Some(&before.current()), Some(&after.current())).await?))
+            }
+        };
+        self.stage(table, if rows.is_some() { ChangeKind::Overwrite } else { ChangeKind::Metadata }, rows);
+        Ok(())
+    }
+
+    async fn check(&self, read: &Commit, key: &Key, change: &RowChange, head: &Table) -> Result<()> {
+        let Some(Entry { content: Content::Table(read), .. }) = self.workspace.history.get(read, key).await? else {
+            return Ok(());
+        };
+        change.check(&self.workspace.io.load(&read.metadata_location).await?, head).await.map_err(in_table(key))
+    }
+
+    async fn write(&mut self, mut table: Open, change: RowChange) -> tarn_table::Result<()> {
+        let kind = match change.intent {
+            Intent::Append => ChangeKind::Append,
+            Intent::Delete => ChangeKind::Delete,
+            Intent::Update => ChangeKind::Update,
+            Intent::Overwrite => ChangeKind::Overwrite,
+        };
+        let rows = notes::of_change(&table.edit.table(), &change);
+        table.edit = table.edit.write(change, &self.workspace.row_ids).await?;
+        self.stage(table, kind, Some(rows));
+        Ok(())
     }
 
     fn now_ms(&self) -> i64 {
-        self.provenance.time_micros.div_euclid(1000)
+        self.workspace.storage().world().now_micros().div_euclid(1000)
     }
 
-    fn stage(&mut self, key: Key, uuid: Uuid, edit: TableEdit, kind: ChangeKind) {
-        let table = new_version(uuid, edit.metadata_location().clone());
-        self.draft.set(key.clone(), Some(Content::Table(table)), kind);
+    fn new_object(&self, uuid: Uuid, metadata_location: Location) -> Object {
+        Object { uuid, metadata_location, content_version: self.workspace.new_mark(), replay_mark: String::new() }
+    }
+
+    fn stage(&mut self, Open { key, object, edit }: Open, kind: ChangeKind, rows: Option<RowNotes>) {
+        let replay_mark = if rows.as_ref().is_some_and(notes::needs_new_mark) {
+            self.workspace.new_mark()
+        } else {
+            object.replay_mark
+        };
+        let table = Object { replay_mark, ..self.new_object(object.uuid, edit.metadata_location().clone()) };
+        self.draft.put(key.clone(), Some(Content::Table(table)));
+        self.draft.note(tarn_history::Change { key: key.clone(), kind, rows });
         self.edits.insert(key, edit);
     }
 
-    async fn edit(&mut self, key: &Key) -> Result<(Key, Uuid, TableEdit)> {
-        let (key, table) = self.table(key).await?;
+    async fn open(&mut self, read: &Commit, key: &Key) -> Result<Open> {
+        let (key, object) = self.table(read, key).await?;
         let edit = match self.edits.remove(&key) {
             Some(edit) => edit,
-            None => self.coordinator.io.load(&table.metadata_location).await?.edit(self.now_ms())?,
+            None => self.workspace.io.load(&object.metadata_location).await?.edit(self.now_ms())?,
         };
-        Ok((key, table.uuid, edit))
+        Ok(Open { key, object, edit })
     }
 
     /// The table with its stored name, if it is still the one that the writer meant.
-    async fn table(&self, key: &Key) -> Result<(Key, Object)> {
+    async fn table(&self, read: &Commit, key: &Key) -> Result<(Key, Object)> {
         let table = |entry: Option<Entry>| match entry? {
             Entry { key, content: Content::Table(table) } => Some((key, table)),
             _ => None,
         };
-        let was = table(self.coordinator.history.get(&self.read, key).await?).map(|(_, table)| table.uuid);
+        let was = table(self.workspace.history.get(read, key).await?).map(|(_, table)| table.uuid);
         match table(self.draft.get(key).await?) {
             Some(found) if was == Some(found.1.uuid) || self.edits.contains_key(key) => Ok(found),
             None if was.is_none() => Err(Error::new(Code::NotFound, format!("there is no table {key}"))),
@@ -178,7 +231,7 @@ impl<'a> Changes<'a> {
     fn check_place(&self, key: &Key, folder: &str) -> Result<()> {
         let problem = if key.parent().is_none() {
             "must lie in a namespace"
-        } else if !self.coordinator.history.lake().may_hold_table(&folder.parse::<Location>()?) {
+        } else if !self.workspace.history.lake().may_hold_table(&folder.parse::<Location>()?) {
             "must have a folder inside the warehouse"
         } else {
             return Ok(());
@@ -202,8 +255,4 @@ impl<'a> Changes<'a> {
         self.draft.set(to, Some(content), ChangeKind::Create);
         Ok(())
     }
-}
-
-fn new_version(uuid: Uuid, metadata_location: Location) -> Object {
-    Object { uuid, metadata_location, content_version: Uuid::new_v4().simple().to_string() }
 }

@@ -1,14 +1,16 @@
 //! Converts the coordinator's messages.
 
-use tarn_history::{Behaviors, Key, Ref};
+use std::sync::Arc;
+
+use tarn_history::{Behaviors, Commit, Key, Ref};
 use tarn_proto::coordinator::v1::coordinator_service_server::CoordinatorService;
 use tarn_proto::coordinator::v1::*;
 use tarn_rpc::{Error, Result, decode_behavior};
 use tonic::{Code, Request, Response, Status};
 
 use crate::Coordinator;
-use crate::operation::Operation;
-use crate::settle::{self, Applied};
+use crate::chain::prepare;
+use crate::request::{self, Applied, Operation, RefChange, Work, writable};
 
 const MAX_ID_BYTES: usize = 128;
 const MAX_AUTHOR_BYTES: usize = 256;
@@ -23,7 +25,58 @@ impl Coordinator {
                 "a request needs an id of 1 to {MAX_ID_BYTES} bytes, and an author of at most {MAX_AUTHOR_BYTES}"
             )));
         }
-        self.settle(settle::Attempt { request_id, repeated, author }, &operation()?).await
+        let operation = operation()?;
+        match &operation {
+            Operation::Set(
+                RefChange::Create { name, .. }
+                | RefChange::Assign { read: Ref { name, .. }, .. }
+                | RefChange::Drop { read: Ref { name, .. }, .. },
+            ) => Ref::check_name(name)?,
+            Operation::Advance(_, Work::Commit { .. }) => {}
+            // Only the run in the queue counts, and it meets any failure again.
+            Operation::Advance(read, work) => drop(self.rehearse(read, work).await),
+        }
+        self.submit(request::Request { id: request_id, repeated, author, operation }).await
+    }
+
+    /// Fills the caches, so that a large merge does not hold up its branch while it reads.
+    async fn rehearse(&self, read: &Ref, work: &Work) -> Result<()> {
+        prepare(&self.workspace.scratch(), read.hash, work, &self.head(read).await?).await.map(drop)
+    }
+
+    async fn head(&self, read: &Ref) -> Result<Arc<Commit>> {
+        let history = &self.workspace.history;
+        Ok(history.commit(writable(read, Some(&history.refs().get(&read.name).await?))?.hash).await?)
+    }
+
+    async fn merge_or_preview(&self, request: MergeRequest) -> Result<MergeResponse> {
+        let MergeRequest { attempt, target, source, message, behavior, behaviors, dry_run } = request;
+        let named = |named: NamedBehavior| Ok((Key::try_from(named.name)?, decode_behavior(named.behavior)?));
+        let by_name = behaviors.into_iter().map(named).collect::<Result<_>>()?;
+        let behaviors = Behaviors { default: decode_behavior(behavior)?, by_name };
+        let (read, source) = (Ref::try_from(target)?, source.parse()?);
+        if !dry_run {
+            let applied =
+                self.run(attempt, || Ok(Operation::Advance(read, Work::Merge { message, source, behaviors }))).await?;
+            return Ok(MergeResponse { hash: applied.hash.to_string(), steps: Vec::new() });
+        }
+        let (source, head) = (self.workspace.history.named_commit(source).await?, self.head(&read).await?);
+        let steps = self.workspace.preview(&source, &head, &behaviors).await?.into_iter().map(|step| MergeStep {
+            name: Some((&step.key).into()),
+            action: step.action.into(),
+            rows_added: step.rows.0,
+            rows_deleted: step.rows.1,
+        });
+        Ok(MergeResponse { hash: head.hash.to_string(), steps: steps.collect() })
+    }
+
+    async fn begin(&self, BeginTransactionRequest { hash, lifetime_seconds }: BeginTransactionRequest) -> Result<Ref> {
+        if lifetime_seconds == 0 {
+            return Err(invalid("a transaction needs a lifetime"));
+        }
+        let history = &self.workspace.history;
+        let first = history.named_commit(hash.parse()?).await?;
+        Ok(history.refs().begin(first.hash, i64::from(lifetime_seconds) * 1_000_000).await?)
     }
 
     async fn reserve(
@@ -35,7 +88,8 @@ impl Coordinator {
         let fits = |first: i64| i32::try_from(first).ok().filter(|_| first + i64::from(count) - 1 <= MAX_FIELD_ID);
         let too_many = || invalid(format!("the table {table} does not have {count} field ids left"));
         fits(floor).ok_or_else(too_many)?;
-        fits(self.history.lake().reserve_ids(&format!("field-ids/{table}"), floor, count).await?).ok_or_else(too_many)
+        fits(self.workspace.history.lake().reserve_ids(&format!("field-ids/{table}"), floor, count.into()).await?)
+            .ok_or_else(too_many)
     }
 }
 
@@ -52,26 +106,40 @@ impl CoordinatorService for Coordinator {
                 return Err(invalid("a commit needs at least one change"));
             }
             let changes = changes.into_iter().map(TryInto::try_into).collect::<Result<_>>()?;
-            Ok(Operation::Commit { read: read.try_into()?, message, changes })
+            Ok(Operation::Advance(read.try_into()?, Work::Commit { message, changes }))
         };
         Ok(Response::new(CommitResponse { hash: self.run(attempt, operation).await?.hash.to_string() }))
     }
 
     async fn merge(&self, request: Request<MergeRequest>) -> Result<Response<MergeResponse>, Status> {
-        let MergeRequest { attempt, target, source, message, behavior, behaviors, dry_run } = request.into_inner();
-        let operation = || {
-            let named = |named: NamedBehavior| Ok((Key::try_from(named.name)?, decode_behavior(named.behavior)?));
-            let by_name = behaviors.into_iter().map(named).collect::<Result<_>>()?;
-            let behaviors = Behaviors { default: decode_behavior(behavior)?, by_name };
-            Ok(Operation::Merge { read: target.try_into()?, source: source.parse()?, message, behaviors, dry_run })
-        };
-        Ok(Response::new(MergeResponse { hash: self.run(attempt, operation).await?.hash.to_string() }))
+        Ok(Response::new(self.merge_or_preview(request.into_inner()).await?))
+    }
+
+    async fn apply(&self, request: Request<ApplyRequest>) -> Result<Response<ApplyResponse>, Status> {
+        let ApplyRequest { attempt, target, source } = request.into_inner();
+        let operation = || Ok(Operation::Advance(target.try_into()?, Work::Apply(source.try_into()?)));
+        Ok(Response::new(ApplyResponse { hash: self.run(attempt, operation).await?.hash.to_string() }))
+    }
+
+    async fn begin_transaction(
+        &self,
+        request: Request<BeginTransactionRequest>,
+    ) -> Result<Response<BeginTransactionResponse>, Status> {
+        Ok(Response::new(BeginTransactionResponse { r#ref: Some((&self.begin(request.into_inner()).await?).into()) }))
+    }
+
+    async fn abandon_transaction(
+        &self,
+        request: Request<AbandonTransactionRequest>,
+    ) -> Result<Response<AbandonTransactionResponse>, Status> {
+        self.workspace.history.refs().abandon(&request.into_inner().name).await.map_err(Error::from)?;
+        Ok(Response::new(AbandonTransactionResponse {}))
     }
 
     async fn create_ref(&self, request: Request<CreateRefRequest>) -> Result<Response<CreateRefResponse>, Status> {
         let kind = request.get_ref().kind().try_into().map_err(Error::from)?;
         let CreateRefRequest { attempt, name, hash, .. } = request.into_inner();
-        let operation = || Ok(Operation::Create { name: name.clone(), kind, hash: hash.parse()? });
+        let operation = || Ok(Operation::Set(RefChange::Create { name: name.clone(), kind, hash: hash.parse()? }));
         let Applied { hash, epoch } = self.run(attempt, operation).await?;
         Ok(Response::new(CreateRefResponse { r#ref: Some((&Ref { name, kind, hash, epoch }).into()) }))
     }
@@ -79,14 +147,15 @@ impl CoordinatorService for Coordinator {
     async fn assign_ref(&self, request: Request<AssignRefRequest>) -> Result<Response<AssignRefResponse>, Status> {
         let AssignRefRequest { attempt, read, hash, only_if_unmoved } = request.into_inner();
         let read = Ref::try_from(read).map_err(Error::from)?;
-        let operation = || Ok(Operation::Assign { read: read.clone(), hash: hash.parse()?, only_if_unmoved });
+        let operation =
+            || Ok(Operation::Set(RefChange::Assign { read: read.clone(), hash: hash.parse()?, only_if_unmoved }));
         let Applied { hash, epoch } = self.run(attempt, operation).await?;
         Ok(Response::new(AssignRefResponse { r#ref: Some((&Ref { hash, epoch, ..read }).into()) }))
     }
 
     async fn drop_ref(&self, request: Request<DropRefRequest>) -> Result<Response<DropRefResponse>, Status> {
         let DropRefRequest { attempt, read, only_if_unmoved } = request.into_inner();
-        self.run(attempt, || Ok(Operation::Drop { read: read.try_into()?, only_if_unmoved })).await?;
+        self.run(attempt, || Ok(Operation::Set(RefChange::Drop { read: read.try_into()?, only_if_unmoved }))).await?;
         Ok(Response::new(DropRefResponse {}))
     }
 

@@ -1,24 +1,29 @@
 //! The coordinator: the only writer of refs.
 //!
-//! Safety comes from the ref store's compare-and-swap alone. Requests for one ref take turns here
-//! only to save work, so two coordinators on one branch are slow, never wrong.
+//! Safety comes from the ref store's compare-and-swap alone. Requests for one ref queue here only to
+//! share the work, so two coordinators on one branch are slow, never wrong.
 
 #![warn(clippy::unwrap_used)]
 
+mod chain;
 mod changes;
 mod grpc;
-mod operation;
+mod queues;
+mod request;
 mod settle;
 
+use std::sync::Arc;
+
 use tarn_history::{History, Provenance};
+use tarn_merge::Workspace;
 pub use tarn_proto::coordinator::v1::coordinator_service_server::SERVICE_NAME;
 use tarn_proto::coordinator::v1::coordinator_service_server::{CoordinatorService, CoordinatorServiceServer};
-use tarn_table::TableIo;
+use tarn_table::{RowIds, TableIo};
 
+#[derive(Clone)]
 struct Coordinator {
-    history: History,
-    io: TableIo,
-    turns: tarn_rpc::Turns,
+    workspace: Workspace,
+    queues: Arc<queues::Queues>,
 }
 
 /// The coordinator of `history`, as a gRPC service. A new lake gets its branch `main` first.
@@ -26,12 +31,10 @@ pub async fn server(
     history: History,
     io: TableIo,
 ) -> tarn_rpc::Result<CoordinatorServiceServer<impl CoordinatorService>> {
-    let request_id = uuid::Uuid::new_v4().to_string();
-    history.initialize(&Provenance { request_id, author: "tarn".to_owned(), time_micros: now_micros() }).await?;
-    let server = CoordinatorServiceServer::new(Coordinator { history, io, turns: tarn_rpc::Turns::default() });
+    let world = io.storage().world();
+    let (request_id, time_micros) = (world.new_id().to_string(), world.now_micros());
+    history.initialize(&Provenance { request_id, author: "tarn".to_owned(), time_micros }).await?;
+    let workspace = Workspace { row_ids: RowIds::new(history.lake().clone()), history, io };
+    let server = CoordinatorServiceServer::new(Coordinator { workspace, queues: Arc::default() });
     Ok(server.max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES))
-}
-
-fn now_micros() -> i64 {
-    chrono::Utc::now().timestamp_micros()
 }

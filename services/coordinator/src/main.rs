@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Parser;
 use tarn_history::History;
 use tarn_service::{ClusterArgs, LogArgs, Server};
@@ -17,6 +18,9 @@ struct Args {
     #[arg(long, env = "TARN_GRPC_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:32012")]
     grpc_addr: SocketAddr,
 
+    /// Where the other services reach this one, as host:port [default: the gRPC address]
+    #[arg(long, env = "TARN_ADVERTISE_ADDR", value_name = "ADDRESS")]
+    advertise_addr: Option<String>,
     /// Where to listen for HTTP
     #[arg(long, env = "TARN_HTTP_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:19122")]
     http_addr: SocketAddr,
@@ -29,11 +33,17 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { grpc_addr, http_addr, log, cluster } = Args::parse();
+    let Args { grpc_addr, advertise_addr, http_addr, log, cluster } = Args::parse();
     tarn_service::run(&log, "info", async {
+        let is_reachable = !grpc_addr.ip().is_unspecified() && grpc_addr.port() != 0;
+        let address = advertise_addr.or_else(|| is_reachable.then(|| grpc_addr.to_string()));
+        let address =
+            address.with_context(|| format!("other services cannot connect to {grpc_addr}; give --advertise-addr"))?;
+        tarn_service::connect(&address).context("--advertise-addr is not valid")?;
         let lake = cluster.open().await?;
         let io = TableIo::new(lake.storage().clone());
         let routes = Routes::new(tarn_coordinator::server(History::new(lake.clone()), io).await?);
-        Server { lake, routes, services: vec![tarn_coordinator::SERVICE_NAME], grpc_addr, http_addr }.run().await
+        let server = Server { lake, routes, services: vec![tarn_coordinator::SERVICE_NAME], grpc_addr, http_addr };
+        tarn_service::announced(cluster.coordinators().await?, &address, server.run()).await
     })
 }

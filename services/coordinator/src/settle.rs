@@ -1,116 +1,148 @@
-//! Brings a request to an outcome: applied, rejected or unknown.
+//! Brings each request of a batch to an outcome: applied, rejected or unknown.
 //!
-//! Each round observes the ref, looks whether the request has landed already, decides, and swaps.
-//! An earlier attempt of the same request may be running elsewhere, or its swap may be on its way to
-//! the ref store. So before a repeated request is rejected it is made void, and every swap requires
-//! that its own request is not.
+//! A round observes the ref, looks which requests have landed already, decides the others, and swaps
+//! once. Nobody hears a decision before the swap has confirmed the state that it was based on.
+//!
+//! An earlier attempt of a request may be running elsewhere, or its swap may be on its way to the ref
+//! store. So a repeated request that is to have no effect is made void, and every swap requires that
+//! its own requests are not.
 
-use tarn_history::{Hash, Observed, Provenance, RefKind};
+use tarn_history::{Landing, Observed};
 use tarn_rpc::{Error, Result};
 use tonic::Code;
 
-use crate::operation::{Decision, Operation};
-use crate::{Coordinator, now_micros};
+use crate::Coordinator;
+use crate::chain::Chain;
+use crate::queues::Pending;
+use crate::request::{Applied, Operation, RefChange, Request};
 
-/// How many swaps a request may lose to other coordinators.
+/// How many swaps a batch may lose to other coordinators.
 const MAX_ROUNDS: usize = 100;
 
-pub(crate) struct Attempt {
-    pub(crate) request_id: String,
-    pub(crate) repeated: bool,
-    pub(crate) author: String,
-}
-
-/// Where an applied request left the ref. A dropped ref has the hash that it last held.
-pub(crate) struct Applied {
-    pub(crate) hash: Hash,
-    pub(crate) epoch: u64,
-}
+/// One for each request. `None` if the swap was lost.
+type Outcomes = Option<Vec<Result<Applied>>>;
 
 impl Coordinator {
-    pub(crate) async fn settle(&self, attempt: Attempt, operation: &Operation) -> Result<Applied> {
-        let Attempt { request_id, repeated, author } = attempt;
-        let refs = self.history.refs();
-        let mut provenance = Provenance { request_id, author, time_micros: 0 };
-        // Until an earlier attempt has been ruled out, no failure may pass for a rejection.
-        let unsettled = |error: Error| match error.code() {
-            Code::InvalidArgument => error,
-            _ if repeated => Error::new(Code::Unavailable, error.to_string()),
-            _ => error,
-        };
-        let _turn = self.turns.wait_for(operation.name()).await;
-        for _ in 0..MAX_ROUNDS {
-            let observed = refs.observe(operation.name()).await.map_err(|error| unsettled(error.into()))?;
-            if let Some(applied) =
-                self.find_applied(operation, &observed, &provenance.request_id).await.map_err(unsettled)?
-            {
-                return Ok(applied);
-            }
-            provenance.time_micros = now_micros();
-            match self.decide(operation, observed.current.as_ref(), &provenance).await {
-                Ok(decision) => {
-                    if let Some(applied) = self.swap(&observed, decision, &provenance).await.map_err(unknown)? {
-                        return Ok(applied);
-                    }
+    pub(crate) async fn settle(&self, name: &str, mut batch: Vec<Pending>) {
+        let mut failure = Error::new(Code::Unavailable, format!("{name} changes too fast for this request"));
+        for round in 0..MAX_ROUNDS {
+            match self.round(name, &mut batch, round > 0).await {
+                Ok(Some(outcomes)) => {
+                    return batch.into_iter().zip(outcomes).for_each(|(pending, outcome)| pending.answer(outcome));
                 }
-                Err(error) if !repeated || !error.is_rejection() => return Err(error),
-                Err(error) if refs.void(&observed, &provenance).await.map_err(unknown)? => return Err(error),
-                Err(_) => {}
-            }
-            if refs.is_void(&provenance.request_id).await.map_err(unknown)? {
-                return Err(Error::new(Code::Aborted, "another attempt of this request was rejected"));
+                Ok(None) => {}
+                Err(error) => {
+                    failure = error;
+                    break;
+                }
             }
         }
-        Err(Error::new(Code::Unavailable, format!("{} changes too fast for this request", operation.name())))
+        batch.into_iter().for_each(|pending| fail(pending, &failure));
+    }
+
+    /// Answers and removes the requests that were settled before, and decides the others.
+    async fn round(&self, name: &str, batch: &mut Vec<Pending>, has_lost: bool) -> Result<Outcomes> {
+        let observed = self.workspace.history.refs().observe(name).await?;
+        let earlier = batch.iter().map(|pending| self.earlier_outcome(&pending.request, &observed, has_lost));
+        let earlier = futures::future::join_all(Vec::from_iter(earlier)).await;
+        for (pending, earlier) in std::mem::take(batch).into_iter().zip(earlier) {
+            match earlier {
+                Ok(None) => batch.push(pending),
+                Ok(Some(outcome)) => pending.answer(outcome),
+                Err(error) => fail(pending, &error),
+            }
+        }
+        let requests: Vec<_> = batch.iter().map(|pending| &pending.request).collect();
+        match requests[..] {
+            [request @ Request { operation: Operation::Set(change), .. }] => self.set(&observed, request, change).await,
+            _ => self.advance(name, &observed, &requests).await,
+        }
+    }
+
+    async fn advance(&self, name: &str, observed: &Observed, requests: &[&Request]) -> Result<Outcomes> {
+        let mut chain = Chain::new(&self.workspace, name, observed.current.as_ref());
+        let outcomes = chain.add_all(requests).await;
+        let mut landing = chain.store().await?;
+        for (request, outcome) in requests.iter().zip(&outcomes) {
+            let is_decided = outcome.as_ref().err().is_none_or(Error::is_rejection);
+            if request.repeated && is_decided && !landing.applied.contains(&request.id.as_str()) {
+                landing.void.push(&request.id);
+            }
+        }
+        Ok(self.land(observed, landing).await?.then_some(outcomes))
+    }
+
+    async fn set(&self, observed: &Observed, request: &Request, change: &RefChange) -> Result<Outcomes> {
+        let history = &self.workspace.history;
+        let decision = async {
+            let (kind, hash) = change.decide(observed.current.as_ref())?;
+            if let Some(hash) = hash {
+                history.named_commit(hash).await?;
+            }
+            Ok::<_, Error>((kind, hash))
+        };
+        match decision.await {
+            Ok((kind, hash)) => {
+                let provenance = request.provenance(self.workspace.storage().world().as_ref());
+                let event = history.refs().set(observed, kind, hash, &provenance).await.map_err(unknown)?;
+                Ok(event.and_then(|event| {
+                    Some(vec![Ok(Applied { hash: event.after.or(event.before)?, epoch: event.epoch })])
+                }))
+            }
+            Err(error) => {
+                let void = Vec::from_iter((request.repeated && error.is_rejection()).then_some(request.id.as_str()));
+                Ok(self.land(observed, Landing { void, ..Landing::default() }).await?.then(|| vec![Err(error)]))
+            }
+        }
+    }
+
+    async fn land(&self, observed: &Observed, landing: Landing<'_>) -> Result<bool> {
+        if landing.head.is_none() && landing.void.is_empty() && landing.ended.is_empty() {
+            return Ok(true);
+        }
+        self.workspace.history.refs().land(observed, landing).await.map_err(unknown)
+    }
+
+    /// What another attempt has made of the request. One that is void shows by losing its swap.
+    async fn earlier_outcome(
+        &self,
+        request: &Request,
+        observed: &Observed,
+        has_lost: bool,
+    ) -> Result<Option<Result<Applied>>> {
+        if let Some(applied) = self.find_applied(request, observed).await? {
+            return Ok(Some(Ok(applied)));
+        }
+        let is_void = has_lost && self.workspace.history.refs().is_void(&request.id).await?;
+        Ok(is_void.then(|| Err(Error::new(Code::Aborted, "another attempt of this request ended without effect"))))
     }
 
     /// Looks for the request in all that has happened to the ref since its sender read it.
-    async fn find_applied(
-        &self,
-        operation: &Operation,
-        observed: &Observed,
-        request_id: &str,
-    ) -> Result<Option<Applied>> {
-        let epoch = operation.read().map_or(0, |read| read.epoch);
+    async fn find_applied(&self, request: &Request, observed: &Observed) -> Result<Option<Applied>> {
+        let history = &self.workspace.history;
+        let epoch = request.read().map_or(0, |read| read.epoch);
         let current = observed.current.as_ref().filter(|current| current.epoch == epoch);
         let events = match current {
             Some(_) => Vec::new(),
-            None => self.history.refs().events(operation.name(), epoch).await?,
+            None => history.refs().events(request.name(), epoch).await?,
         };
-        if let Some(event) = events.iter().find(|event| event.request_id == request_id) {
+        if let Some(event) = events.iter().find(|event| event.request_id == request.id) {
             return Ok(event.after.or(event.before).map(|hash| Applied { hash, epoch: event.epoch }));
         }
         // A commit lands only in the epoch that its sender read.
         let head = current.map(|current| current.hash).or_else(|| events.first()?.before);
-        let (Some(read), Some(head)) = (operation.read(), head) else { return Ok(None) };
-        let since = self.history.named_commit(read.hash).await?;
-        Ok(self.history.find_request(head, &since, request_id).await?.map(|hash| Applied { hash, epoch }))
-    }
-
-    /// `None` if the swap was lost.
-    async fn swap(
-        &self,
-        observed: &Observed,
-        decision: Decision,
-        provenance: &Provenance,
-    ) -> tarn_history::Result<Option<Applied>> {
-        let refs = self.history.refs();
-        let set = async |kind: RefKind, hash| {
-            let event = refs.set(observed, kind, hash, provenance).await?;
-            Ok(event.and_then(|event| Some(Applied { hash: event.after.or(event.before)?, epoch: event.epoch })))
-        };
-        let epoch = observed.current.as_ref().map_or(0, |current| current.epoch);
-        match decision {
-            Decision::Keep(hash) => Ok(Some(Applied { hash, epoch })),
-            Decision::Advance(hash) => {
-                Ok(refs.advance(observed, hash, &provenance.request_id).await?.then_some(Applied { hash, epoch }))
-            }
-            Decision::Set(kind, hash) => set(kind, Some(hash)).await,
-            Decision::Drop(kind) => set(kind, None).await,
-        }
+        let (Some(read), Some(head)) = (request.read(), head) else { return Ok(None) };
+        let since = history.named_commit(read.hash).await?;
+        Ok(history.find_request(head, &since, &request.id).await?.map(|hash| Applied { hash, epoch }))
     }
 }
 
-fn unknown(error: tarn_history::Error) -> Error {
+/// Until an earlier attempt has been ruled out, no failure may pass for a rejection.
+fn fail(pending: Pending, error: &Error) {
+    let is_in_doubt = pending.request.repeated && error.code() != Code::InvalidArgument;
+    pending.answer(Err(if is_in_doubt { unknown(error) } else { error.clone() }));
+}
+
+fn unknown(error: impl std::fmt::Display) -> Error {
     Error::new(Code::Unavailable, error.to_string())
 }

@@ -77,7 +77,11 @@ fn prepared_sql(handle: Bytes) -> Result<String> {
 }
 
 fn refuse_transaction(id: Option<&Bytes>) -> Result<()> {
-    id.filter(|id| !id.is_empty()).map_or(Ok(()), |_| Err(Status::unimplemented("transactions are not supported")))
+    id.filter(|id| !id.is_empty()).map_or(Ok(()), |_| {
+        Err(Status::unimplemented(
+            "Flight SQL's transaction ids are not supported; send BEGIN and COMMIT as statements",
+        ))
+    })
 }
 
 #[tonic::async_trait]

@@ -13,10 +13,12 @@ mod signer;
 mod state;
 mod ticket;
 
+use std::time::Duration;
+
 use arrow_flight::flight_service_server::FlightServiceServer;
 use clap::builder::NonEmptyStringValueParser;
 use tarn_rpc::LakeClient;
-use tarn_session::Runner;
+use tarn_session::{Runner, Settings};
 use tarn_store::Lake;
 use tarn_table::TableIo;
 use tonic::service::Routes;
@@ -28,6 +30,7 @@ pub const SERVICE_NAME: &str = <FlightServiceServer<()> as tonic::server::NamedS
 
 /// The catalog's name unless `--catalog` gives another.
 const DEFAULT_CATALOG: &str = "tarn";
+const DEFAULT_TRANSACTION_SECONDS: u32 = 3600;
 
 /// The flags of the query service.
 #[derive(clap::Args, Clone, Debug)]
@@ -43,11 +46,19 @@ pub struct QueryArgs {
     /// A folder or S3 prefix whose tables may be registered; repeat it for several
     #[arg(long, env = "TARN_ALLOW_LOCATION", value_name = "PREFIX", value_delimiter = ',', value_parser = tarn_service::parse_location)]
     pub allow_location: Vec<tarn_store::Location>,
+    /// How long a transaction may stay open
+    #[arg(long, env = "TARN_TRANSACTION_TIMEOUT", value_name = "SECONDS", default_value_t = DEFAULT_TRANSACTION_SECONDS, value_parser = clap::value_parser!(u32).range(1..))]
+    pub transaction_timeout: u32,
 }
 
 impl Default for QueryArgs {
     fn default() -> Self {
-        Self { catalog: DEFAULT_CATALOG.to_owned(), memory_limit: 4 << 30, allow_location: Vec::new() }
+        Self {
+            catalog: DEFAULT_CATALOG.to_owned(),
+            memory_limit: 4 << 30,
+            allow_location: Vec::new(),
+            transaction_timeout: DEFAULT_TRANSACTION_SECONDS,
+        }
     }
 }
 
@@ -65,8 +76,13 @@ fn parse_size(text: &str) -> Result<usize, String> {
 /// The Flight SQL service of `lake`, which reads and commits through `client`.
 pub fn routes(args: &QueryArgs, lake: &Lake, client: LakeClient, io: TableIo) -> tarn_session::Result<Routes> {
     let signer = Signer::new(lake.signing_key());
-    let runner = Runner::new(args.catalog.clone(), lake.warehouse().clone(), client, io, args.memory_limit)?
-        .allowing(args.allow_location.clone());
+    let settings = Settings {
+        catalog: args.catalog.clone(),
+        memory_limit: args.memory_limit,
+        allowed_locations: args.allow_location.clone(),
+        transaction_timeout: Duration::from_secs(args.transaction_timeout.into()),
+    };
+    let runner = Runner::new(settings, lake.warehouse().clone(), client, io)?;
     let server = FlightServiceServer::new(flight::FlightSql { runner, signer: signer.clone() })
         .max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
     let carry_state = axum::middleware::from_fn_with_state(signer, state::carry);

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use tarn_query::QueryArgs;
 use tarn_rpc::LakeClient;
-use tarn_service::{ClusterArgs, LogArgs, Server, connect};
+use tarn_service::{ClusterArgs, LogArgs, Server, connect, discover};
 use tarn_table::TableIo;
 
 /// Tarn's query service: Arrow Flight SQL
@@ -25,10 +25,6 @@ struct Args {
     #[arg(long, env = "TARN_CATALOG_URI", value_name = "URI", default_value = "grpc://127.0.0.1:32011")]
     catalog_uri: String,
 
-    /// Where the coordinator is
-    #[arg(long, env = "TARN_COORDINATOR_URI", value_name = "URI", default_value = "grpc://127.0.0.1:32012")]
-    coordinator_uri: String,
-
     #[command(flatten)]
     query: QueryArgs,
 
@@ -42,8 +38,8 @@ struct Args {
 fn main() -> ExitCode {
     let args = Args::parse();
     tarn_service::run(&args.log, "info", async {
-        let client = LakeClient::new(connect(&args.catalog_uri)?, connect(&args.coordinator_uri)?);
-        let lake = args.cluster.open().await?;
+        let (catalog, lake) = (connect(&args.catalog_uri)?, args.cluster.open().await?);
+        let client = LakeClient::new(catalog, discover(args.cluster.coordinators().await?).await?);
         let routes = tarn_query::routes(&args.query, &lake, client, TableIo::new(lake.storage().clone()))?;
         let services = vec![tarn_query::SERVICE_NAME];
         Server { lake, routes, services, grpc_addr: args.flight_addr, http_addr: args.http_addr }.run().await

@@ -17,7 +17,7 @@ use futures::FutureExt;
 use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
 use tarn_proto::query::v1 as proto;
-use tarn_session::Connection;
+use tarn_session::{Connection, Transaction};
 use tonic::Status;
 
 use crate::signer::Signer;
@@ -106,12 +106,15 @@ fn presented(signer: &Signer, headers: &HeaderMap) -> Result<CallState, Status> 
 }
 
 pub(crate) fn encode(connection: &Connection) -> proto::Connection {
-    let Connection { reference, commit, namespace, settings, temporary_views } = connection.clone();
-    proto::Connection { reference, commit, namespace, settings, temporary_views }
+    let Connection { reference, commit, namespace, settings, temporary_views, transaction } = connection.clone();
+    let transaction =
+        transaction.map(|Transaction { name, branch, base, epoch }| proto::Transaction { name, branch, base, epoch });
+    proto::Connection { reference, commit, namespace, settings, temporary_views, transaction }
 }
 
-pub(crate) fn decode(
-    proto::Connection { reference, commit, namespace, settings, temporary_views }: proto::Connection,
-) -> Connection {
-    Connection { reference, commit, namespace, settings, temporary_views }
+pub(crate) fn decode(connection: proto::Connection) -> Connection {
+    let proto::Connection { reference, commit, namespace, settings, temporary_views, transaction } = connection;
+    let transaction =
+        transaction.map(|proto::Transaction { name, branch, base, epoch }| Transaction { name, branch, base, epoch });
+    Connection { reference, commit, namespace, settings, temporary_views, transaction }
 }

@@ -39,6 +39,12 @@ impl MetadataTable {
 
     /// Its rows for a version of a table.
     pub async fn rows(self, TableVersion { table, snapshot, .. }: &TableVersion) -> Result<RecordBatch> {
+        let table = &match self.0 {
+            "snapshots" | "history" | "metadata_log_entries" | "partitions" => {
+                table.with_history().await.map_err(external)?
+            }
+            _ => table.clone(),
+        };
         let list = table.manifests(snapshot.as_deref().filter(|_| self.is_of_snapshot())).await.map_err(external)?;
         let wanted = |entry: &ManifestEntry| match self.0 {
             "entries" => true,

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use tarn_history::{Behaviors, Hash, Merge};
+use tarn_history::Hash;
 
 use crate::{at, block_on, fixture};
 
@@ -23,14 +23,11 @@ proptest! {
                 let (target, mut ancestors) = commits[heads[branch]].clone();
                 let draft = match source.map(|source| &commits[heads[source]]) {
                     None => history.draft(target),
-                    Some((source, brought)) => match history.merge(source.clone(), target, &Behaviors::default()).await.unwrap() {
-                        Merge::Ready(draft) if !brought.is_subset(&ancestors) => {
-                            ancestors.extend(brought);
-                            *draft
-                        }
-                        Merge::UpToDate if brought.is_subset(&ancestors) => continue,
-                        _ => panic!("a merge is a no-op exactly if the source is an ancestor"),
-                    },
+                    Some((_, brought)) if brought.is_subset(&ancestors) => continue,
+                    Some((source, brought)) => {
+                        ancestors.extend(brought);
+                        history.merge_draft(target, source.clone())
+                    }
                 };
                 heads[branch] = commits.len();
                 ancestors.insert(commits.len());
@@ -43,6 +40,9 @@ proptest! {
                     let found = history.merge_bases(std::slice::from_ref(left), std::slice::from_ref(right)).await.unwrap();
                     let found: BTreeSet<Hash> = found.iter().map(|base| base.hash).collect();
                     assert_eq!(found, best.map(|position| commits[*position].0.hash).collect());
+                    let since = history.since(std::slice::from_ref(left), right).await.unwrap();
+                    let only_right = of_right.difference(of_left).map(|position| commits[*position].0.hash);
+                    assert_eq!(BTreeSet::from_iter(since.iter().map(|commit| commit.hash)), only_right.collect());
                 }
             }
         });

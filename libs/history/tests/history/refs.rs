@@ -1,4 +1,4 @@
-use tarn_history::{At, MAIN, RefKind};
+use tarn_history::{At, Landing, MAIN, RefKind};
 
 use crate::{at, fixture};
 
@@ -13,7 +13,7 @@ async fn a_write_loses_to_anything_that_happened_since_it_looked() {
 
     // The name is absent again, and a delayed first attempt must still not bring it back.
     assert!(refs.set(&absent, RefKind::Branch, hash, &at(3)).await.unwrap().is_none());
-    assert!(!refs.advance(&present, lake.first.hash, "late").await.unwrap());
+    assert!(!refs.land(&present, Landing { head: hash, ..Landing::default() }).await.unwrap());
     let again = refs.set(&refs.observe("dev").await.unwrap(), RefKind::Tag, hash, &at(4)).await.unwrap();
     assert_eq!(again.unwrap().epoch, 3);
 }
@@ -32,7 +32,7 @@ async fn a_time_gives_what_the_branch_held_then() {
         } else {
             let commit =
                 history.draft(history.commit(held[step - 1].1).await.unwrap()).commit("step", &at(time)).await.unwrap();
-            assert!(refs.advance(&observed, commit.hash, "step").await.unwrap());
+            assert!(refs.land(&observed, Landing { head: Some(commit.hash), ..Landing::default() }).await.unwrap());
             commit.hash
         };
         held.push((time, hash));

@@ -18,9 +18,9 @@ use crate::error::unsupported;
 use crate::{Error, Result, Statement};
 
 /// Words that start statements of other SQL systems, which deserve better than a syntax error.
-const OTHER_STATEMENTS: [&str; 22] = [
-    "ALTER", "ANALYZE", "BEGIN", "CALL", "COMMENT", "COMMIT", "COPY", "CREATE", "DELETE", "DESC", "DESCRIBE", "DROP",
-    "GRANT", "MERGE", "REPLACE", "REVOKE", "ROLLBACK", "SET", "SHOW", "START", "TRUNCATE", "UPDATE",
+const OTHER_STATEMENTS: [&str; 19] = [
+    "ALTER", "ANALYZE", "CALL", "COMMENT", "COPY", "CREATE", "DELETE", "DESC", "DESCRIBE", "DROP", "GRANT", "MERGE",
+    "REPLACE", "REVOKE", "SET", "SHOW", "START", "TRUNCATE", "UPDATE",
 ];
 
 /// Parses one statement. A semicolon may end it.
@@ -47,6 +47,7 @@ pub fn parse(text: &str) -> Result<Statement> {
     let mut cursor = Cursor::new(text, tokens);
     for family in [
         refs::statement,
+        refs::transaction,
         namespaces::statement,
         tables::statement,
         rows::statement,

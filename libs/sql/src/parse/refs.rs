@@ -1,9 +1,9 @@
-//! Statements about branches and tags.
+//! Statements about branches, tags and transactions.
 
 use sqlparser::tokenizer::Token;
 
 use super::Cursor;
-use crate::{At, Merge, MergeBehavior, RefKind, RefStatement, Result, Revision, Statement};
+use crate::{At, Merge, MergeBehavior, RefKind, RefStatement, Result, Revision, Statement, TransactionStep};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     let mut catalog = None;
@@ -15,7 +15,7 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     } else if let Some(kind) = kind_after(cursor, "DROP") {
         RefStatement::Drop { kind, if_exists: cursor.eat("IF EXISTS"), name: ref_name(cursor)? }
     } else if let Some(kind) = use_kind(cursor) {
-        RefStatement::Use { kind, target: Revision { name: Some(ref_name(cursor)?), at: at(cursor)? } }
+        RefStatement::Use { kind, target: revision(cursor)? }
     } else if cursor.eat("LIST REFERENCES") {
         RefStatement::List
     } else if cursor.eat("SHOW REFERENCE") {
@@ -30,6 +30,19 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         RefStatement::Assign { kind, name, to: Revision { name: name_after(cursor, "TO")?, at: at(cursor)? } }
     } else if cursor.sees("MERGE BRANCH") || cursor.sees("MERGE DRY") {
         RefStatement::Merge(merge(cursor)?)
+    } else if cursor.eat("SHOW DIFF") {
+        let from = revision(cursor)?;
+        cursor.expect("TO")?;
+        RefStatement::Diff { from, to: revision(cursor)? }
+    } else if cursor.sees("REVERT") || cursor.sees("CHERRY") {
+        let undo = cursor.eat("REVERT");
+        cursor.expect(if undo { "COMMIT" } else { "CHERRY PICK COMMIT" })?;
+        RefStatement::Replay { commit: cursor.text("a commit hash")?, undo }
+    } else if cursor.eat("RESTORE") {
+        cursor.expect("TABLE")?;
+        let table = cursor.name()?;
+        cursor.expect("TO")?;
+        RefStatement::Restore { table, to: revision(cursor)? }
     } else {
         return Ok(None);
     };
@@ -37,6 +50,14 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         catalog = in_catalog(cursor)?;
     }
     Ok(Some(Statement::Ref { statement, catalog }))
+}
+
+pub(super) fn transaction(cursor: &mut Cursor) -> Result<Option<Statement>> {
+    use TransactionStep::{Begin, Commit, Rollback};
+    let known = [("BEGIN", Begin), ("START TRANSACTION", Begin), ("COMMIT", Commit), ("ROLLBACK", Rollback)];
+    let Some((_, step)) = known.into_iter().find(|(words, _)| cursor.eat(words)) else { return Ok(None) };
+    let _ = cursor.eat("TRANSACTION") || cursor.eat("WORK");
+    Ok(Some(Statement::Transaction(step)))
 }
 
 fn merge(cursor: &mut Cursor) -> Result<Merge> {
@@ -80,6 +101,10 @@ fn use_kind(cursor: &mut Cursor) -> Option<Option<RefKind>> {
 
 fn ref_name(cursor: &mut Cursor) -> Result<String> {
     cursor.text("the name of a branch or tag")
+}
+
+fn revision(cursor: &mut Cursor) -> Result<Revision> {
+    Ok(Revision { name: Some(ref_name(cursor)?), at: at(cursor)? })
 }
 
 fn name_after(cursor: &mut Cursor, word: &str) -> Result<Option<String>> {

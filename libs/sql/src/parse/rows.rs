@@ -15,7 +15,7 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         Write::Insert(insert(cursor)?)
     } else if cursor.eat("TRUNCATE") {
         cursor.eat("TABLE");
-        Write::Rows(RowStatement::delete(cursor.name()?, None))
+        Write::Rows(RowStatement::clear(cursor.name()?, None))
     } else if cursor.eat("DELETE FROM") {
         let mut statement = target(cursor, RowOperation::Delete, "WHERE")?;
         statement.filter = cursor.eat("WHERE").then(|| cursor.expr()).transpose()?;
@@ -34,19 +34,24 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
 }
 
 impl RowStatement {
-    /// `DELETE FROM table [WHERE filter]`
-    pub fn delete(table: Name, filter: Option<Fragment>) -> Self {
+    /// What `TRUNCATE` or a static `INSERT OVERWRITE` removes.
+    pub fn clear(table: Name, filter: Option<Fragment>) -> Self {
         let clauses = vec![Clause { rows: Match::Both, condition: None, values: None }];
-        Self { operation: RowOperation::Delete, table, alias: None, filter, source: None, clauses }
+        Self { operation: RowOperation::Delete, table, alias: None, filter, source: None, clauses, overwrites: true }
     }
 }
 
 /// `table [[AS] alias]`, up to the word `next`.
 fn target(cursor: &mut Cursor, operation: RowOperation, next: &str) -> Result<RowStatement> {
     cursor.rewrite_time_travel();
-    let statement = RowStatement::delete(cursor.name()?, None);
+    let statement = RowStatement::clear(cursor.name()?, None);
     let has_alias = cursor.eat("AS") || (matches!(cursor.peek(0), Token::Word(_)) && !cursor.sees(next));
-    Ok(RowStatement { operation, alias: has_alias.then(|| cursor.identifier()).transpose()?, ..statement })
+    Ok(RowStatement {
+        operation,
+        overwrites: false,
+        alias: has_alias.then(|| cursor.identifier()).transpose()?,
+        ..statement
+    })
 }
 
 fn set_list(cursor: &mut Cursor) -> Result<Assignments> {

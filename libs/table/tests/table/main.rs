@@ -2,7 +2,7 @@
 
 use tarn_format::{DataFile, Filter, NestedField, PrimitiveType, TableUpdate, Transform, Type, Value};
 use tarn_store::{Location, Storage};
-use tarn_table::{AsOf, RowChange, Table, TableDefinition, TableEdit, TableIo};
+use tarn_table::{AsOf, RowChange, RowIds, Table, TableDefinition, TableEdit, TableIo};
 use tempfile::TempDir;
 
 fn new_table() -> (TempDir, Table) {
@@ -12,7 +12,9 @@ fn new_table() -> (TempDir, Table) {
         partitioning: vec![tarn_format::Term { column: vec!["ID".to_owned()], transform: Transform::Identity }],
         ..TableDefinition::default()
     };
-    let metadata = definition.build(&Location::from_path(folder.path()).unwrap(), &["t".to_owned()]).unwrap();
+    let metadata = definition
+        .build(&Location::from_path(folder.path()).unwrap(), &["t".to_owned()], uuid::Uuid::new_v4())
+        .unwrap();
     (folder, TableIo::new(Storage::default()).unsaved(metadata))
 }
 
@@ -37,7 +39,7 @@ async fn each_snapshot_has_a_time_of_its_own_while_the_clock_goes_back() {
             table
                 .edit(start - i64::from(id) * 3_600_000)
                 .unwrap()
-                .write(RowChange::append(vec![file(&table, id)]))
+                .write(RowChange::append(vec![file(&table, id)]), &RowIds::default())
                 .await
                 .unwrap(),
         )
@@ -45,7 +47,7 @@ async fn each_snapshot_has_a_time_of_its_own_while_the_clock_goes_back() {
     }
     for id in 0..3 {
         let files =
-            table.as_of(&AsOf::Time(start + i64::from(id))).unwrap().plan_scan(&Filter::ALL).await.unwrap().files;
+            table.as_of(&AsOf::Time(start + i64::from(id))).await.unwrap().plan_scan(&Filter::ALL).await.unwrap().files;
         assert_eq!(
             Vec::from_iter(files.into_iter().map(|task| task.file)),
             Vec::from_iter((0..=id).map(|id| file(&table, id)))
@@ -69,7 +71,18 @@ async fn files_that_do_not_belong_are_refused() {
         (vec![DataFile { record_count: -1, ..good() }], "no valid size or row count"),
         (vec![good(), good()], "named twice"),
     ] {
-        let error = table.edit(0).unwrap().write(RowChange::append(files)).await.err().unwrap().to_string();
+        let error =
+            table.edit(0).unwrap().write(RowChange::append(files), &RowIds::default()).await.err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+proptest::proptest! {
+    #[test]
+    fn positions_merge_as_the_formula_says(sets in proptest::prelude::any::<[u8; 3]>()) {
+        let positions = |bits: u8| tarn_format::Positions::from_iter((0..8).filter(|bit| bits >> bit & 1 == 1));
+        let [base, source, target] = sets;
+        let merged = tarn_table::merge_positions(&positions(base), &positions(source), &positions(target));
+        assert_eq!(merged, positions((base & source & target) | (source & !base) | (target & !base)));
     }
 }

@@ -91,21 +91,7 @@ macro_rules! cases {
 }
 
 cases! {
-    add_column
-    assignment
-    evolution
-    expressions
-    letter_case
-    merge
-    namespaces
-    overwrite
-    partitioning
-    procedures
-    refs
-    refusals
-    repairs
-    row_changes
-    tables
-    time_travel time_zones types
-    views
+    add_column assignment evolution expressions letter_case merge merge_definitions merge_rows namespaces overwrite
+    partitioning procedures refs refusals repairs row_changes snapshot_window table_changes tables time_travel
+    time_zones transactions types undo views
 }

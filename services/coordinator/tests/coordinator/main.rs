@@ -67,7 +67,8 @@ impl Fixture {
     fn table(&self) -> (Change, Change) {
         let columns = vec![NestedField::optional(0, "id", Type::Primitive(PrimitiveType::Int)).into()];
         let definition = TableDefinition { columns, ..TableDefinition::default() };
-        let metadata = definition.build(self.history.lake().warehouse(), &["t".to_owned()]).unwrap();
+        let metadata =
+            definition.build(self.history.lake().warehouse(), &["t".to_owned()], uuid::Uuid::new_v4()).unwrap();
         let file = DataFile { path: format!("{}/data/f", metadata.location()), size_bytes: 1, ..DataFile::default() };
         (
             change("default.t", Action::CreateTable(metadata.into())),

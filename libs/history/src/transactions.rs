@@ -1,0 +1,59 @@
+//! The hidden branches of transactions.
+//!
+//! A name holds its deadline, so that the expired ones are one range of keys. It is never used twice,
+//! so these branches need no log of events.
+
+use tarn_store::{Order, Swap};
+
+use crate::refs::{encode_ref, ref_key};
+use crate::{Error, Hash, Observed, Ref, RefKind, Refs, Result};
+
+/// No name that a user chooses starts like this.
+pub(crate) const HIDDEN: &str = "_transaction/";
+pub(crate) const HIDDEN_KEYS: &str = "transactions/";
+const EPOCH: u64 = 1;
+const SWEPT_AT_ONCE: usize = 64;
+
+/// When a hidden branch expires, in microseconds since 1970. `None` for any other name.
+pub(crate) fn deadline(name: &str) -> Option<i64> {
+    let (deadline, id) = name.strip_prefix(HIDDEN)?.split_once('-')?;
+    deadline.parse().ok().filter(|_| uuid::Uuid::try_parse(id).is_ok())
+}
+
+impl Refs {
+    /// Refuses a hidden branch whose time is up.
+    pub fn check_unexpired(&self, name: &str) -> Result<()> {
+        let has_expired = deadline(name).is_some_and(|deadline| deadline < self.lake.storage().world().now_micros());
+        if has_expired { Err(Ref::not_found(name)) } else { Ok(()) }
+    }
+
+    /// Reads the hidden branch of an open transaction, in order to end it.
+    pub async fn observe_transaction(&self, name: &str) -> Result<(Observed, Hash)> {
+        deadline(name).ok_or_else(|| Error::Invalid(format!("{name:?} is not the name of a transaction")))?;
+        self.check_unexpired(name)?;
+        let observed = self.observe(name).await?;
+        let head = observed.current.as_ref().ok_or_else(|| Ref::not_found(name))?.hash;
+        Ok((observed, head))
+    }
+
+    /// Makes a hidden branch, and in the same step removes some that have expired.
+    pub async fn begin(&self, hash: Hash, lifetime_micros: i64) -> Result<Ref> {
+        let (store, world) = (self.lake.refs(), self.lake.storage().world());
+        let now = world.now_micros();
+        let name = format!("{HIDDEN}{:020}-{}", now.saturating_add(lifetime_micros), world.new_id().simple());
+        let expired = store
+            .list(HIDDEN_KEYS.to_owned()..format!("{HIDDEN_KEYS}{now:020}"), Order::Ascending, SWEPT_AT_ONCE)
+            .await?;
+        let swap = expired.into_iter().fold(Swap::default(), |swap, found| swap.delete(found.key));
+        store.swap(swap.put(ref_key(&name), encode_ref(RefKind::Branch, hash, EPOCH))).await?;
+        Ok(Ref { name, kind: RefKind::Branch, hash, epoch: EPOCH })
+    }
+
+    /// Removes a hidden branch, if there is one of this name.
+    pub async fn abandon(&self, name: &str) -> Result<()> {
+        if deadline(name).is_some() {
+            self.lake.refs().swap(Swap::default().delete(ref_key(name))).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! What one side's commits did to one table. That tells what its files cannot: whether a missing row
+//! was deleted or replaced, and whether a change has reached both sides already.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tarn_history::{ChangeKind, Commit, Content, Entry, Hash, Identity, RowNotes};
+use tarn_rpc::Result;
+use tarn_table::{Overwritten, RowDelta, RowSet};
+use tonic::Code;
+use uuid::Uuid;
+
+use crate::Workspace;
+use crate::notes::{Origin, decode_delta, decode_overwrite};
+
+/// One commit's change to the table.
+pub(crate) struct Event {
+    commit: Arc<Commit>,
+    table: Uuid,
+    pub(crate) origin: Origin,
+    pub(crate) notes: Vec<RowNotes>,
+    /// All that it did to the rows, if it recorded that.
+    delta: Option<RowDelta>,
+    /// Whether it both removed and added rows, so that a removed one may live on as a new one.
+    replaces: bool,
+}
+
+/// Events, oldest first.
+#[derive(Default)]
+pub(crate) struct Trace(Vec<Event>);
+
+impl Event {
+    pub(crate) fn of(commit: &Arc<Commit>, table: Uuid) -> Result<Option<Self>> {
+        let name = table.to_string();
+        let changes = commit.changes.iter().filter_map(|change| Some((change.kind, change.rows.as_ref()?)));
+        let (kinds, notes): (Vec<_>, Vec<_>) =
+            changes.filter(|(_, notes)| notes.table == name).map(|(kind, notes)| (kind, notes.clone())).unzip();
+        let replay = if let [only] = &notes[..] { only.replay.as_ref() } else { None };
+        let origin = match replay.filter(|replay| !replay.origin.is_empty()) {
+            Some(replay) => (Hash::from_bytes(&replay.origin)?, replay.undoes),
+            None => (commit.hash, false),
+        };
+        let adds = |notes: &RowNotes| {
+            !notes.new_files.is_empty() || notes.replay.as_ref().is_some_and(|replay| !replay.gained.is_empty())
+        };
+        let removes =
+            |kind: &ChangeKind| matches!(kind, ChangeKind::Delete | ChangeKind::Update | ChangeKind::Overwrite);
+        let (delta, replaces) =
+            (replay.map(decode_delta).transpose()?, notes.iter().any(adds) && kinds.iter().any(removes));
+        Ok((!notes.is_empty()).then(|| Self { commit: commit.clone(), table, origin, notes, delta, replaces }))
+    }
+
+    pub(crate) fn overwrites(&self) -> Result<Vec<Overwritten>> {
+        self.notes.iter().filter_map(|notes| notes.overwrite.clone()).map(decode_overwrite).collect()
+    }
+
+    /// `None` if the files that would tell have been cleaned up.
+    async fn lost(&self, workspace: &Workspace) -> Result<Option<RowSet>> {
+        if let Some(delta) = &self.delta {
+            return Ok(Some(delta.lost.clone()));
+        }
+        let parent = workspace.history.commit(self.commit.parents[0]).await?;
+        let entries = workspace.history.compare(&parent, &self.commit).await?.remove(&Identity::Object(self.table));
+        let [before, after] = entries.unwrap_or_default().map(|entry| entry.map(|Entry { content, .. }| content));
+        match workspace.delta(before.as_ref().and_then(Content::table), after.as_ref().and_then(Content::table)).await {
+            Err(error) if error.code() == Code::DataLoss => Ok(None),
+            delta => Ok(Some(delta?.lost)),
+        }
+    }
+}
+
+impl Trace {
+    pub(crate) fn of(commits: &[Arc<Commit>], table: Uuid) -> Result<Self> {
+        commits.iter().filter_map(|commit| Event::of(commit, table).transpose()).collect::<Result<_>>().map(Self)
+    }
+
+    pub(crate) fn events(&self) -> &[Event] {
+        &self.0
+    }
+
+    /// Leaves out a change, its copies and their opposites.
+    pub(crate) fn forget(&mut self, origin: Hash) {
+        self.0.retain(|event| event.origin.0 != origin);
+    }
+
+    /// Takes out the changes that both have, one as the original or each as a copy, and returns what they did to both.
+    pub(crate) fn take_common(&mut self, other: &mut Self) -> Vec<RowDelta> {
+        let mut common = Vec::new();
+        self.0.retain_mut(|own| {
+            let Some(position) = other.0.iter().position(|twin| twin.origin == own.origin) else { return true };
+            common.extend(match (own.delta.take(), other.0.remove(position).delta) {
+                (Some(a), Some(b)) => Some(RowDelta { gained: a.gained.and(&b.gained), lost: a.lost.and(&b.lost) }),
+                (a, b) => a.or(b),
+            });
+            false
+        });
+        common
+    }
+
+    /// Those of `rows` that this side gained at some time.
+    pub(crate) fn once_had(&self, rows: &RowSet) -> Result<RowSet> {
+        let notes = || self.0.iter().flat_map(|event| &event.notes);
+        let written: BTreeSet<_> = notes().flat_map(|notes| &notes.new_files).collect();
+        let mut had: RowSet = rows
+            .iter()
+            .filter(|(file, _)| written.contains(file))
+            .map(|(file, positions)| (file, positions.clone()))
+            .collect();
+        for replay in notes().filter_map(|notes| notes.replay.as_ref()) {
+            decode_delta(replay)?
+                .gained
+                .and(rows)
+                .iter()
+                .for_each(|(file, positions)| had.add(file, positions.clone()));
+        }
+        Ok(had)
+    }
+
+    /// Some of `rows` that this side may have replaced with new ones. Empty if it only deleted them.
+    pub(crate) async fn replaced(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
+        for event in self.0.iter().filter(|event| event.replaces && !rows.is_empty()) {
+            let replaced = event.lost(workspace).await?.map_or_else(|| rows.clone(), |lost| lost.and(rows));
+            if !replaced.is_empty() {
+                return Ok(replaced);
+            }
+        }
+        Ok(RowSet::default())
+    }
+}

@@ -1,0 +1,44 @@
+//! A ref store that keeps nothing, for simulations.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use async_trait::async_trait;
+
+use crate::{Order, RefStore, Result, Revision, Swap, Versioned};
+
+/// A ref store in memory. It holds the keys, and the last revision.
+#[derive(Default)]
+pub struct MemoryRefStore(Mutex<(BTreeMap<String, Versioned>, i64)>);
+
+#[async_trait]
+impl RefStore for MemoryRefStore {
+    async fn get(&self, key: &str) -> Result<Option<Versioned>> {
+        Ok(self.0.lock().unwrap_or_else(PoisonError::into_inner).0.get(key).cloned())
+    }
+
+    async fn list(&self, keys: Range<String>, order: Order, limit: usize) -> Result<Vec<Versioned>> {
+        let state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = state.0.range(keys).map(|(_, found)| found.clone());
+        Ok(match order {
+            Order::Ascending => found.take(limit).collect(),
+            Order::Descending => found.rev().take(limit).collect(),
+        })
+    }
+
+    async fn swap(&self, swap: Swap) -> Result<bool> {
+        let (keys, revision) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if swap.expected.iter().any(|(key, expected)| keys.get(key).map(|found| found.revision) != *expected) {
+            return Ok(false);
+        }
+        *revision += 1;
+        for (key, value) in swap.writes {
+            match value {
+                Some(value) => keys.insert(key.clone(), Versioned { key, value, revision: Revision(*revision) }),
+                None => keys.remove(&key),
+            };
+        }
+        Ok(true)
+    }
+}

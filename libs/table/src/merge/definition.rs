@@ -1,0 +1,158 @@
+//! Merges all that is not rows: the schema, partitioning, sort order, properties and format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tarn_format::{
+    EARLIER_METADATA, MAIN_BRANCH, Schema, TableMetadata, TableUpdate, Transform, UnboundPartitionField,
+    UnboundPartitionSpec,
+};
+
+use super::fields::Fields;
+use super::{Side, TableMerge, merge_properties, three_way};
+use crate::alter::{order_updates, schema_updates, spec_updates};
+use crate::error::model;
+use crate::partitions::terms;
+use crate::schema::{check_fields, unreadable};
+use crate::{Error, Result};
+
+type Term = (i32, Transform);
+
+fn both_changed(what: &str) -> Error {
+    Error::Conflict(format!("both sides changed {what}"))
+}
+
+impl TableMerge {
+    fn metadata(&self) -> (Option<&TableMetadata>, [&TableMetadata; 2]) {
+        (
+            self.base.as_ref().map(|base| base.metadata().as_ref()),
+            self.sides.each_ref().map(|side| side.metadata().as_ref()),
+        )
+    }
+
+    fn attribute<T: PartialEq + Default>(&self, what: &str, of: impl Fn(&TableMetadata) -> T) -> Result<T> {
+        let (base, [source, target]) = self.metadata();
+        three_way(Some(base.map(&of).unwrap_or_default()), of(source), of(target)).ok_or_else(|| both_changed(what))
+    }
+
+    pub(super) fn schema(&self) -> Result<Schema> {
+        self.checked_schema().map_err(super::as_conflict)
+    }
+
+    fn checked_schema(&self) -> Result<Schema> {
+        let (base, sides) = self.metadata();
+        let fields = Fields { base, sides, new_files: Side::BOTH.map(|side| self.new_files(side).collect()) };
+        let old = base.map_or(&[][..], |base| base.current_schema().as_struct().fields());
+        let columns = fields.merge(old, sides.map(|side| side.current_schema().as_struct().fields()), "")?;
+        check_fields(&columns)?;
+        let identifiers = self.attribute("its identifier fields", |side| {
+            BTreeSet::from_iter(side.current_schema().identifier_field_ids())
+        })?;
+        let schema =
+            Schema::builder().with_fields(columns).with_identifier_field_ids(identifiers).build().map_err(model)?;
+        let mut with_new_rows = Side::BOTH.into_iter().filter(|side| !fields.new_files[*side as usize].is_empty());
+        match with_new_rows.find_map(|side| unreadable(sides[side as usize].current_schema(), &schema)) {
+            Some(cause) => Err(Error::Conflict(cause)),
+            None => Ok(schema),
+        }
+    }
+
+    /// What turns the target's definition into the merged one.
+    pub(super) fn definition(&self) -> Result<Vec<TableUpdate>> {
+        let (base, [source, target]) = self.metadata();
+        let (schema, mut updates) = (self.schema()?, self.property_updates()?);
+        if base.is_some_and(|base| source.format_version() < base.format_version()) {
+            return Err(Error::Conflict("an upgrade of its format cannot be undone".to_owned()));
+        }
+        if source.format_version() > target.format_version() {
+            updates.push(TableUpdate::UpgradeFormatVersion { format_version: source.format_version() });
+        }
+        let named = |side: &TableMetadata| {
+            tarn_format::snapshot_refs(side)
+                .map(|refs| Vec::from_iter(refs.into_iter().filter(|(name, _)| name != MAIN_BRANCH)))
+                .unwrap_or_default()
+        };
+        if self.attribute("its own Iceberg branches and tags", named)? != named(target) {
+            return Err(Error::Conflict("the source changed the table's own Iceberg branches or tags".to_owned()));
+        }
+
+        let order = self.attribute("its sort order", |side| side.default_sort_order().fields.clone())?;
+        let [old, theirs, ours] = [base, Some(source), Some(target)]
+            .map(|side| side.map_or(Vec::new(), |side| terms(side.default_partition_spec())));
+        let kept = ours.iter().filter(|term| theirs.contains(term) || !old.contains(term));
+        let partitioning: Vec<_> =
+            kept.chain(theirs.iter().filter(|term| !ours.contains(term) && !old.contains(term))).copied().collect();
+        let mut sources = partitioning.iter().map(|(id, _)| *id).chain(order.iter().map(|field| field.source_id));
+        if let Some(id) = sources.find(|id| schema.field_by_id(*id).is_none()) {
+            let name =
+                [source, target].iter().find_map(|side| side.current_schema().name_by_field_id(id)).unwrap_or_default();
+            return Err(Error::Conflict(format!(
+                "one side dropped the column {name}, and the other partitions or orders by it"
+            )));
+        }
+
+        let current = target.current_schema();
+        if schema.as_struct() != current.as_struct()
+            || BTreeSet::from_iter(schema.identifier_field_ids()) != current.identifier_field_ids().collect()
+        {
+            updates.extend(schema_updates(schema));
+        }
+        let incoming = self.new_files(Side::Source).filter_map(|file| source.partition_spec_by_id(file.spec_id));
+        for spec in incoming.map(|spec| (spec.spec_id(), spec)).collect::<BTreeMap<_, _>>().into_values() {
+            if find_spec(target, &terms(spec)).is_none() {
+                let spec =
+                    UnboundPartitionSpec::builder().add_partition_fields(self.named(&terms(spec))?).map_err(model)?;
+                updates.push(TableUpdate::AddSpec { spec: spec.build() });
+            }
+        }
+        match find_spec(target, &partitioning) {
+            _ if partitioning == ours => {}
+            Some(spec_id) => updates.push(TableUpdate::SetDefaultSpec { spec_id }),
+            None => updates.extend(spec_updates(self.named(&partitioning)?)?),
+        }
+        if order != target.default_sort_order().fields {
+            updates.extend(order_updates(order));
+        }
+        Ok(updates)
+    }
+
+    fn property_updates(&self) -> Result<Vec<TableUpdate>> {
+        let (base, [source, target]) = self.metadata();
+        let own = [base, Some(source), Some(target)].map(|side| {
+            let all = side.into_iter().flat_map(|side| side.properties().clone());
+            all.filter(|(key, _)| key != EARLIER_METADATA).collect::<BTreeMap<_, _>>()
+        });
+        let merged = merge_properties(own.each_ref())?;
+        if merged == own[2] {
+            return Ok(Vec::new());
+        }
+        let removals = own[2].keys().filter(|key| !merged.contains_key(*key)).cloned().collect();
+        Ok(vec![
+            TableUpdate::RemoveProperties { removals },
+            TableUpdate::SetProperties { updates: merged.into_iter().collect() },
+        ])
+    }
+
+    /// Partition fields with the names that the target has for them, or else the source.
+    fn named(&self, terms: &[Term]) -> Result<Vec<UnboundPartitionField>> {
+        let [source, target] = self.metadata().1.map(|side| {
+            let mut specs: Vec<_> = side.partition_specs_iter().collect();
+            specs.sort_by_key(|spec| -spec.spec_id());
+            Vec::from_iter(specs.into_iter().flat_map(|spec| spec.fields()))
+        });
+        let fields = terms.iter().map(|&(source_id, transform)| {
+            let is_it =
+                |field: &&&tarn_format::PartitionField| (field.source_id, field.transform) == (source_id, transform);
+            let name = target.iter().chain(&source).find(is_it).map(|field| field.name.clone()).unwrap_or_default();
+            if target.iter().all(|field| !is_it(&field)) && target.iter().any(|field| field.name == name) {
+                return Err(Error::Conflict(format!("each side gave the name {name} to a different partition field")));
+            }
+            Ok(UnboundPartitionField { source_id, field_id: None, name, transform })
+        });
+        fields.collect()
+    }
+}
+
+/// The id of the oldest spec that has these fields.
+pub(super) fn find_spec(metadata: &TableMetadata, wanted: &[Term]) -> Option<i32> {
+    metadata.partition_specs_iter().filter(|spec| terms(spec) == wanted).map(|spec| spec.spec_id()).min()
+}

@@ -1,0 +1,94 @@
+//! One queue for each ref that has requests. Its worker takes all that is waiting as one batch, and
+//! ends when nothing is.
+
+use std::collections::{HashMap, VecDeque};
+use std::panic::AssertUnwindSafe;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use futures::FutureExt;
+use tarn_rpc::{Error, Result};
+use tokio::sync::oneshot;
+use tonic::Code;
+
+use crate::Coordinator;
+use crate::request::{Applied, Request};
+
+const MAX_WAITING: usize = 1024;
+const MAX_QUEUES: usize = 4096;
+/// A request takes up to two of the 128 operations that etcd allows in a transaction.
+const MAX_BATCH: usize = 60;
+
+/// A request whose sender waits.
+pub(crate) struct Pending {
+    pub(crate) request: Request,
+    answer: oneshot::Sender<Result<Applied>>,
+}
+
+impl Pending {
+    pub(crate) fn answer(self, outcome: Result<Applied>) {
+        // A sender that has given up will ask again.
+        let _ = self.answer.send(outcome);
+    }
+}
+
+/// A ref is listed for exactly as long as it has a worker.
+#[derive(Default)]
+pub(crate) struct Queues(Mutex<HashMap<String, VecDeque<Pending>>>);
+
+impl Queues {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, VecDeque<Pending>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns whether the queue is new.
+    fn push(&self, pending: Pending) -> Result<bool> {
+        let (mut queues, name) = (self.lock(), pending.request.name());
+        let waiting = queues.get(name).map(VecDeque::len);
+        if waiting.map_or(queues.len() >= MAX_QUEUES, |waiting| waiting >= MAX_WAITING) {
+            let message =
+                format!("too many requests are waiting for {name}, and this one was not taken; try again later");
+            return Err(Error::new(Code::ResourceExhausted, message));
+        }
+        queues.entry(name.to_owned()).or_default().push_back(pending);
+        Ok(waiting.is_none())
+    }
+
+    /// The oldest requests that one swap can settle. If there are none, the queue is removed.
+    fn take(&self, name: &str) -> Option<Vec<Pending>> {
+        let (mut queues, mut batch) = (self.lock(), Vec::<Pending>::new());
+        let queue = queues.get_mut(name)?;
+        queue.retain(|pending| !pending.answer.is_closed());
+        while batch.len() < MAX_BATCH
+            && let Some(next) =
+                queue.pop_front_if(|next| batch.iter().all(|taken| taken.request.shares_a_swap_with(&next.request)))
+        {
+            batch.push(next);
+        }
+        if batch.is_empty() {
+            queues.remove(name);
+            return None;
+        }
+        Some(batch)
+    }
+}
+
+impl Coordinator {
+    /// Queues a request, and waits for its outcome.
+    pub(crate) async fn submit(&self, request: Request) -> Result<Applied> {
+        let (name, (answer, outcome)) = (request.name().to_owned(), oneshot::channel());
+        if self.queues.push(Pending { request, answer })? {
+            // A batch has several senders, so it must not stop when one of them goes away.
+            tokio::spawn(self.clone().work(name));
+        }
+        outcome
+            .await
+            .unwrap_or_else(|_| Err(Error::new(Code::Internal, "the coordinator hit a bug; its log has the details")))
+    }
+
+    async fn work(self, name: String) {
+        while let Some(batch) = self.queues.take(&name) {
+            // After a panic the batch's senders are told, and the queue goes on.
+            let _ = AssertUnwindSafe(self.settle(&name, batch)).catch_unwind().await;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What a caller asks for, and the state that the ref must be in for it.
+
+use tarn_history::{Behaviors, Hash, Key, MAIN, Provenance, Ref, RefKind};
+use tarn_rpc::{Action, Change, Error, Result, Source};
+use tarn_store::World;
+use tarn_table::{Intent, RowChange};
+use tonic::Code;
+
+/// One attempt of a request.
+pub(crate) struct Request {
+    pub(crate) id: String,
+    /// Whether an earlier attempt had an unknown outcome.
+    pub(crate) repeated: bool,
+    pub(crate) author: String,
+    pub(crate) operation: Operation,
+}
+
+/// A [`Ref`] in here is the ref as the sender saw it.
+pub(crate) enum Operation {
+    /// Adds a commit to a branch.
+    Advance(Ref, Work),
+    /// Begins a new epoch.
+    Set(RefChange),
+}
+
+pub(crate) enum Work {
+    Commit { message: String, changes: Vec<Change> },
+    Merge { message: String, source: Hash, behaviors: Behaviors },
+    Apply(Source),
+}
+
+pub(crate) enum RefChange {
+    Create { name: String, kind: RefKind, hash: Hash },
+    Assign { read: Ref, hash: Hash, only_if_unmoved: bool },
+    Drop { read: Ref, only_if_unmoved: bool },
+}
+
+/// Where an applied request left the ref. A dropped ref has the hash that it last held.
+#[derive(Clone, Copy)]
+pub(crate) struct Applied {
+    pub(crate) hash: Hash,
+    pub(crate) epoch: u64,
+}
+
+impl Request {
+    pub(crate) fn read(&self) -> Option<&Ref> {
+        match &self.operation {
+            Operation::Advance(read, _)
+            | Operation::Set(RefChange::Assign { read, .. } | RefChange::Drop { read, .. }) => Some(read),
+            Operation::Set(RefChange::Create { .. }) => None,
+        }
+    }
+
+    /// The ref that it is about.
+    pub(crate) fn name(&self) -> &str {
+        match &self.operation {
+            Operation::Set(RefChange::Create { name, .. }) => name,
+            _ => self.read().map_or("", |read| &read.name),
+        }
+    }
+
+    pub(crate) fn provenance(&self, world: &dyn World) -> Provenance {
+        Provenance { request_id: self.id.clone(), author: self.author.clone(), time_micros: world.now_micros() }
+    }
+
+    /// The table and its new files, if the request only appends and depends on no row.
+    pub(crate) fn plain_append(&self) -> Option<(&Key, &RowChange)> {
+        let Operation::Advance(_, Work::Commit { changes, .. }) = &self.operation else { return None };
+        let [Change { key, action: Action::WriteRows(change) }] = &changes[..] else { return None };
+        (change.intent == Intent::Append && change.read.is_none() && !change.imported).then_some((key, change))
+    }
+
+    /// Whether one swap can settle both. Neither sees that the other has used up a request id or a transaction.
+    pub(crate) fn shares_a_swap_with(&self, other: &Self) -> bool {
+        use {Operation::Advance, Source::Transaction, Work::Apply};
+        match (&self.operation, &other.operation) {
+            _ if self.id == other.id => false,
+            (Advance(_, Apply(Transaction(own))), Advance(_, Apply(Transaction(other)))) => own != other,
+            (own, other) => matches!((own, other), (Advance(..), Advance(..))),
+        }
+    }
+}
+
+impl RefChange {
+    /// What the ref is to be, and its commit; none if it is dropped.
+    pub(crate) fn decide(&self, current: Option<&Ref>) -> Result<(RefKind, Option<Hash>)> {
+        match self {
+            Self::Create { name, kind, hash } => match current {
+                Some(taken) => {
+                    Err(Error::new(Code::AlreadyExists, format!("the {} {name} already exists", taken.kind)))
+                }
+                None => Ok((*kind, Some(*hash))),
+            },
+            Self::Assign { read, hash, only_if_unmoved } => {
+                Ok((as_read(read, current, *only_if_unmoved)?.kind, Some(*hash)))
+            }
+            Self::Drop { read, .. } if read.name == MAIN => {
+                Err(Error::new(Code::FailedPrecondition, format!("the branch {MAIN} cannot be dropped")))
+            }
+            Self::Drop { read, only_if_unmoved } => Ok((as_read(read, current, *only_if_unmoved)?.kind, None)),
+        }
+    }
+}
+
+/// The ref, if nothing but commits has happened to it since it was read.
+fn as_read<'a>(read: &Ref, current: Option<&'a Ref>, only_if_unmoved: bool) -> Result<&'a Ref> {
+    let current = current.ok_or_else(|| Ref::not_found(&read.name))?;
+    let change = match () {
+        _ if current.epoch != read.epoch => "was assigned or recreated",
+        _ if only_if_unmoved && current.hash != read.hash => "has moved",
+        _ => return Ok(current),
+    };
+    Err(Error::new(
+        Code::Aborted,
+        format!("the {} {} {change} since it was read; try again", current.kind, current.name),
+    ))
+}
+
+pub(crate) fn writable<'a>(read: &Ref, current: Option<&'a Ref>) -> Result<&'a Ref> {
+    let current = as_read(read, current, false)?;
+    current.check_writable().map_err(|message| Error::new(Code::FailedPrecondition, message))?;
+    Ok(current)
+}
