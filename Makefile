@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/venv/bin/python
 export PROTOC := $(TOOLS)/servers/bin/protoc
 
-.PHONY: test test-rust test-e2e lint build tools
+.PHONY: test test-rust test-e2e simulate benchmark lint build tools
 
 test: test-rust test-e2e
 
@@ -12,6 +12,11 @@ test-rust: tools
 
 test-e2e: build
 	$(PYTHON) -m pytest e2e-tests
+
+# The simulation with many more seeds than `make test` gives it.
+SEEDS ?= 0..1000
+simulate: tools
+	TARN_SEEDS=$(SEEDS) cargo test --workspace --locked --release --test simulation -- --nocapture
 
 lint: tools
 	cargo fmt --check

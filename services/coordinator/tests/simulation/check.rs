@@ -1,0 +1,121 @@
+//! After a run, reads every commit that a ref ever held from the stores alone, and checks the promises.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tarn_history::{Commit, Hash, History};
+use tarn_store::{Lake, Location};
+use tarn_table::TableIo;
+
+use crate::model::{Effect, Fact, Facts, Model};
+use crate::rows;
+use crate::workload::{Journal, Record, TABLES, name};
+use crate::world::Simulated;
+
+type Verdict<T = ()> = Result<T, String>;
+
+fn require(holds: bool, problem: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(problem()) }
+}
+
+pub(crate) async fn all(lake: &Lake, journal: &Journal, world: &Simulated) -> Verdict {
+    let history = History::new(lake.clone());
+    let former = history.refs().former("").await.unwrap().0.into_iter().map(|(former, _)| former);
+    let refs: Vec<_> = history.refs().list("", usize::MAX).await.unwrap().into_iter().chain(former).collect();
+    let (model, commits) = load(&history, refs.iter().map(|found| found.hash).collect()).await?;
+
+    for commit in commits.iter().filter(|commit| !commit.parents.is_empty()) {
+        let asked = |record: &&Record| record.request_ids.iter().any(|id| commit.request_ids.contains(id));
+        let effects: Vec<_> = journal.records.iter().filter(asked).map(|record| &record.effect).collect();
+        require(effects.len() == commit.request_ids.len(), || format!("nobody asked for {}", commit.hash))?;
+        agrees(&model, commit.parents[0], &effects, commit.hash)?;
+        if effects.len() > 1 {
+            world.count("shared commit");
+        }
+    }
+
+    for Record { branch, effect, request_ids, outcome } in &journal.records {
+        let landed: Vec<_> = commits
+            .iter()
+            .filter(|commit| commit.request_ids.iter().any(|id| request_ids.contains(id)))
+            .map(|commit| commit.hash)
+            .collect();
+        let is_answered_truly = match (outcome, &landed[..]) {
+            (Ok(hash), [commit]) => hash == commit,
+            (Ok(hash), []) => {
+                agrees(&model, *hash, &[effect], *hash)?;
+                !matches!(effect, Effect::Merge(source) if !model.ancestors(&[*hash]).contains(source))
+            }
+            (Err(error), [] | [_]) => {
+                error.code() != tonic::Code::DataLoss && (landed.is_empty() || error.code() == tonic::Code::Unknown)
+            }
+            _ => false,
+        };
+        require(is_answered_truly, || format!("{effect:?} was answered {outcome:?}, and landed as {landed:?}"))?;
+        let last = refs.iter().find(|last| (&last.name, last.epoch) == (&branch.name, branch.epoch));
+        let is_kept = |hash: &Hash| last.is_some_and(|last| model.ancestors(&[last.hash]).contains(hash));
+        require(outcome.iter().all(is_kept), || format!("{} has lost the acknowledged {outcome:?}", branch.name))?;
+    }
+
+    for (read, answered) in &journal.reads {
+        let seen = model.ancestors(&[read.hash]);
+        let earlier = journal.records[..*answered]
+            .iter()
+            .filter(|record| (&record.branch.name, record.branch.epoch) == (&read.name, read.epoch));
+        let missed = earlier.flat_map(|record| &record.outcome).find(|hash| !seen.contains(hash));
+        require(missed.is_none(), || format!("{read:?} was read after {missed:?} was acknowledged"))?;
+    }
+    Ok(())
+}
+
+fn agrees(model: &Model, head: Hash, effects: &[&Effect], result: Hash) -> Verdict {
+    let expected = model.after(head, effects).map_err(|problem| format!("{result}: {problem}"))?;
+    let (wanted, found) = (&expected.facts - &expected.open, model.facts(result) - &expected.open);
+    require(wanted == found, || {
+        format!("{result}, after {effects:?}, lacks {:?} and should not have {:?}", &wanted - &found, &found - &wanted)
+    })
+}
+
+/// The commits come oldest first.
+async fn load(history: &History, mut waiting: Vec<Hash>) -> Verdict<(Model, Vec<Arc<Commit>>)> {
+    let io = TableIo::new(history.lake().storage().clone());
+    let (mut model, mut commits, mut versions) = (Model::default(), Vec::new(), BTreeMap::<Location, Facts>::new());
+    while let Some(hash) = waiting.pop() {
+        if model.0.contains_key(&hash) {
+            continue;
+        }
+        let (commit, mut facts) = (history.commit(hash).await.map_err(|error| error.to_string())?, Facts::new());
+        for table in 0..TABLES {
+            let Some(entry) = history.get(&commit, &name(table)).await.unwrap() else { continue };
+            let location = &entry.content.table().unwrap().metadata_location;
+            if !versions.contains_key(location) {
+                versions.insert(
+                    location.clone(),
+                    content(&io, location, table).await.map_err(|problem| format!("{hash}: {problem}"))?,
+                );
+            }
+            facts.extend(versions[location].iter().cloned());
+        }
+        waiting.extend(&commit.parents);
+        model.0.insert(hash, (commit.parents.clone(), facts));
+        commits.push(commit);
+    }
+    commits.sort_by_key(|commit| commit.time_micros);
+    Ok((model, commits))
+}
+
+/// No row may be there in two versions, and no row id twice.
+async fn content(io: &TableIo, location: &Location, number: usize) -> Verdict<Facts> {
+    let table = io.load(location).await.map_err(|error| error.to_string())?;
+    let files = rows::read(&table).await.map_err(|error| error.to_string())?;
+    let (mut keys, mut ids, mut facts) = (BTreeSet::new(), BTreeSet::new(), Facts::new());
+    for stored in files.iter().flat_map(|(_, rows)| rows) {
+        require(keys.insert(stored.row.key), || format!("t{number} has {:?} and another version of it", stored.row))?;
+        require(stored.row_id.is_none_or(|id| ids.insert(id)), || {
+            format!("t{number} has the row id of {:?} twice", stored.row)
+        })?;
+        facts.insert(Fact::Row(number, stored.row));
+    }
+    let added = table.metadata().current_schema().as_struct().fields().iter().skip(rows::columns().len());
+    Ok(facts.into_iter().chain(added.map(|column| Fact::Column(number, column.name.clone()))).collect())
+}

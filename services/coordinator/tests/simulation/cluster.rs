@@ -1,0 +1,112 @@
+//! A catalog and two coordinators, which crash, freeze and are replaced.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use object_store::memory::InMemory;
+use tarn_history::History;
+use tarn_rpc::{LakeClient, Members};
+use tarn_service::InMemoryServer;
+use tarn_store::{Lake, MemoryRefStore, Storage, Warehouse};
+use tarn_table::TableIo;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tonic::service::Routes;
+
+use crate::faults::Link;
+use crate::world::{Local, Simulated};
+
+const BUCKET: &str = "lake";
+
+pub(crate) struct Cluster {
+    pub(crate) world: Arc<Simulated>,
+    refs: Arc<MemoryRefStore>,
+    files: Arc<InMemory>,
+    sound: Lake,
+    catalog: InMemoryServer,
+    /// All that ever ran. The last two are listed.
+    coordinators: Mutex<Vec<(Arc<Link>, InMemoryServer)>>,
+    /// Clients know the coordinators by different addresses, and so disagree on which one has a branch.
+    views: [watch::Sender<Members>; 2],
+}
+
+fn warehouse() -> Warehouse {
+    Warehouse::Given(format!("s3://{BUCKET}/warehouse").parse().unwrap())
+}
+
+impl Cluster {
+    pub(crate) async fn start(world: &Arc<Simulated>) -> Self {
+        let (refs, files) = (Arc::<MemoryRefStore>::default(), Arc::<InMemory>::default());
+        let sound = Lake::open(refs.clone(), Storage::simulated(BUCKET, files.clone(), Local::new(world)), warehouse())
+            .await
+            .unwrap();
+        let catalog = InMemoryServer::start(Routes::new(tarn_catalog::server(History::new(sound.clone()))));
+        let cluster = Self {
+            world: world.clone(),
+            refs,
+            files,
+            sound,
+            catalog,
+            coordinators: Mutex::default(),
+            views: Default::default(),
+        };
+        cluster.add_coordinator().await;
+        cluster.add_coordinator().await;
+        cluster
+    }
+
+    /// The lake without faults.
+    pub(crate) fn sound_lake(&self) -> Lake {
+        self.sound.clone()
+    }
+
+    pub(crate) fn client(&self, number: usize) -> (LakeClient, TableIo) {
+        let view = &self.views[usize::from(number == 0)];
+        (LakeClient::new(self.catalog.channel(), view.subscribe()), TableIo::new(self.process().1))
+    }
+
+    /// Never ends.
+    pub(crate) async fn disturb(&self) {
+        loop {
+            sleep(self.world.millis(200..2000)).await;
+            let (fault, time) = match self.world.below(2) {
+                0 => ("crash", Duration::from_secs(1_000_000)),
+                _ => ("freeze", self.world.millis(100..2000)),
+            };
+            self.coordinators.lock().unwrap().iter().nth_back(1).unwrap().0.freeze(time);
+            self.world.count(fault);
+            self.world.trace(format!("a coordinator's {fault}"));
+            // Its lease runs out.
+            sleep(self.world.millis(10..300)).await;
+            self.add_coordinator().await;
+        }
+    }
+
+    fn process(&self) -> (Arc<Link>, Storage) {
+        let (world, refs, files) = (self.world.clone(), self.refs.clone(), self.files.clone());
+        let link = Arc::new(Link { world, refs, files, frozen_until: Instant::now().into() });
+        (link.clone(), Storage::simulated(BUCKET, link, Local::new(&self.world)))
+    }
+
+    async fn add_coordinator(&self) {
+        let started = loop {
+            let (link, storage) = self.process();
+            if let Ok(lake) = Lake::open(link.clone(), storage.clone(), warehouse()).await
+                && let Ok(server) = tarn_coordinator::server(History::new(lake), TableIo::new(storage)).await
+            {
+                break (link, InMemoryServer::start(Routes::new(server)));
+            }
+        };
+        let mut all = self.coordinators.lock().unwrap();
+        all.push(started);
+        for (salt, view) in self.views.iter().enumerate() {
+            let listed = all
+                .iter()
+                .enumerate()
+                .rev()
+                .take(2)
+                .map(|(number, (_, server))| (format!("{number}:{salt}"), server.channel()));
+            view.send_replace(listed.collect());
+        }
+    }
+}
