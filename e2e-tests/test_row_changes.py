@@ -56,3 +56,29 @@ def test_a_write_to_10_000_partitions_stays_near_the_memory_limit(unstarted, tmp
     # The program itself and its caches of metadata are outside the limit.
     assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < (128 + 256) * 1024
     assert sql("SELECT count(*), sum(record_count) FROM t.files") == [(10_000, 200_000)]
+
+
+def test_a_merge_source_that_is_too_large_for_memory_is_still_read_once(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, "--memory-limit", "64MiB")
+    sql = unstarted.connect()
+    sql("CREATE TABLE t AS SELECT value AS id, 'old' AS text FROM range(100000)")
+    sql("""MERGE INTO t USING (SELECT value AS id, repeat('x', 200) AS text FROM range(100000) WHERE random() < 0.5) s
+           ON t.id = s.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED BY SOURCE THEN UPDATE SET text = 'new'""")
+    assert sql("SELECT count(*), count(DISTINCT id), count(DISTINCT text), min(text) FROM t") == [
+        (100_000, 100_000, 2, "new")
+    ]
+
+
+def test_describe_extended_shows_what_describe_leaves_out(embedded):
+    sql = embedded.connect()
+    sql("CREATE TABLE t (id INT NOT NULL)")
+    for change in ["ADD PARTITION FIELD bucket(4, id) AS shard", "WRITE ORDERED BY id DESC", "SET IDENTIFIER FIELDS id"]:
+        sql(f"ALTER TABLE t {change}")
+    rows = {name: value for name, value, _ in sql("DESCRIBE EXTENDED default.t")}
+    assert sql.metadata_file("t").startswith(rows.pop("# Location"))
+    assert rows == {
+        "id": "int",
+        "# Partition field shard": "bucket(4, id)",
+        "# Ordered by": "id DESC NULLS LAST",
+        "# Identifier field": "id",
+    }

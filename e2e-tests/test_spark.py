@@ -224,3 +224,16 @@ def test_a_table_with_a_feature_that_tarn_lacks_is_refused(sql, outside, tmp_pat
     path.write_text(json.dumps(table))
     with pytest.raises(Exception, match=cause):
         sql(f"CALL system.register_table('other', '{path}')")
+
+
+def test_the_folder_of_an_added_file_counts_over_its_column(sql, spark, outside):
+    folder = outside / "contradicting"
+    (folder / "r=a").mkdir(parents=True)
+    pyarrow.parquet.write_table(pa.table({"id": [1, 2], "r": ["b", "c"]}), folder / "r=a" / "0.parquet")
+    for run in [spark.sql, sql]:
+        run("CREATE TABLE db.folders (id BIGINT, r STRING) USING iceberg PARTITIONED BY (r)")
+        run(f"CALL system.add_files('db.folders', '`parquet`.`{folder}`')")
+    expected = [tuple(row) for row in spark.sql("SELECT * FROM db.folders ORDER BY id").collect()]
+    assert expected == [(1, "a"), (2, "a")]
+    for condition in ["true", "r = 'a'", "r < 'b'"]:
+        assert sql(f"SELECT * FROM db.folders WHERE {condition} ORDER BY id") == expected

@@ -60,7 +60,8 @@ impl ParquetFile {
         let fields: Vec<_> = fields.collect();
         if fields.iter().all(|field| field.id.is_none()) {
             return Err(Error::Unsupported(
-                "it has no field ids, and no name mapping of the table covers it".to_owned(),
+                "it has no field ids, and no name mapping of the table has one of its columns in the same letter case"
+                    .to_owned(),
             ));
         }
         let leaves = metadata.parquet_schema().columns();

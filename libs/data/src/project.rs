@@ -41,7 +41,8 @@ impl StoredField {
     }
 }
 
-/// The values of a file's identity partitions, by source column. They stand in for columns that it lacks.
+/// The values of a file's identity partitions, by source column. As in Iceberg's own library they count
+/// over what the file holds, since a file from a Hive folder may disagree with the folder.
 pub(crate) type Constants = HashMap<i32, Option<Value>>;
 
 /// The arrays of `wanted`, out of the `arrays` that the file has for `stored`.
@@ -53,9 +54,11 @@ pub(crate) fn project(
 ) -> Result<Vec<ArrayRef>> {
     let columns = wanted.iter().map(|column| {
         let found = stored.iter().zip(arrays).find(|(field, _)| field.id == Some(column.id));
-        match (found, constants.get(&column.id).zip(column.field_type.as_primitive_type())) {
-            (Some((field, array)), _) => convert(array, field, column, constants),
-            (None, Some((value, kind))) => array_of(kind, std::iter::repeat_n(value.as_ref(), rows)),
+        let constant = constants.get(&column.id).zip(column.field_type.as_primitive_type());
+        // Some writers round a double in the manifest, so there the file knows better.
+        match (found, constant.filter(|(_, kind)| found.is_none() || **kind != PrimitiveType::Double)) {
+            (Some((field, array)), None) => convert(array, field, column, constants),
+            (_, Some((value, kind))) => array_of(kind, std::iter::repeat_n(value.as_ref(), rows)),
             (None, None) => default_array(column, column.initial_default.as_ref(), rows),
         }
     });

@@ -94,7 +94,8 @@ impl FileRead {
         let opening = ParquetFile::open(&self.storage, &task.file, self.mapping.as_ref());
         let (parquet, deleted, keys) =
             futures::try_join!(opening, self.deletes.positions(task), self.deletes.keys(task))?;
-        let (groups, skipped) = self.choose_row_groups(&task.file, parquet.footer(), &part.bytes);
+        let constants = self.constants(&task.file)?;
+        let (groups, skipped) = self.choose_row_groups((&task.file, &constants), parquet.footer(), &part.bytes);
         let ranges: Vec<_> = (parquet.footer().row_groups().iter())
             .scan(0i64, |next, group| Some(std::mem::replace(next, next.saturating_add(group.num_rows()))..*next))
             .collect();
@@ -102,7 +103,7 @@ impl FileRead {
         let (row_groups_read, row_groups_skipped) = (groups.len(), skipped.len());
 
         let wanted = self.columns.iter().chain(keys.iter().flat_map(|keys| &keys.columns)).cloned().collect();
-        let stored = parquet.read(wanted, self.constants(&task.file)?, (groups, part.batch_rows))?;
+        let stored = parquet.read(wanted, constants, (groups, part.batch_rows))?;
         let (first_row_id, sequence_number) = (task.file.first_row_id, task.sequence_number);
         let mut live =
             LiveRows { read: self, positions, deleted: deleted | part.skipped, keys, first_row_id, sequence_number };
@@ -123,11 +124,12 @@ impl FileRead {
     /// Splits the row groups that start within `bytes` into those that may match and the rest.
     fn choose_row_groups(
         &self,
-        file: &DataFile,
+        (file, constants): (&DataFile, &Constants),
         footer: &ParquetMetaData,
         bytes: &Range<i64>,
     ) -> (Vec<usize>, Vec<usize>) {
-        let positions = leaf_positions(footer.file_metadata().schema_descr());
+        let mut positions = leaf_positions(footer.file_metadata().schema_descr());
+        positions.retain(|id, _| !constants.contains_key(id));
         let own =
             (0..footer.num_row_groups()).filter(|&group| bytes.contains(&row_group_start(footer.row_group(group))));
         own.partition(|&group| {

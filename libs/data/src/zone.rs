@@ -11,7 +11,8 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit, TimestampMicrosecondType};
 use arrow::error::ArrowError;
-use arrow::temporal_conversions::as_datetime_with_timezone;
+use arrow::temporal_conversions::{as_datetime, as_datetime_with_timezone};
+use chrono::{Days, Offset, TimeZone};
 
 use crate::{Error, Result, UTC};
 
@@ -83,6 +84,9 @@ impl Zone {
             (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, None)) => {
                 strict_cast(&self.wall_clock(&local)?, target)
             }
+            (DataType::Timestamp(_, None) | DataType::Date32 | DataType::Date64, DataType::Timestamp(_, Some(_))) => {
+                strict_cast(&self.instants(&local)?, target)
+            }
             _ => strict_cast(&strict_cast(&local, &self.label(target))?, target),
         }
     }
@@ -96,6 +100,21 @@ impl Zone {
             Ok::<_, ArrowError>(time.naive_local().and_utc().timestamp_micros())
         });
         Ok(Arc::<arrow::array::TimestampMicrosecondArray>::new(shifted?))
+    }
+
+    /// As in Spark, a time that the zone skips or repeats has the offset from before the change.
+    fn instants(&self, wall_clocks: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+        let micros = strict_cast(wall_clocks, &DataType::Timestamp(TimeUnit::Microsecond, None))?;
+        let zone: Tz = self.0.parse()?;
+        let shifted = micros.as_primitive::<TimestampMicrosecondType>().try_unary(|wall_clock| {
+            let offset = as_datetime::<TimestampMicrosecondType>(wall_clock).and_then(|time| {
+                let before = || Some(zone.offset_from_utc_datetime(&time.checked_sub_days(Days::new(1))?));
+                zone.offset_from_local_datetime(&time).earliest().or_else(before)
+            });
+            let offset = offset.ok_or_else(|| ArrowError::CastError("a timestamp is out of range".to_owned()))?;
+            Ok::<_, ArrowError>(wall_clock - i64::from(offset.fix().local_minus_utc()) * 1_000_000)
+        });
+        Ok(Arc::<arrow::array::TimestampMicrosecondArray>::new(shifted?.with_timezone(UTC)))
     }
 
     fn label_field(&self, field: &FieldRef) -> FieldRef {

@@ -109,8 +109,8 @@ fn compare_day(column: &NestedField, op: Operator, constant: &Expr, zone: &Zone)
     let DataType::Timestamp(TimeUnit::Microsecond, _) = kind else { return None };
     let bound = |comparison, days_later: i32| {
         let date: ArrayRef = Arc::new(Date32Array::from(vec![day.checked_add(days_later)?]));
-        // This fails for a day whose midnight the zone skips or repeats.
-        let midnight = tarn_data::value_at(&zone.cast(&date, &kind).ok()?, 0)?;
+        // This is NULL for a day whose midnight the zone skips or repeats.
+        let midnight = tarn_data::value_at(&arrow::compute::cast(&date, &zone.label(&kind)).ok()?, 0)?;
         Some(Filter::Field(column.id, Test::Compare(comparison, midnight)))
     };
     match op {

@@ -10,12 +10,14 @@ mod metadata_tables;
 mod provider;
 mod scan;
 mod splits;
+mod spool;
 mod streamed;
 mod write;
 
 pub use changes::table_changes;
 pub use metadata_tables::{MetadataTable, text_maps};
 pub use provider::{Observed, TableScan};
+pub use spool::spool;
 pub use streamed::streamed;
 pub use write::write_rows;
 

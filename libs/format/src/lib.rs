@@ -37,9 +37,10 @@ pub use manifest::{
     decode_manifest_list, encode_manifest, encode_manifest_list,
 };
 pub use mapping::{children, extend_mapping};
-pub use metadata::skip_row_ids;
+
 pub use metadata::{
-    NAME_MAPPING, decode_metadata, encode_metadata, name_mapping, newest_schema_with, not_before, snapshot_refs,
+    NAME_MAPPING, decode_metadata, encode_metadata, name_mapping, newest_schema_with, skip_row_ids, snapshot_refs,
+    update_metadata,
 };
 pub use partition::{Partition, PartitionColumn, Partitioning};
 pub use properties::{CommitSettings, Compression, RowOperation, WriteSettings};

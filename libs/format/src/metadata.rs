@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use serde_json::Value as Json;
+use iceberg::spec::{MetadataLog, SnapshotLog};
+use serde_json::{Value as Json, json};
 
-use crate::{Error, NameMapping, Result, SnapshotReference, TableMetadata};
+use crate::{Error, NameMapping, Result, SnapshotReference, TableMetadata, TableUpdate};
 
 /// The table property that holds a name mapping.
 pub const NAME_MAPPING: &str = "schema.name-mapping.default";
@@ -65,20 +66,35 @@ pub fn encode_metadata(metadata: &TableMetadata) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(&json)?)
 }
 
-/// Raises `last-updated-ms`, and a new entry of the snapshot log, to `time_ms`. The model's builder takes
-/// both from a clock, which may lag.
-pub fn not_before(metadata: TableMetadata, time_ms: i64) -> Result<TableMetadata> {
-    if metadata.last_updated_ms() >= time_ms {
-        return Ok(metadata);
-    }
-    let lagging =
-        metadata.history().last_chunk().is_some_and(|[before, last]| last.timestamp_ms <= before.timestamp_ms);
-    let last = metadata.history().len().saturating_sub(1);
-    edit_json(&metadata, |json| {
-        json["last-updated-ms"] = time_ms.into();
-        if lagging {
-            json["snapshot-log"][last]["timestamp-ms"] = time_ms.into();
-        }
+/// Applies updates as of `time_ms`. `previous_file` joins the metadata log.
+///
+/// The model's builder reads the system's clock, and fails if that is behind the table's logs. So it is
+/// given none, and they are continued here.
+pub fn update_metadata(
+    metadata: &TableMetadata,
+    updates: Vec<TableUpdate>,
+    previous_file: Option<String>,
+    time_ms: i64,
+) -> Result<TableMetadata> {
+    let bare = edit_json(metadata, |json| (json["snapshot-log"], json["metadata-log"]) = (json!([]), json!([])))?;
+    let updated = updates
+        .into_iter()
+        .try_fold(bare.into_builder(None), |builder, update| update.apply(builder))?
+        .build()?
+        .metadata;
+
+    let (mut snapshots, mut files) = (metadata.history().to_vec(), metadata.metadata_log().to_vec());
+    let current = updated.current_snapshot_id().filter(|id| Some(*id) != metadata.current_snapshot_id());
+    snapshots.extend(current.map(|snapshot_id| SnapshotLog { snapshot_id, timestamp_ms: time_ms }));
+    files.extend(
+        previous_file.map(|metadata_file| MetadataLog { metadata_file, timestamp_ms: metadata.last_updated_ms() }),
+    );
+    let kept =
+        crate::properties::parse(updated.properties(), "write.metadata.previous-versions-max", "a whole number")?;
+    files.drain(..files.len().saturating_sub(kept.unwrap_or(100usize).max(1)));
+    edit_json(&updated, |json| {
+        (json["snapshot-log"], json["metadata-log"], json["last-updated-ms"]) =
+            (json!(snapshots), json!(files), time_ms.into())
     })
 }
 

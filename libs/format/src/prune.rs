@@ -1,7 +1,9 @@
 //! Rules out manifests and files that hold no row of interest.
 
 use crate::transform::project;
-use crate::{DataFile, Filter, ManifestFile, Partitioning, PrimitiveType, Schema, Span, Value};
+use crate::{
+    DataFile, Filter, ManifestFile, PartitionColumn, Partitioning, PrimitiveType, Schema, Span, Transform, Value,
+};
 
 /// A filter, prepared for the files of one partition spec.
 pub struct Pruner<'a> {
@@ -50,7 +52,10 @@ impl<'a> Pruner<'a> {
     /// Whether a data file may hold a matching row.
     pub fn may_match_file(&self, file: &DataFile) -> bool {
         let column = |id| {
-            let metrics = file.columns.get(&id)?;
+            // The partition's value counts, whatever the file holds.
+            let is_identity =
+                |column: &PartitionColumn| column.source_id == id && column.transform == Transform::Identity;
+            let metrics = file.columns.get(&id).filter(|_| !self.partitioning.columns.iter().any(is_identity))?;
             let kind = self.schema.field_by_id(id)?.field_type.as_primitive_type()?;
             let special = metrics.null_count.unwrap_or(0).saturating_add(metrics.nan_count.unwrap_or(0));
             Some(Span {

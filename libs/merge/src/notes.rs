@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use tarn_format::{FileContent, Positions};
+use tarn_format::{DataFile, FileContent, Positions};
 use tarn_history::{Hash, RowNotes};
 use tarn_proto::storage::v1 as stored;
 use tarn_rpc::{Error, Result};
 use tarn_table::{Intent, Overwritten, RowChange, RowDelta, RowSet, Table, file_key};
 use tonic::Code;
 use uuid::Uuid;
+
+/// The list only saves a later merge some reading, and is not worth a large commit.
+const MAX_SHRUNK_FILES: usize = 1000;
 
 /// A change by the commit that first made it, and whether it is that change's opposite.
 pub(crate) type Origin = (Hash, bool);
@@ -25,7 +28,15 @@ pub fn of_change(table: &Table, change: &RowChange) -> RowNotes {
         new_files: files.map(|file| file_key(&file.path)).collect(),
         overwrite: (change.intent == Intent::Overwrite).then(|| encode_overwrite(Overwritten::by(change, table))),
         replay: None,
+        shrunk: shrunk_files(change),
     }
+}
+
+fn shrunk_files(change: &RowChange) -> Option<stored::FileKeys> {
+    let deletes = change.added.iter().filter(|file| file.content != FileContent::Data).map(DataFile::deletes_from);
+    let paths = deletes.chain(change.removed.iter().map(|(path, _)| Some(path.as_str())));
+    let keys: Vec<_> = paths.map(|path| path.map(file_key)).collect::<Option<_>>()?;
+    (keys.len() <= MAX_SHRUNK_FILES).then_some(stored::FileKeys { keys })
 }
 
 /// The notes for a table that has lost all its rows to a new definition.

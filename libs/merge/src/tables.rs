@@ -209,10 +209,19 @@ impl ThreeWay<'_> {
                 merge.describe(&twice)
             ));
         }
-        let again = target.once_had(&coming)?;
         target.forget(origin);
-        for rows in [twice, again] {
-            self.refuse_replaced(merge, target, &rows, "the target has updated or rewritten its rows since").await?;
+        for rows in [&twice, &coming] {
+            self.refuse_replaced(merge, target, rows, "the target has updated or rewritten its rows since").await?;
+        }
+        if !coming.is_empty() {
+            let before = self.past.history.since(std::slice::from_ref(self.sides[1]), self.base).await?;
+            let revived = Trace::of(&before, table)?.taken_back(&coming)?;
+            if !revived.is_empty() {
+                return conflict(format!(
+                    "it depends on an earlier revert or restore that the target lacks: {}",
+                    merge.describe(&revived)
+                ));
+            }
         }
         let overwrites = self.picked(table)?.map(|event| event.overwrites()).transpose()?;
         Ok(overwrites.iter().flatten().try_for_each(|part| merge.check_overwrite(Side::Source, part))?)

@@ -54,6 +54,11 @@ impl Event {
         self.notes.iter().filter_map(|notes| notes.overwrite.clone()).map(decode_overwrite).collect()
     }
 
+    fn may_shrink(&self, rows: &RowSet) -> bool {
+        let hits = |notes: &RowNotes, file| notes.shrunk.as_ref().is_none_or(|shrunk| shrunk.keys.contains(&file));
+        rows.iter().any(|(file, _)| self.notes.iter().any(|notes| hits(notes, file)))
+    }
+
     /// `None` if the files that would tell have been cleaned up.
     async fn lost(&self, workspace: &Workspace) -> Result<Option<RowSet>> {
         if let Some(delta) = &self.delta {
@@ -116,9 +121,30 @@ impl Trace {
         Ok(had)
     }
 
+    /// Those of `rows` that this side took back in place of others, or by going back to an earlier version. Another
+    /// side, which did not, may have a later version of them.
+    pub(crate) fn taken_back(&self, rows: &RowSet) -> Result<RowSet> {
+        let mut taken = RowSet::default();
+        for event in &self.0 {
+            for replay in event
+                .notes
+                .iter()
+                .filter_map(|notes| notes.replay.as_ref())
+                .filter(|replay| event.replaces || replay.origin.is_empty())
+            {
+                decode_delta(replay)?
+                    .gained
+                    .and(rows)
+                    .iter()
+                    .for_each(|(file, positions)| taken.add(file, positions.clone()));
+            }
+        }
+        Ok(taken)
+    }
+
     /// Some of `rows` that this side may have replaced with new ones. Empty if it only deleted them.
     pub(crate) async fn replaced(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
-        for event in self.0.iter().filter(|event| event.replaces && !rows.is_empty()) {
+        for event in self.0.iter().filter(|event| event.replaces && event.may_shrink(rows)) {
             let replaced = event.lost(workspace).await?.map_or_else(|| rows.clone(), |lost| lost.and(rows));
             if !replaced.is_empty() {
                 return Ok(replaced);

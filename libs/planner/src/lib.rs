@@ -10,6 +10,7 @@ mod context;
 mod fields;
 mod output;
 mod planner;
+mod qualifiers;
 mod repair;
 mod spelling;
 mod syntax;

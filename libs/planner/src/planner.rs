@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
@@ -229,6 +230,19 @@ impl Plan {
                 _ => return Ok(false),
             };
         }
+    }
+
+    /// Whether the query only picks and computes from one table, and so gives the same rows each time.
+    pub fn is_repeatable_scan(&self) -> Result<bool> {
+        use LogicalPlan::{Filter, Projection, SubqueryAlias, TableScan};
+        let may_vary = |node: &LogicalPlan| {
+            let is_plain = matches!(node, Filter(_) | Projection(_) | SubqueryAlias(_) | TableScan(_));
+            let varies = |expr: &Expr| {
+                expr.is_volatile() || expr.exists(|inner| Ok(matches!(inner, Expr::ScalarSubquery(_)))).unwrap_or(true)
+            };
+            Ok(!is_plain || node.expressions().iter().any(varies))
+        };
+        Ok(!self.state.optimize(&self.plan)?.exists(may_vary)?)
     }
 
     /// Starts the query. Dropping the stream stops it.

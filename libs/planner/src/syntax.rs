@@ -65,7 +65,7 @@ impl VisitorMut for Translator<'_> {
     /// different items. So `SELECT NULL, NULL` and `SELECT a, CAST(a AS INT)` need aliases.
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<DataFusionError> {
         use ast::Expr::{AnyOp, Cast, CompoundFieldAccess, Exists, InSubquery, Subquery, TypedString};
-        qualify_wildcards(select);
+        flow(crate::qualifiers::resolve(select))?;
         // `FROM t` alone means all columns, and DataFusion would give none.
         if select.projection.is_empty() {
             select.projection.push(SelectItem::Wildcard(Default::default()));
@@ -119,13 +119,10 @@ impl VisitorMut for Translator<'_> {
             ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. })
                 if digits.contains(['e', 'E']) =>
             {
-                *expr = ast::Expr::Cast {
-                    kind: ast::CastKind::Cast,
-                    expr: Box::new(ast::Expr::value(ast::Value::SingleQuotedString(digits.clone()))),
-                    data_type: ast::DataType::DoublePrecision,
-                    array: false,
-                    format: None,
-                };
+                *expr = cast(
+                    ast::Expr::value(ast::Value::SingleQuotedString(digits.clone())),
+                    ast::DataType::DoublePrecision,
+                );
             }
             _ => {}
         }
@@ -145,31 +142,19 @@ fn rename(call: &mut ast::Function) {
         // DataFusion's own `map` takes two arrays for all keys and all values.
         "map" => "make_map",
         "map_from_arrays" => "map",
+        // These two would take a wall-clock time for one of UTC.
+        "from_unixtime" if list.args.len() == 1 => "to_timestamp_seconds",
+        "to_unixtime" => {
+            if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(time))] = &mut list.args[..] {
+                *time = cast(time.clone(), ast::DataType::Timestamp(None, ast::TimezoneInfo::None));
+            }
+            return;
+        }
         _ => return,
     };
     call.name = Ident::new(name).into();
 }
 
-/// Tables have their full names by now, and DataFusion expands `t.*` only if it is spelled the same.
-fn qualify_wildcards(select: &mut ast::Select) {
-    fn unaliased<'a>(from: &'a ast::TableWithJoins, found: &mut Vec<&'a ast::ObjectName>) {
-        for factor in [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation)) {
-            match factor {
-                ast::TableFactor::Table { name, alias: None, .. } => found.push(name),
-                ast::TableFactor::NestedJoin { table_with_joins, alias: None } => unaliased(table_with_joins, found),
-                _ => {}
-            }
-        }
-    }
-    let words =
-        |name: &ast::ObjectName| Vec::from_iter(name.0.iter().filter_map(|part| Some(part.as_ident()?.value.clone())));
-    let mut tables = Vec::new();
-    select.from.iter().for_each(|from| unaliased(from, &mut tables));
-    for item in &mut select.projection {
-        if let SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(name), _) = item
-            && let [table] = Vec::from_iter(tables.iter().filter(|table| words(table).ends_with(&words(name))))[..]
-        {
-            *name = (*table).clone();
-        }
-    }
+fn cast(expr: ast::Expr, data_type: ast::DataType) -> ast::Expr {
+    ast::Expr::Cast { kind: ast::CastKind::Cast, expr: Box::new(expr), data_type, array: false, format: None }
 }

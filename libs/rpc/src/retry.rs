@@ -61,7 +61,10 @@ impl LakeClient {
             self.send(name, tries.next().unwrap_or_default(), &call)
                 .map(|sent| sent.unwrap_or_else(|| Err(no_coordinator())))
         };
-        attempt.retry(delays().with_max_times(READ_RETRIES)).when(|error| error.code() == Code::Unavailable).await
+        attempt
+            .retry(delays().with_jitter_seed(self.world.new_id().as_u64_pair().1).with_max_times(READ_RETRIES))
+            .when(|error| error.code() == Code::Unavailable)
+            .await
     }
 
     /// `None` if there is no coordinator to send it to.

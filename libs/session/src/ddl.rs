@@ -25,7 +25,9 @@ impl Scope<'_> {
             Write::CreateTable(CreateTable { name, .. })
             | Write::DropTable { name, .. }
             | Write::Rename { from: name, .. } => self.table_name(name),
-            Write::CreateView(CreateView { name, .. }) | Write::DropView { name, .. } => self.table_name(name),
+            Write::CreateView(CreateView { name, .. })
+            | Write::AlterView { name, .. }
+            | Write::DropView { name, .. } => self.table_name(name),
             Write::Alter { table, .. }
             | Write::Insert(Insert { table, .. })
             | Write::Rows(RowStatement { table, .. }) => self.table_name(table),
@@ -59,7 +61,13 @@ impl Scope<'_> {
                 *if_exists,
             )?,
             Write::Alter { changes, .. } => Some(self.alter(&target, changes).await?),
-            Write::Rename { to, .. } => Some(self.rename(&target, to).await?),
+            Write::Rename { to, only_view, .. } => {
+                if *only_view {
+                    self.view(&target.key, &target.revision).await?;
+                }
+                Some(self.rename(&target, to).await?)
+            }
+            Write::AlterView { change, .. } => Some(self.alter_view(&target, change).await?),
             Write::CreateView(create) => {
                 forgive(self.create_view(&target, create).await, Code::AlreadyExists, create.if_not_exists)?
             }

@@ -1,32 +1,46 @@
 //! `DESCRIBE` and `SHOW TBLPROPERTIES`, with Spark's columns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
-use tarn_format::{PrimitiveType, SchemaRef, Type};
+use tarn_format::{NullOrder, PrimitiveType, SchemaRef, SortDirection, Transform, Type};
 use tarn_history::{Content, Entry};
 use tarn_table::Table;
 
 use crate::results::{batch, texts};
 use crate::scope::Scope;
+use crate::show_create::term;
 use crate::{Error, Result};
 
 impl Scope<'_> {
-    pub(crate) async fn describe(&mut self, name: &[String]) -> Result<RecordBatch> {
+    pub(crate) async fn describe(&mut self, name: &[String], extended: bool) -> Result<RecordBatch> {
+        let mut details = Vec::new();
         let schema = match self.temporary_query(name).await? {
             Some(view) => view.schema.into(),
             None => {
                 let (key, revision) = self.table_name(name)?;
                 let entry = self.entry(&key, &revision).await?.ok_or_else(|| self.missing("table", &key, &revision))?;
+                if let Some(table) = entry.content.table().filter(|_| extended) {
+                    details = table_details(&self.runner.io.load(&table.metadata_location).await?);
+                }
                 self.schema_of(&entry).await?
             }
         };
         let columns = schema.as_struct().fields();
+        let comments = columns.iter().map(|column| column.doc.as_ref()).chain(details.iter().map(|_| None));
         batch([
-            ("col_name", texts(columns.iter().map(|column| &column.name))),
-            ("data_type", texts(columns.iter().map(|column| type_name(&column.field_type)))),
-            ("comment", Arc::new(StringArray::from_iter(columns.iter().map(|column| column.doc.as_ref())))),
+            ("col_name", texts(columns.iter().map(|column| &column.name).chain(details.iter().map(|(name, _)| name)))),
+            (
+                "data_type",
+                texts(
+                    columns
+                        .iter()
+                        .map(|column| type_name(&column.field_type))
+                        .chain(details.iter().map(|(_, value)| value.clone())),
+                ),
+            ),
+            ("comment", Arc::new(StringArray::from_iter(comments))),
         ])
     }
 
@@ -55,10 +69,37 @@ impl Scope<'_> {
     /// A key that is asked for and not set has NULL.
     pub(crate) async fn properties(&mut self, name: &[String], keys: Option<Vec<String>>) -> Result<RecordBatch> {
         let (key, revision) = self.table_name(name)?;
-        let all = shown_properties(&self.table(&key, &revision).await?.1);
+        let all = match self.entry(&key, &revision).await?.map(|entry| entry.content) {
+            Some(Content::View(_)) => self.view(&key, &revision).await?.properties().clone().into_iter().collect(),
+            _ => shown_properties(&self.table(&key, &revision).await?.1),
+        };
         let keys = keys.unwrap_or_else(|| all.keys().cloned().collect());
         batch([("key", texts(&keys)), ("value", Arc::new(StringArray::from_iter(keys.iter().map(|key| all.get(key)))))])
     }
+}
+
+/// The rows that `EXTENDED` adds.
+fn table_details(table: &Table) -> Vec<(String, String)> {
+    let (metadata, schema) = (table.metadata(), table.metadata().current_schema());
+    let partitions = metadata.default_partition_spec().fields().iter().filter_map(|field| {
+        Some((format!("# Partition field {}", field.name), term(schema, field.source_id, field.transform)?))
+    });
+    let order = metadata.default_sort_order().fields.iter().filter_map(|field| {
+        let direction = if field.direction == SortDirection::Ascending { "ASC" } else { "DESC" };
+        let nulls = if field.null_order == NullOrder::First { "FIRST" } else { "LAST" };
+        Some((
+            "# Ordered by".to_owned(),
+            format!("{} {direction} NULLS {nulls}", term(schema, field.source_id, field.transform)?),
+        ))
+    });
+    let identifiers = BTreeSet::from_iter(schema.identifier_field_ids()).into_iter();
+    let identifiers =
+        identifiers.filter_map(|id| Some(("# Identifier field".to_owned(), term(schema, id, Transform::Identity)?)));
+    partitions
+        .chain(order)
+        .chain(identifiers)
+        .chain([("# Location".to_owned(), metadata.location().to_owned())])
+        .collect()
 }
 
 /// A table's properties as a statement would set them.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use tarn_format::ViewQuery;
 use tarn_history::{Content, Entry, Hash, Key};
 use tarn_sql::Revision;
 
@@ -10,6 +11,7 @@ use crate::Result;
 use crate::describe::type_name;
 use crate::results::texts;
 use crate::scope::Scope;
+use crate::show_create::default_literal;
 
 impl Scope<'_> {
     /// All that lies in a namespace, or in the lake, at any depth. A namespace comes before what it holds.
@@ -30,7 +32,7 @@ impl Scope<'_> {
         let name = key.name().to_lowercase();
         if !key.is_information_schema()
             || key.parts().len() != 2
-            || !["schemata", "tables", "columns"].contains(&name.as_str())
+            || !["schemata", "tables", "views", "columns"].contains(&name.as_str())
         {
             return Ok(None);
         }
@@ -51,9 +53,22 @@ impl Scope<'_> {
                     .map(|entry| if matches!(entry.content, Content::View(_)) { "VIEW" } else { "BASE TABLE" });
                 [self.names_of(&Vec::from_iter(&objects)), vec![("table_type", texts(kinds))]].concat()
             }
+            "views" => self.all_views(&objects).await?,
             _ => self.all_columns(&objects).await?,
         };
         Ok(Some(RecordBatch::try_from_iter(columns)?))
+    }
+
+    /// A view in another engine's dialect has no definition.
+    async fn all_views(&self, objects: &[Entry]) -> Result<Vec<(&'static str, ArrayRef)>> {
+        let (mut views, mut definitions) = (Vec::new(), Vec::new());
+        for entry in objects {
+            let Content::View(view) = &entry.content else { continue };
+            let metadata = self.runner.io.load_view(&view.metadata_location).await?;
+            views.push(entry);
+            definitions.push(ViewQuery::of(&metadata).ok().map(|query| query.sql));
+        }
+        Ok([self.names_of(&views), vec![("view_definition", Arc::new(StringArray::from(definitions)))]].concat())
     }
 
     async fn all_columns(&self, objects: &[Entry]) -> Result<Vec<(&'static str, ArrayRef)>> {
@@ -63,9 +78,11 @@ impl Scope<'_> {
             columns.extend((1..).zip(schema.as_struct().fields().iter().cloned()));
             owners.resize(columns.len(), entry);
         }
+        let defaults = columns.iter().map(|(_, column)| default_literal(column)).collect::<Result<StringArray>>()?;
         let own = vec![
             ("column_name", texts(columns.iter().map(|(_, column)| &column.name))),
             ("ordinal_position", Arc::new(Int64Array::from_iter_values(columns.iter().map(|(position, _)| *position)))),
+            ("column_default", Arc::new(defaults)),
             ("is_nullable", texts(columns.iter().map(|(_, column)| if column.required { "NO" } else { "YES" }))),
             ("data_type", texts(columns.iter().map(|(_, column)| type_name(&column.field_type)))),
         ];

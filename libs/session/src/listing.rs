@@ -32,7 +32,7 @@ impl Scope<'_> {
                 None => Listing::Namespaces { commit: self.commit(&Revision::default()).await?, parent: None, pattern },
             },
             Show::Create(name) => Listing::Known(self.show_create(&name).await?),
-            Show::Describe(name) => Listing::Known(self.describe(&name).await?),
+            Show::Describe { name, extended } => Listing::Known(self.describe(&name, extended).await?),
             Show::Namespace(name) => Listing::Known(self.describe_namespace(&name).await?),
             Show::Properties(name, keys) => Listing::Known(self.properties(&name, keys).await?),
             Show::Tables { namespace, pattern } | Show::Views { namespace, pattern } => {

@@ -73,7 +73,7 @@ impl Lowered {
             });
             writes.push(assignments);
         }
-        let select = items.iter().enumerate().fold(Fragment::default(), |select, (position, item)| {
+        let select = items.iter().enumerate().fold(statement.with.clone(), |select, (position, item)| {
             select.sql(if position == 0 { "SELECT" } else { "," }).expr(item).sql("AS").name(&[format!("${position}")])
         });
         Ok(Some(Self {

@@ -29,6 +29,9 @@ impl Scope<'_> {
     }
 
     async fn relation(&mut self, TableMention { name, as_of }: &TableMention) -> Result<Relation> {
+        if let (Some(tarn_sql::AsOf::Spooled), Some(rows)) = (as_of, &self.spooled) {
+            return Ok(self.in_namespace(&["session".to_owned()], rows.clone()));
+        }
         if let Some(tarn_sql::AsOf::Changes(points)) = as_of {
             let (key, revision) = self.table_name(name)?;
             let rows = self.table_changes(&key, &revision, points).await?;
@@ -127,7 +130,7 @@ impl Scope<'_> {
 
     async fn travel(&self, key: &Key, table: &Table, clause: &tarn_sql::AsOf) -> Result<TableVersion> {
         let as_of = match clause {
-            tarn_sql::AsOf::Changing | tarn_sql::AsOf::Changes(_) => {
+            tarn_sql::AsOf::Spooled | tarn_sql::AsOf::Changing | tarn_sql::AsOf::Changes(_) => {
                 return Err(Error::invalid("a table takes VERSION AS OF or TIMESTAMP AS OF, not AT"));
             }
             tarn_sql::AsOf::Version(text) => text.parse().map_or_else(|_| AsOf::Ref(text.clone()), AsOf::Snapshot),

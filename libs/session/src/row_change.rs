@@ -15,7 +15,7 @@ use tarn_data::{FileRead, Part};
 use tarn_engine::{Observed, TableScan};
 use tarn_format::{DataFile, Filter, NestedFieldRef, Positions, RowOperation};
 use tarn_planner::Plan;
-use tarn_sql::{Match, RowStatement};
+use tarn_sql::{Clause, Fragment, Match, RowStatement};
 use tarn_table::{Intent, RowChange, Table};
 use tonic::Code;
 
@@ -50,6 +50,7 @@ impl Scope<'_> {
         let scan =
             Arc::new(TableScan::new(target.key.to_string(), table.current(), self.connection.zone())?.for_change()?);
         self.changing = Some(scan.clone());
+        let statement = &self.with_fixed_source(statement).await?;
         let mut queries = Vec::new();
         for rows in [Match::Both, Match::TargetOnly, Match::SourceOnly] {
             if let Some(lowered) = Lowered::new(statement, rows, &columns)? {
@@ -64,7 +65,7 @@ impl Scope<'_> {
         let produce = async {
             let mut effects = Effects { new_rows: sender, gone: HashMap::new(), matched: None, counts: [0; 3] };
             for (plan, lowered) in queries {
-                effects.run(plan, &lowered, statement.source.is_some()).await?;
+                effects.run(plan, &lowered, statement).await?;
             }
             effects.finish(table, &columns, statement.operation, scan.take_observed()).await
         };
@@ -82,13 +83,32 @@ impl Scope<'_> {
         }
         Ok((change, rows))
     }
+
+    /// Each kind of clause has a query of its own, and all of them must see the same source rows.
+    async fn with_fixed_source(&mut self, statement: &RowStatement) -> Result<RowStatement> {
+        let mut statement = statement.clone();
+        let has_several_kinds = statement.clauses.iter().any(|clause| clause.rows != statement.clauses[0].rows);
+        if let Some(source) = statement.source.as_mut().filter(|_| has_several_kinds) {
+            let plan =
+                self.plan(&statement.with.clone().sql("SELECT * FROM").then(&source.relation).to_query()?).await?;
+            if !plan.is_repeatable_scan()? {
+                self.spooled =
+                    Some(tarn_engine::spool(plan.execute().await?, self.runner.planner.task_context()).await?);
+                source.relation = Fragment::default().spooled(&source.name);
+            }
+        }
+        Ok(statement)
+    }
 }
 
 impl Effects {
-    async fn run(&mut self, plan: Plan, lowered: &Lowered, has_source: bool) -> Result<()> {
-        // As in Spark, deleting a row for each of several source rows is not ambiguous.
-        let only_deletes = matches!(lowered.writes[..], [None]);
-        self.matched = (has_source && lowered.rows == Match::Both && !only_deletes).then(HashMap::new);
+    async fn run(&mut self, plan: Plan, lowered: &Lowered, statement: &RowStatement) -> Result<()> {
+        // As in Spark, deleting a row whichever source row it has is not ambiguous.
+        let is_ambiguous =
+            |clause: &Clause| clause.rows == Match::Both && (clause.values.is_some() || clause.condition.is_some());
+        let counts_matches =
+            statement.source.is_some() && lowered.rows == Match::Both && statement.clauses.iter().any(is_ambiguous);
+        self.matched = counts_matches.then(HashMap::new);
         let Rows { schema, mut batches } = Rows::of(plan).await?;
         // An empty batch goes first, so that types that do not fit are refused even if no row comes.
         let mut next = Some(RecordBatch::new_empty(schema));
@@ -112,7 +132,15 @@ impl Effects {
                 filter_record_batch(batch, &cmp::eq(batch.column(Lowered::CLAUSE), &Int64Array::new_scalar(number))?)?;
             match lowered.rows {
                 Match::SourceOnly => self.counts[2] += rows.num_rows() as i64,
-                _ => self.counts[usize::from(assignments.is_some())] += note_positions(&mut self.gone, &rows),
+                kind => {
+                    let count = note_positions(&mut self.gone, &rows);
+                    if kind == Match::TargetOnly && count < rows.num_rows() as i64 {
+                        return Err(Error::invalid(
+                            "a row of the table both matched and did not; the ON condition must be repeatable",
+                        ));
+                    }
+                    self.counts[usize::from(assignments.is_some())] += count;
+                }
             }
             if let Some(assignments) = assignments {
                 self.send(lowered.new_rows(&rows, assignments)?).await?;

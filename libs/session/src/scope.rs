@@ -7,6 +7,7 @@ use arrow::array::AsArray;
 
 use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
 use chrono::{DateTime, Utc};
+use datafusion::catalog::TableProvider;
 use tarn_engine::TableScan;
 use tarn_format::CommitSettings;
 use tarn_history::{Content, Entry, Hash, Key, Ref};
@@ -27,6 +28,8 @@ pub(crate) struct Scope<'a> {
     refs: BTreeMap<String, Ref>,
     /// The table whose rows the statement changes.
     pub(crate) changing: Option<Arc<TableScan>>,
+    /// The rows of its source, if that had to be run beforehand.
+    pub(crate) spooled: Option<Arc<dyn TableProvider>>,
     /// The tables that its queries read, besides that one in its place as the target.
     pub(crate) tables_read: Vec<uuid::Uuid>,
     /// The views whose queries are being planned, outermost first.
@@ -46,6 +49,7 @@ impl<'a> Scope<'a> {
             commits: BTreeMap::new(),
             refs: BTreeMap::new(),
             changing: None,
+            spooled: None,
             views: Vec::new(),
             temporary_depth: 0,
             tables_read: Vec::new(),

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use arrow::util::display::array_value_to_string;
-use tarn_format::{NestedField, PrimitiveType, Transform, Type};
+use tarn_format::{NestedField, PrimitiveType, Schema, Transform, Type};
 use tarn_history::{Content, Entry};
 use tarn_table::Table;
 
@@ -35,15 +35,7 @@ fn definition(table: &Table) -> Result<String> {
     let columns = schema.as_struct().fields().iter().map(|field| column(field)).collect::<Result<Vec<_>>>()?;
     let mut text = format!("(\n  {})\nUSING iceberg", columns.join(",\n  "));
     let fields = metadata.default_partition_spec().fields().iter().filter(|field| field.transform != Transform::Void);
-    let terms = fields.filter_map(|field| {
-        let source = path_to(schema.as_struct().fields(), field.source_id)?;
-        Some(match field.transform {
-            Transform::Identity => source,
-            Transform::Bucket(size) => format!("bucket({size}, {source})"),
-            Transform::Truncate(size) => format!("truncate({size}, {source})"),
-            other => format!("{other}({source})"),
-        })
-    });
+    let terms = fields.filter_map(|field| term(schema, field.source_id, field.transform));
     if let Some(terms) = terms.reduce(|all, next| format!("{all}, {next}")) {
         text += &format!("\nPARTITIONED BY ({terms})");
     }
@@ -53,16 +45,33 @@ fn definition(table: &Table) -> Result<String> {
     Ok(format!("{text}\nTBLPROPERTIES (\n  {})", pairs.join(",\n  ")))
 }
 
+/// A transform of a column, as a statement writes it.
+pub(crate) fn term(schema: &Schema, source_id: i32, transform: Transform) -> Option<String> {
+    let source = path_to(schema.as_struct().fields(), source_id)?;
+    Some(match transform {
+        Transform::Identity => source,
+        Transform::Bucket(size) => format!("bucket({size}, {source})"),
+        Transform::Truncate(size) => format!("truncate({size}, {source})"),
+        other => format!("{other}({source})"),
+    })
+}
+
+/// What an insert gives a column by default, as a literal.
+pub(crate) fn default_literal(field: &NestedField) -> Result<Option<String>> {
+    let Some(default) = &field.write_default else { return Ok(None) };
+    let value = array_value_to_string(&tarn_data::default_array(field, Some(default), 1)?, 0)?;
+    let is_binary =
+        matches!(field.field_type.as_primitive_type(), Some(PrimitiveType::Binary | PrimitiveType::Fixed(_)));
+    Ok(Some(format!("{}{}", if is_binary { "X" } else { "" }, literal(&value))))
+}
+
 fn column(field: &NestedField) -> Result<String> {
     let mut text = format!("{} {}", quoted(&field.name), sql_type(&field.field_type)?);
     if field.required {
         text += " NOT NULL";
     }
-    if field.write_default.is_some() {
-        let value = array_value_to_string(&tarn_data::default_array(field, field.write_default.as_ref(), 1)?, 0)?;
-        let is_binary =
-            matches!(field.field_type.as_primitive_type(), Some(PrimitiveType::Binary | PrimitiveType::Fixed(_)));
-        text += &format!(" DEFAULT {}{}", if is_binary { "X" } else { "" }, literal(&value));
+    if let Some(default) = default_literal(field)? {
+        text += &format!(" DEFAULT {default}");
     }
     Ok(field.doc.iter().fold(text, |text, doc| format!("{text} COMMENT {}", literal(doc))))
 }

@@ -68,7 +68,9 @@ impl Scope<'_> {
             let rows = self.plan_view(&query).await;
             self.temporary_depth -= 1;
             self.connection.namespace = outer;
-            rows.map(Some)
+            rows.map(Some).map_err(|error| {
+                if self.temporary_depth == 0 { error.context(format_args!("in the view {}", name[0])) } else { error }
+            })
         }
         .boxed()
     }

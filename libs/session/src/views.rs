@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tarn_format::ViewQuery;
+use tarn_format::{Alteration, ViewMetadata, ViewQuery};
 use tarn_history::{Content, Key, Object};
 use tarn_planner::Plan;
 use tarn_rpc::Action;
@@ -42,6 +42,26 @@ impl Scope<'_> {
         let metadata = query.into_metadata(place, &create.properties, self.started.timestamp_millis());
         let actions = existing.map(|_| Action::DropView).into_iter().chain([Action::CreateView(metadata?.into())]);
         self.commit_to(target, "Create view", 0, actions.collect()).await
+    }
+
+    /// Sets or removes properties.
+    pub(crate) async fn alter_view(&mut self, target: &Target, change: &Alteration) -> Result<i64> {
+        let builder = Arc::unwrap_or_clone(self.view(&target.key, &target.revision).await?).into_builder();
+        let builder = match change {
+            Alteration::SetProperties(properties) => builder.set_properties(properties.clone()),
+            Alteration::UnsetProperties(keys) => Ok(builder.remove_properties(keys)),
+            _ => return Err(Error::invalid("only the properties of a view can be altered")),
+        };
+        let view = builder.and_then(|builder| builder.build()).map_err(tarn_format::Error::from)?.metadata;
+        self.commit_to(target, "Alter view", 0, vec![Action::DropView, Action::CreateView(view.into())]).await
+    }
+
+    pub(crate) async fn view(&mut self, key: &Key, revision: &Revision) -> Result<Arc<ViewMetadata>> {
+        match self.entry(key, revision).await?.map(|entry| entry.content) {
+            Some(Content::View(view)) => Ok(self.runner.io.load_view(&view.metadata_location).await?),
+            Some(other) => Err(Error::invalid(format!("{key} is a {}, not a view", other.noun()))),
+            None => Err(self.missing("view", key, revision)),
+        }
     }
 
     pub(crate) async fn view_query(&self, key: &Key, view: &Object) -> Result<ViewQuery> {

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::parser;
 use crate::error::unsupported;
-use crate::{Error, Result, TableMention, time_travel, visit_tables};
+use crate::{Error, Fragment, Result, TableMention, time_travel, visit_tables};
 
 /// A parsed query. It only reads.
 #[derive(Clone, Debug)]
@@ -49,6 +49,11 @@ impl Query {
         let mut tables = Vec::new();
         visit_tables(&mut statement, |mention, _| tables.push(mention))?;
         Ok(Self { tokens, statement: Box::new(statement), tables })
+    }
+
+    /// The query with a `WITH` clause before it, if `with` is one.
+    pub(crate) fn under(self, with: &Fragment) -> Result<Self> {
+        if with.0.is_empty() { Ok(self) } else { with.clone().expr(&Fragment(self.tokens)).to_query() }
     }
 
     /// The syntax tree as it was written, without time travel clauses.

@@ -11,6 +11,8 @@ use crate::{Error, Name, Query, Result};
 pub struct RowStatement {
     /// Which it is.
     pub operation: RowOperation,
+    /// The `WITH` clause before it, or nothing.
+    pub with: Fragment,
     /// The table that changes.
     pub table: Name,
     /// Its alias.
@@ -113,6 +115,12 @@ impl Fragment {
     #[must_use]
     pub fn changing(self, table: &[String]) -> Self {
         self.name(table).sql("AT(changing)")
+    }
+
+    /// Appends the name of a source that has been run already. [`Query::tables`] marks it with [`crate::AsOf::Spooled`].
+    #[must_use]
+    pub fn spooled(self, name: &str) -> Self {
+        self.name(&["$source"]).sql("AT(spooled) AS").name(&[name])
     }
 
     /// Whether it is just this word.

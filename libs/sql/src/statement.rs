@@ -70,8 +70,8 @@ pub enum Show {
     Views { namespace: Option<Name>, pattern: Option<String> },
     /// `SHOW CREATE TABLE table`
     Create(Name),
-    /// `DESCRIBE table`
-    Describe(Name),
+    /// `DESCRIBE [EXTENDED] table`
+    Describe { name: Name, extended: bool },
     /// `DESCRIBE NAMESPACE name`
     Namespace(Name),
     /// `SHOW TBLPROPERTIES table [(keys)]`
@@ -96,7 +96,9 @@ pub enum Write {
     /// `ALTER TABLE`. A change that sets a default comes with the expression for it.
     Alter { table: Name, changes: Vec<(Alteration, Option<Fragment>)> },
     /// `ALTER TABLE|VIEW ... RENAME TO`
-    Rename { from: Name, to: Name },
+    Rename { from: Name, to: Name, only_view: bool },
+    /// `ALTER VIEW ... SET|UNSET TBLPROPERTIES`
+    AlterView { name: Name, change: Alteration },
     /// `CREATE VIEW`
     CreateView(CreateView),
     /// `DROP VIEW`

@@ -24,6 +24,8 @@ pub enum AsOf {
     Timestamp(Box<ast::Expr>),
     /// No clause that a user writes: this is the table that a row statement changes.
     Changing,
+    /// Nor this: the rows that the source of a `MERGE INTO` gave when it was run.
+    Spooled,
     /// `table_changes(table, from, to)`: the rows in which two versions differ.
     Changes([String; 2]),
 }

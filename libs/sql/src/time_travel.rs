@@ -43,6 +43,7 @@ pub(crate) fn interpret(version: TableVersion) -> Result<AsOf> {
         },
         TableVersion::TimestampAsOf(other) => Err(not_a_version(other)),
         TableVersion::Function(call) if call.to_string().eq_ignore_ascii_case("AT(changing)") => Ok(AsOf::Changing),
+        TableVersion::Function(call) if call.to_string().eq_ignore_ascii_case("AT(spooled)") => Ok(AsOf::Spooled),
         other => unsupported(other.to_string()),
     }
 }

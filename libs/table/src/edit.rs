@@ -69,11 +69,8 @@ impl TableEdit {
             requirement.check(Some(&self.metadata)).map_err(|error| Error::Conflict(model(error).to_string()))?;
         }
         let time_ms = self.next_time_ms();
-        let mut builder = self.metadata.into_builder(self.unlogged.take());
-        for update in updates {
-            builder = apply(update, builder)?;
-        }
-        self.metadata = tarn_format::not_before(builder.build().map_err(model)?.metadata, time_ms)?;
+        updates.iter().try_for_each(check_update)?;
+        self.metadata = tarn_format::update_metadata(&self.metadata, updates, self.unlogged.take(), time_ms)?;
         check_writable(&self.metadata)?;
         Ok(self)
     }
@@ -225,13 +222,11 @@ impl TableEdit {
 }
 
 /// The folder and the identity stay, and snapshots are made only by [`TableEdit::write`].
-fn apply(update: TableUpdate, builder: TableMetadataBuilder) -> Result<TableMetadataBuilder> {
-    match &update {
-        TableUpdate::SetProperties { updates } => refuse_reserved(updates.keys())?,
-        TableUpdate::RemoveProperties { removals } => refuse_reserved(removals.iter())?,
-        _ => {}
-    }
+fn check_update(update: &TableUpdate) -> Result<()> {
     match update {
+        TableUpdate::SetProperties { updates } => refuse_reserved(updates.keys()),
+        TableUpdate::RemoveProperties { removals } => refuse_reserved(removals.iter()),
+
         TableUpdate::AddSchema { .. }
         | TableUpdate::SetCurrentSchema { .. }
         | TableUpdate::AddSpec { .. }
@@ -240,9 +235,7 @@ fn apply(update: TableUpdate, builder: TableMetadataBuilder) -> Result<TableMeta
         | TableUpdate::SetDefaultSortOrder { .. }
         | TableUpdate::SetSnapshotRef { .. }
         | TableUpdate::RemoveSnapshotRef { .. }
-        | TableUpdate::UpgradeFormatVersion { .. }
-        | TableUpdate::SetProperties { .. }
-        | TableUpdate::RemoveProperties { .. } => update.apply(builder).map_err(model),
+        | TableUpdate::UpgradeFormatVersion { .. } => Ok(()),
         _ => Err(Error::Unsupported(
             "an update may not change a table's location, UUID, snapshots or statistics".to_owned(),
         )),

@@ -69,7 +69,12 @@ impl<'a> Changes<'a> {
                 self.draft.set(key, Some(Content::View(view)), ChangeKind::Create);
             }
             Action::DropView => match self.draft.get(key).await? {
-                Some(Entry { key, content: Content::View(_) }) => self.draft.set(key, None, ChangeKind::Drop),
+                Some(view @ Entry { content: Content::View(_), .. }) => {
+                    if !Entry::same(Some(&view), self.workspace.history.get(read, key).await?.as_ref()) {
+                        return Err(Error::new(Code::Aborted, format!("the view {key} has changed since it was read")));
+                    }
+                    self.draft.set(view.key, None, ChangeKind::Drop);
+                }
                 _ => return Err(Error::new(Code::NotFound, format!("there is no view {key}"))),
             },
             Action::DropTable => {

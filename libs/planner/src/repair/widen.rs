@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, Values, cast};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, Values, cast, lit};
 
 use super::rewrite;
 
@@ -41,6 +41,17 @@ pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
         Expr::InList(list) => unify(list.list.iter_mut().chain([list.expr.as_mut()]).collect(), schema, common_type),
         Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
             unify(call.args.iter_mut().collect(), schema, common_type)
+        }
+        // Like a whole number, one with a fraction counts seconds. Arrow would take it for microseconds.
+        Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field })
+            if matches!(field.data_type(), DataType::Timestamp(TimeUnit::Microsecond, _))
+                && operand.get_type(schema).is_ok_and(|kind| kind.is_floating() || kind.is_decimal()) =>
+        {
+            let micros = cast(std::mem::take(operand.as_mut()) * lit(1_000_000), DataType::Int64);
+            **operand = cast(
+                cast(micros, DataType::Timestamp(TimeUnit::Microsecond, None)),
+                DataType::Timestamp(TimeUnit::Microsecond, Some(tarn_data::UTC.into())),
+            );
         }
         // Rounding can take one more digit than the argument has.
         Expr::ScalarFunction(call) if ["ceil", "floor"].contains(&call.name()) => {

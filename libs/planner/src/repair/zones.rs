@@ -1,32 +1,60 @@
-//! Casts between instants and wall-clock times, in zones other than UTC.
+//! Conversions between instants and wall-clock times, in zones other than UTC.
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue, exec_datafusion_err};
 use datafusion::error::Result;
 use datafusion::functions::datetime::to_local_time;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, lit};
+use tarn_data::{UTC, Zone};
 
-use super::shield::opaque;
+use super::function::call;
 
 pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let (Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field })) = &mut expr
-    else {
-        return Ok(Transformed::no(expr));
+    let kind = |operand: &Expr| operand.get_type(schema).unwrap_or(DataType::Null);
+    match &mut expr {
+        Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field }) => {
+            let (source, target) = (kind(operand), field.data_type());
+            if is_local(&source) && matches!(target, DataType::Timestamp(_, None)) {
+                // Arrow would keep the clock of UTC.
+                **operand = to_local_time().call(vec![std::mem::take(operand)]);
+            } else if is_wall_clock(&source) && is_local(target) {
+                // Arrow fails for a time that the zone skips or repeats. And in a comparison, the cast would move
+                // to the constant and lose the offset.
+                return instant(std::mem::take(operand), target).map(Transformed::yes);
+            } else {
+                return Ok(Transformed::no(expr));
+            }
+        }
+        // No cast is put in here, and the wall clock would count as that of UTC.
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Minus, right }) => {
+            let (wall, target) = match (kind(left), kind(right)) {
+                (own, other) if is_wall_clock(&own) && is_local(&other) => (left, other),
+                (other, own) if is_wall_clock(&own) && is_local(&other) => (right, other),
+                _ => return Ok(Transformed::no(expr)),
+            };
+            **wall = instant(std::mem::take(wall), &target)?;
+        }
+        _ => return Ok(Transformed::no(expr)),
+    }
+    Ok(Transformed::yes(expr))
+}
+
+fn is_local(kind: &DataType) -> bool {
+    matches!(kind, DataType::Timestamp(_, Some(zone)) if **zone != *UTC)
+}
+
+fn is_wall_clock(kind: &DataType) -> bool {
+    matches!(kind, DataType::Timestamp(_, None) | DataType::Date32)
+}
+
+/// The first argument only carries the type.
+fn instant(wall_clock: Expr, target: &DataType) -> Result<Expr> {
+    let kernel = |arrays: &[ArrayRef]| {
+        let target = arrays[0].data_type();
+        let zone = if let DataType::Timestamp(_, Some(zone)) = target { zone.parse::<Zone>().ok() } else { None };
+        Ok(zone.ok_or_else(|| exec_datafusion_err!("{target} has no known time zone"))?.cast(&arrays[1], target)?)
     };
-    let Ok(source) = operand.get_type(schema) else { return Ok(Transformed::no(expr)) };
-    Ok(match (&source, field.data_type()) {
-        // Arrow would keep the clock of UTC.
-        (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) if **zone != *tarn_data::UTC => {
-            **operand = to_local_time().call(vec![std::mem::take(operand)]);
-            Transformed::yes(expr)
-        }
-        // In a comparison, the cast would move to the constant and lose the offset.
-        (DataType::Timestamp(_, None) | DataType::Date32, DataType::Timestamp(_, Some(zone)))
-            if **zone != *tarn_data::UTC =>
-        {
-            Transformed::yes(opaque(expr))
-        }
-        _ => Transformed::no(expr),
-    })
+    Ok(call("local_instant", kernel, vec![lit(ScalarValue::try_from(target)?), wall_clock]))
 }

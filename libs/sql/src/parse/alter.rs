@@ -12,10 +12,10 @@ use crate::{Fragment, Name, Properties, Result, Statement, Write};
 type Parsed = (Alteration, Option<Fragment>);
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
-    let write = if cursor.eat_pair("ALTER", &["TABLE", "VIEW"]) {
+    let write = if cursor.eat("ALTER TABLE") {
         let table = cursor.name()?;
         match cursor.eat("RENAME TO") {
-            true => Write::Rename { from: table, to: cursor.name()? },
+            true => Write::Rename { from: table, to: cursor.name()?, only_view: false },
             false => Write::Alter { table, changes: changes(cursor)? },
         }
     } else if cursor.eat("COMMENT ON TABLE") {
@@ -55,7 +55,7 @@ fn several<T>(cursor: &mut Cursor, item: fn(&mut Cursor) -> Result<T>) -> Result
     if cursor.sees_token(&Token::LParen) { cursor.list(item) } else { cursor.separated(&Token::Comma, item) }
 }
 
-fn change(cursor: &mut Cursor) -> Result<Alteration> {
+pub(super) fn change(cursor: &mut Cursor) -> Result<Alteration> {
     let named_term = |cursor: &mut Cursor| -> Result<_> {
         Ok(Some((term(cursor)?, cursor.eat("AS").then(|| cursor.identifier()).transpose()?)))
     };

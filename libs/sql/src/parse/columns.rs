@@ -30,6 +30,8 @@ pub(super) fn definition(cursor: &mut Cursor, name: String, depth: usize) -> Res
             default = Some(cursor.operand()?);
         } else if field.doc.is_none() && cursor.eat("COMMENT") {
             field.doc = Some(cursor.string()?);
+        } else if depth > 0 && cursor.sees("DEFAULT") {
+            return unsupported("a DEFAULT for a field inside a struct");
         } else if let Some(clause) =
             ["DEFAULT", "PRIMARY KEY", "UNIQUE", "CHECK", "GENERATED"].iter().find(|c| cursor.sees(c))
         {

@@ -191,6 +191,29 @@ impl Cursor {
         Query::parse(&self.take_rest(), allow_explain)
     }
 
+    /// Takes a `WITH` clause, if it comes next and one of `verbs` follows it.
+    pub(super) fn with_before(&mut self, verbs: &[&str]) -> Fragment {
+        let tokens = (self.parser.index()..)
+            .map(|index| self.parser.token_at(index))
+            .take_while(|token| token.token != Token::EOF);
+        let (mut clause, mut depth) = (Vec::<TokenWithSpan>::new(), 0isize);
+        let tokens =
+            tokens.filter(|token| !matches!(token.token, Token::Whitespace(_))).take_while(|_| self.sees("WITH"));
+        for token in Vec::from_iter(tokens.cloned()) {
+            let has_ended = depth == 0 && clause.last().is_some_and(|last| last.token == Token::RParen);
+            if has_ended && token.token != Token::Comma && !is_word(&token.token, "AS") {
+                if !verbs.iter().any(|verb| is_word(&token.token, verb)) {
+                    break;
+                }
+                clause.iter().for_each(|_| self.parser.advance_token());
+                return Fragment(time_travel::rewrite(&clause));
+            }
+            depth += isize::from(token.token == Token::LParen) - isize::from(token.token == Token::RParen);
+            clause.push(token);
+        }
+        Fragment::default()
+    }
+
     /// Prepares the remaining tokens for [`Self::expr`] and [`Self::relation`], which may hold subqueries.
     pub(super) fn rewrite_time_travel(&mut self) {
         self.parser = parser(time_travel::rewrite(&self.take_rest()));

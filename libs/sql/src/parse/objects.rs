@@ -4,6 +4,7 @@ use sqlparser::tokenizer::Token;
 
 use super::Cursor;
 use super::cursor::set_property;
+use crate::error::unsupported;
 use crate::{CreateView, Properties, Result, Show, Statement, Write};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
@@ -15,11 +16,14 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         Statement::TemporaryView(view(cursor, false)?)
     } else if cursor.eat("CREATE OR REPLACE TEMPORARY VIEW") || cursor.eat("CREATE OR REPLACE TEMP VIEW") {
         Statement::TemporaryView(view(cursor, true)?)
+    } else if cursor.eat("ALTER VIEW") {
+        Statement::Write(alter_view(cursor)?)
     } else if cursor.eat("DROP VIEW") {
         Statement::Write(Write::DropView { if_exists: cursor.eat("IF EXISTS"), name: cursor.name()? })
     } else if cursor.eat("DESCRIBE") || cursor.eat("DESC") {
         let _ = matches!(cursor.peek(1), Token::Word(_)) && cursor.eat("TABLE");
-        Statement::Show(Show::Describe(cursor.name()?))
+        let extended = matches!(cursor.peek(1), Token::Word(_)) && (cursor.eat("EXTENDED") || cursor.eat("FORMATTED"));
+        Statement::Show(Show::Describe { name: cursor.name()?, extended })
     } else if cursor.eat_pair("SHOW CREATE", &["TABLE", "VIEW"]) {
         Statement::Show(Show::Create(cursor.name()?))
     } else if cursor.eat("SHOW TBLPROPERTIES") {
@@ -59,4 +63,17 @@ fn view(cursor: &mut Cursor, or_replace: bool) -> Result<CreateView> {
         sql: cursor.rest_of_text(),
         query: cursor.query(false)?,
     })
+}
+
+fn alter_view(cursor: &mut Cursor) -> Result<Write> {
+    let name = cursor.name()?;
+    if cursor.eat("RENAME TO") {
+        Ok(Write::Rename { from: name, to: cursor.name()?, only_view: true })
+    } else if cursor.sees("SET TBLPROPERTIES") || cursor.sees("UNSET TBLPROPERTIES") {
+        Ok(Write::AlterView { name, change: super::alter::change(cursor)? })
+    } else if cursor.sees("AS") {
+        unsupported("ALTER VIEW ... AS (use CREATE OR REPLACE VIEW)")
+    } else {
+        cursor.expected("RENAME TO, SET TBLPROPERTIES or UNSET TBLPROPERTIES")
+    }
 }

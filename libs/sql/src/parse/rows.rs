@@ -11,8 +11,9 @@ use crate::{
 };
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
-    let write = if cursor.eat("INSERT") {
-        Write::Insert(insert(cursor)?)
+    let with = cursor.with_before(&["INSERT", "DELETE", "UPDATE", "MERGE"]);
+    let mut write = if cursor.eat("INSERT") {
+        Write::Insert(insert(cursor, &with)?)
     } else if cursor.eat("TRUNCATE") {
         cursor.eat("TABLE");
         Write::Rows(RowStatement::clear(cursor.name()?, None))
@@ -30,6 +31,9 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     } else {
         return Ok(None);
     };
+    if let Write::Rows(statement) = &mut write {
+        statement.with = with;
+    }
     Ok(Some(Statement::Write(write)))
 }
 
@@ -37,7 +41,16 @@ impl RowStatement {
     /// What `TRUNCATE` or a static `INSERT OVERWRITE` removes.
     pub fn clear(table: Name, filter: Option<Fragment>) -> Self {
         let clauses = vec![Clause { rows: Match::Both, condition: None, values: None }];
-        Self { operation: RowOperation::Delete, table, alias: None, filter, source: None, clauses, overwrites: true }
+        Self {
+            operation: RowOperation::Delete,
+            with: Fragment::default(),
+            table,
+            alias: None,
+            filter,
+            source: None,
+            clauses,
+            overwrites: true,
+        }
     }
 }
 
@@ -68,6 +81,10 @@ fn merge(cursor: &mut Cursor) -> Result<RowStatement> {
     let statement = target(cursor, RowOperation::Merge, "USING")?;
     cursor.expect("USING")?;
     let (relation, name) = cursor.relation()?;
+    if statement.alias.as_ref().or(statement.table.last()).is_some_and(|own| own.to_lowercase() == name.to_lowercase())
+    {
+        return Err(Error::Syntax(format!("{name} names both the table and the source; give one of them an alias")));
+    }
     cursor.expect("ON")?;
     let source = Some(MergeSource { relation, name, on: cursor.expr()? });
     let mut clauses = Vec::<Clause>::new();
@@ -125,7 +142,7 @@ fn insert_values(cursor: &mut Cursor) -> Result<Assignments> {
     }
 }
 
-fn insert(cursor: &mut Cursor) -> Result<Insert> {
+fn insert(cursor: &mut Cursor, with: &Fragment) -> Result<Insert> {
     let overwrite = cursor.eat("OVERWRITE");
     if !overwrite {
         cursor.expect("INTO")?;
@@ -145,5 +162,5 @@ fn insert(cursor: &mut Cursor) -> Result<Insert> {
         && !is_word(cursor.peek(1), "SELECT")
         && matches!(cursor.peek(2), Token::Comma | Token::RParen);
     let columns = lists_columns.then(|| cursor.list(Cursor::identifier)).transpose()?;
-    Ok(Insert { table, overwrite, partition, columns, source: cursor.query(false)? })
+    Ok(Insert { table, overwrite, partition, columns, source: cursor.query(false)?.under(with)? })
 }

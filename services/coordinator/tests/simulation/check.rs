@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tarn_history::{Commit, Hash, History};
 use tarn_store::{Lake, Location};
 use tarn_table::TableIo;
+use tonic::Code;
 
 use crate::model::{Effect, Fact, Facts, Model};
 use crate::rows;
@@ -46,9 +47,8 @@ pub(crate) async fn all(lake: &Lake, journal: &Journal, world: &Simulated) -> Ve
                 agrees(&model, *hash, &[effect], *hash)?;
                 !matches!(effect, Effect::Merge(source) if !model.ancestors(&[*hash]).contains(source))
             }
-            (Err(error), [] | [_]) => {
-                error.code() != tonic::Code::DataLoss && (landed.is_empty() || error.code() == tonic::Code::Unknown)
-            }
+            (Err(error), []) => matches!(error.code(), Code::Aborted | Code::NotFound | Code::Unknown),
+            (Err(error), [_]) => error.code() == Code::Unknown,
             _ => false,
         };
         require(is_answered_truly, || format!("{effect:?} was answered {outcome:?}, and landed as {landed:?}"))?;

@@ -110,5 +110,6 @@ fn a_seed_replays_its_run() {
     let [first, second] =
         std::thread::scope(|scope| [0; 2].map(|seed| scope.spawn(move || run(seed))).map(|run| run.join().unwrap()));
     assert!(first.trace.len() >= CLIENTS * STEPS / 2);
-    assert_eq!((first.trace, first.counts), (second.trace, second.counts));
+    first.trace.iter().zip(&second.trace).for_each(|(first, second)| assert_eq!(first, second));
+    assert_eq!((first.trace.len(), first.counts), (second.trace.len(), second.counts));
 }

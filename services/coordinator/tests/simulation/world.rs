@@ -12,7 +12,8 @@ use tarn_store::World;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-const START_MICROS: i64 = 1_800_000_000_000_000;
+/// Far ahead of the system's clock, so that code which reads that one shows.
+const START_MICROS: i64 = 4_000_000_000_000_000;
 
 #[derive(Debug)]
 pub(crate) struct Simulated {
