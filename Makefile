@@ -18,6 +18,12 @@ SEEDS ?= 0..1000
 simulate: tools
 	TARN_SEEDS=$(SEEDS) cargo test --workspace --locked --release --test simulation -- --nocapture
 
+# PARTS may name some of: contention age size
+benchmark: tools
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement e2e-tests/benchmarks/requirements.txt
+	cargo build --workspace --locked --release
+	cd e2e-tests && TARN_PROFILE=release $(PYTHON) -m benchmarks.commits $(PARTS)
+
 lint: tools
 	cargo fmt --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings

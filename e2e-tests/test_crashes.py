@@ -1,6 +1,7 @@
 """Concurrent writers, and `kill -9` in the middle of their work."""
 
 import itertools
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -70,9 +71,12 @@ def test_concurrent_appends_and_new_columns_all_land(lake):
         list(pool.map(work, range(12)))
     assert batches(sql) == set(range(60))
     assert sql.arrow("SELECT * FROM t LIMIT 0").num_columns == 14
-    assert sql("SELECT count(*), count(DISTINCT committed_at), count(DISTINCT parent_id) FROM t.snapshots") == [
-        (60, 60, 59)
-    ]
+    # Appends that come at once share a snapshot. The snapshots form one line, and each row came with one of them.
+    [(snapshots, times, parents, rows)] = (
+        sql("""SELECT count(*), count(DISTINCT committed_at), count(DISTINCT parent_id),
+                                                 sum(CAST(summary['added-records'] AS INT)) FROM t.snapshots""")
+    )
+    assert (times, parents, rows) == (snapshots, snapshots - 1, 60 * ROWS_PER_COMMIT)
 
 
 def test_after_kill_9_every_acknowledged_commit_is_there_and_none_is_partial(lake, minio):
@@ -105,3 +109,22 @@ def test_writers_ride_out_a_killed_coordinator_and_each_commit_lands_once(cluste
         writers.wait_for_progress()
     assert not writers.failed
     assert batches(cluster.connect()) == writers.acknowledged
+
+
+def test_a_branch_moves_to_another_coordinator_when_its_own_hangs_or_dies(unstarted, tmp_path, etcd, minio):
+    unstarted.start_cluster(tmp_path, etcd, minio, coordinators=2)
+    unstarted.connect()(CREATE)
+    coordinators = unstarted.services[1:3]
+    with Writers(unstarted) as writers:
+        # One of the two has the branch, so taking out each in turn must move it.
+        for coordinator in coordinators:
+            writers.wait_for_progress()
+            coordinator.process.send_signal(signal.SIGSTOP)
+            writers.wait_for_progress()
+            coordinator.process.send_signal(signal.SIGCONT)
+        for coordinator in coordinators:
+            coordinator.kill()
+            writers.wait_for_progress()
+            coordinator.start()
+    assert not writers.failed
+    assert batches(unstarted.connect()) == writers.acknowledged

@@ -72,7 +72,11 @@ def test_a_merge_source_that_is_too_large_for_memory_is_still_read_once(unstarte
 def test_describe_extended_shows_what_describe_leaves_out(embedded):
     sql = embedded.connect()
     sql("CREATE TABLE t (id INT NOT NULL)")
-    for change in ["ADD PARTITION FIELD bucket(4, id) AS shard", "WRITE ORDERED BY id DESC", "SET IDENTIFIER FIELDS id"]:
+    for change in [
+        "ADD PARTITION FIELD bucket(4, id) AS shard",
+        "WRITE ORDERED BY id DESC",
+        "SET IDENTIFIER FIELDS id",
+    ]:
         sql(f"ALTER TABLE t {change}")
     rows = {name: value for name, value, _ in sql("DESCRIBE EXTENDED default.t")}
     assert sql.metadata_file("t").startswith(rows.pop("# Location"))

@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+import random
 from pathlib import Path
 
 import pyarrow as pa
@@ -213,7 +214,10 @@ def test_a_file_that_would_be_misread_is_not_added(sql, outside, tmp_path, field
     [
         (lambda table: table["schemas"][0]["fields"][0].update(type="variant"), "id is a variant"),
         (lambda table: table["schemas"][0]["fields"][0].update(type="geometry"), "id has the type geometry"),
-        (lambda table: table.update({"encryption-keys": [{"key-id": "k", "encrypted-key-metadata": "AA=="}]}), "encrypted"),
+        (
+            lambda table: table.update({"encryption-keys": [{"key-id": "k", "encrypted-key-metadata": "AA=="}]}),
+            "encrypted",
+        ),
     ],
 )
 def test_a_table_with_a_feature_that_tarn_lacks_is_refused(sql, outside, tmp_path, edit, cause):
@@ -237,3 +241,40 @@ def test_the_folder_of_an_added_file_counts_over_its_column(sql, spark, outside)
     assert expected == [(1, "a"), (2, "a")]
     for condition in ["true", "r = 'a'", "r < 'b'"]:
         assert sql(f"SELECT * FROM db.folders WHERE {condition} ORDER BY id") == expected
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_other_engines_read_merged_tables_and_get_the_models_rows(sql, spark, minio, version):
+    """Two branches change rows of the same files, each its own, and are merged back and forth."""
+    chance = random.Random(version)
+    sql(f"""CREATE TABLE db.t TBLPROPERTIES ('format-version' = '{version}', 'tarn.snapshot-window' = '4')
+            AS SELECT value AS id, 0 AS n FROM range(40)""")
+    sql("CREATE BRANCH dev")
+    sql("ALTER TABLE db.`t@dev` ADD PARTITION FIELD bucket(2, id)")
+    sql("ALTER TABLE db.t ADD COLUMN note STRING")
+    model = dict.fromkeys(range(40), 0)
+    for turn in range(1, 5):
+        for parity, table in enumerate(["db.t", "db.`t@dev`"]):
+            gone, *changed = chance.sample([id for id in model if id % 2 == parity], 4)
+            new = 100 * turn + parity
+            sql(f"DELETE FROM {table} WHERE id = {gone}")
+            sql(f"UPDATE {table} SET n = {turn} WHERE id IN {tuple(changed)}")
+            sql(f"INSERT INTO {table} (id, n) VALUES ({new}, 0), ({new + 2}, 0)")
+            model = {id: n for id, n in model.items() if id != gone} | dict.fromkeys(changed, turn)
+            model |= {new: 0, new + 2: 0}
+        source, target = ("main", "dev") if turn % 2 else ("dev", "main")
+        sql(f"MERGE BRANCH {source} INTO {target}")
+
+        table, expected = f"db.`t@{target}`", sorted((id, n, None) for id, n in model.items())
+        in_spark = read_in_spark(spark, sql, table)
+        in_duckdb = open_duckdb(minio).execute("FROM iceberg_scan(?)", [sql.metadata_file(table)]).fetchall()
+        assert sorted(sql(f"SELECT * FROM {table}")) == sorted(map(tuple, in_spark.collect())) == expected
+        assert sorted(in_duckdb) == expected
+        if version == 3:
+            row_ids = dict(map(tuple, in_spark.select("id", "_row_id").collect()))
+            assert len(set(row_ids.values())) == len(model)
+            assert all(row_id == id for id, row_id in row_ids.items() if id < 40)
+        sql(f"MERGE BRANCH {target} INTO {source}")
+
+    listed = json.loads(Path(sql.metadata_file("db.t").removeprefix("file://")).read_text())["snapshots"]
+    assert len(listed) <= 5 < sql.value("SELECT count(*) FROM db.t.snapshots")

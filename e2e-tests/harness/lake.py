@@ -69,11 +69,11 @@ class Lake:
     def start_embedded(self, folder: Path, *flags: object) -> None:
         self.services.append(Service(folder, "tarn", "--flight-addr", "serve", "--data-dir", folder / "lake", *flags))
 
-    def start_cluster(self, folder: Path, etcd: Etcd, minio: Minio) -> None:
+    def start_cluster(self, folder: Path, etcd: Etcd, minio: Minio, coordinators: int = 1) -> None:
         name = uuid.uuid4().hex
         flags = ["--etcd", etcd.url, "--etcd-prefix", f"/{name}"]
         flags += ["--warehouse", f"s3://{BUCKET}/{name}", "--s3-endpoint", minio.url]
-        for program in ["tarn-catalog", "tarn-coordinator"]:
+        for program in ["tarn-catalog", *["tarn-coordinator"] * coordinators]:
             self.services.append(Service(folder, program, "--grpc-addr", *flags))
-        flags += ["--catalog-uri", self.services[0].grpc, "--coordinator-uri", self.services[1].grpc]
+        flags += ["--catalog-uri", self.services[0].grpc]
         self.services.append(Service(folder, "tarn-query", "--flight-addr", *flags))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
+PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / os.environ.get("TARN_PROFILE", "debug")
 SERVERS = ROOT / ".tools/servers/bin"
 
 ACCESS_KEY, SECRET_KEY = "tarn-test", "tarn-test-secret"

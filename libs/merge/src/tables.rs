@@ -122,6 +122,7 @@ impl ThreeWay<'_> {
             if base.is_none() {
                 return conflict("the target has it already");
             }
+            merge.repeat_on_request();
             let [_, mut trace] = self.traces(target.uuid).await?;
             self.check_replay(&merge, &mut trace, origin, target.uuid).await?;
         } else {
@@ -213,14 +214,18 @@ impl ThreeWay<'_> {
         for rows in [&twice, &coming] {
             self.refuse_replaced(merge, target, rows, "the target has updated or rewritten its rows since").await?;
         }
-        if !coming.is_empty() {
-            let before = self.past.history.since(std::slice::from_ref(self.sides[1]), self.base).await?;
-            let revived = Trace::of(&before, table)?.taken_back(&coming)?;
-            if !revived.is_empty() {
-                return conflict(format!(
-                    "it depends on an earlier revert or restore that the target lacks: {}",
-                    merge.describe(&revived)
-                ));
+        if !(coming.is_empty() && twice.is_empty()) {
+            let mut lacked =
+                Trace::of(&self.past.history.since(std::slice::from_ref(self.sides[1]), self.base).await?, table)?;
+            lacked.take_common(target);
+            for rows in [&twice, &coming] {
+                let rows = lacked.substitutes(rows)?;
+                if !rows.is_empty() {
+                    return conflict(format!(
+                        "it depends on an earlier update, rewrite or restore that the target lacks: {}",
+                        merge.describe(&rows)
+                    ));
+                }
             }
         }
         let overwrites = self.picked(table)?.map(|event| event.overwrites()).transpose()?;

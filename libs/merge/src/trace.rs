@@ -1,7 +1,6 @@
 //! What one side's commits did to one table. That tells what its files cannot: whether a missing row
 //! was deleted or replaced, and whether a change has reached both sides already.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tarn_history::{ChangeKind, Commit, Content, Entry, Hash, Identity, RowNotes};
@@ -104,42 +103,17 @@ impl Trace {
 
     /// Those of `rows` that this side gained at some time.
     pub(crate) fn once_had(&self, rows: &RowSet) -> Result<RowSet> {
-        let notes = || self.0.iter().flat_map(|event| &event.notes);
-        let written: BTreeSet<_> = notes().flat_map(|notes| &notes.new_files).collect();
-        let mut had: RowSet = rows
-            .iter()
-            .filter(|(file, _)| written.contains(file))
-            .map(|(file, positions)| (file, positions.clone()))
-            .collect();
-        for replay in notes().filter_map(|notes| notes.replay.as_ref()) {
-            decode_delta(replay)?
-                .gained
-                .and(rows)
-                .iter()
-                .for_each(|(file, positions)| had.add(file, positions.clone()));
-        }
-        Ok(had)
+        gained_among(self.0.iter().flat_map(|event| &event.notes), rows)
     }
 
-    /// Those of `rows` that this side took back in place of others, or by going back to an earlier version. Another
-    /// side, which did not, may have a later version of them.
-    pub(crate) fn taken_back(&self, rows: &RowSet) -> Result<RowSet> {
-        let mut taken = RowSet::default();
-        for event in &self.0 {
-            for replay in event
-                .notes
-                .iter()
-                .filter_map(|notes| notes.replay.as_ref())
-                .filter(|replay| event.replaces || replay.origin.is_empty())
-            {
-                decode_delta(replay)?
-                    .gained
-                    .and(rows)
-                    .iter()
-                    .for_each(|(file, positions)| taken.add(file, positions.clone()));
-            }
-        }
-        Ok(taken)
+    /// Those of `rows` that this side gained in place of others, or by going back to an earlier state. A side that
+    /// did not may have another version of them.
+    pub(crate) fn substitutes(&self, rows: &RowSet) -> Result<RowSet> {
+        let goes_back = |notes: &RowNotes| notes.replay.as_ref().is_some_and(|replay| replay.origin.is_empty());
+        gained_among(
+            self.0.iter().flat_map(|event| event.notes.iter().filter(move |notes| event.replaces || goes_back(notes))),
+            rows,
+        )
     }
 
     /// Some of `rows` that this side may have replaced with new ones. Empty if it only deleted them.
@@ -152,4 +126,19 @@ impl Trace {
         }
         Ok(RowSet::default())
     }
+}
+
+fn gained_among<'a>(changes: impl Iterator<Item = &'a RowNotes>, rows: &RowSet) -> Result<RowSet> {
+    let mut gained = RowSet::default();
+    for notes in changes {
+        notes.new_files.iter().for_each(|file| gained.add(*file, rows.in_file(*file)));
+        if let Some(replay) = &notes.replay {
+            decode_delta(replay)?
+                .gained
+                .and(rows)
+                .iter()
+                .for_each(|(file, positions)| gained.add(file, positions.clone()));
+        }
+    }
+    Ok(gained)
 }

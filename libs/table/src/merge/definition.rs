@@ -40,7 +40,12 @@ impl TableMerge {
 
     fn checked_schema(&self) -> Result<Schema> {
         let (base, sides) = self.metadata();
-        let fields = Fields { base, sides, new_files: Side::BOTH.map(|side| self.new_files(side).collect()) };
+        let fields = Fields {
+            base,
+            sides,
+            is_repeat: self.is_repeat,
+            new_files: Side::BOTH.map(|side| self.new_files(side).collect()),
+        };
         let old = base.map_or(&[][..], |base| base.current_schema().as_struct().fields());
         let columns = fields.merge(old, sides.map(|side| side.current_schema().as_struct().fields()), "")?;
         check_fields(&columns)?;

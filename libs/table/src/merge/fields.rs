@@ -13,6 +13,7 @@ use crate::{Error, Result};
 pub(super) struct Fields<'a> {
     pub(super) base: Option<&'a TableMetadata>,
     pub(super) sides: [&'a TableMetadata; 2],
+    pub(super) is_repeat: bool,
     /// The files with rows that only this side has.
     pub(super) new_files: [Vec<&'a DataFile>; 2],
 }
@@ -50,7 +51,7 @@ impl Fields<'_> {
             };
             // A column that is new, and that the other side once had too, came to it by a cherry-pick.
             let known_there = last_known(self.sides[side.other() as usize], id);
-            let is_new = self.base.is_none_or(|base| last_known(base, id).is_none());
+            let is_new = !self.is_repeat && self.base.is_none_or(|base| last_known(base, id).is_none());
             match by_id(base, id).or(known_there.filter(|_| is_new)) {
                 None => merged.push(field.clone()),
                 Some(old) if old == field => dropped.push((side, field, known_there.is_none())),

@@ -88,6 +88,7 @@ pub struct TableMerge {
     base: Option<Table>,
     sides: [Table; 2],
     files: BTreeMap<FileKey, File>,
+    is_repeat: bool,
 }
 
 impl TableMerge {
@@ -99,7 +100,12 @@ impl TableMerge {
             let [base, source, target] = held;
             (key, File { path, base: live(&base), sides: [source, target] })
         });
-        Ok(Self { files: files.collect(), base, sides: [source, target] })
+        Ok(Self { files: files.collect(), base, sides: [source, target], is_repeat: false })
+    }
+
+    /// Makes the source's new columns count even if the target has had them and dropped them, as a cherry-pick asks.
+    pub fn repeat_on_request(&mut self) {
+        self.is_repeat = true;
     }
 
     /// Counts a change that both sides have had as part of the base.

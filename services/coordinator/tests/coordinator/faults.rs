@@ -18,11 +18,13 @@ pub(crate) struct FaultyStore {
     inner: EmbeddedRefStore,
     planned: Mutex<VecDeque<Fault>>,
     held: Mutex<Vec<Swap>>,
+    /// Swaps wait for as long as a test holds this.
+    pub(crate) gate: tokio::sync::Mutex<()>,
 }
 
 impl FaultyStore {
     pub(crate) fn new(inner: EmbeddedRefStore) -> Self {
-        Self { inner, planned: Mutex::default(), held: Mutex::default() }
+        Self { inner, planned: Mutex::default(), held: Mutex::default(), gate: Default::default() }
     }
 
     pub(crate) fn plan(&self, fault: Fault) {
@@ -51,6 +53,7 @@ impl RefStore for FaultyStore {
     }
 
     async fn swap(&self, swap: Swap) -> Result<bool> {
+        drop(self.gate.lock().await);
         let fault = self.planned.lock().unwrap().pop_front();
         match fault {
             None => return self.inner.swap(swap).await,

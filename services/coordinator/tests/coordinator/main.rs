@@ -1,5 +1,7 @@
 //! A request takes effect at most once, and a rejection is final.
 
+mod batches;
+mod equality_deletes;
 mod faults;
 
 use std::sync::Arc;
@@ -59,6 +61,13 @@ impl Fixture {
         answer.map(|answer| answer.into_inner().hash).map_err(|status| status.code())
     }
 
+    /// `default.t` as a branch has it.
+    async fn load(&self, branch: &str) -> tarn_table::Table {
+        let head = self.history.commit(self.history.refs().get(branch).await.unwrap().hash).await.unwrap();
+        let entry = self.history.get(&head, &Key::new(["default", "t"]).unwrap()).await.unwrap().unwrap();
+        TableIo::new(Storage::default()).load(&entry.content.table().unwrap().metadata_location).await.unwrap()
+    }
+
     async fn commits(&self) -> usize {
         self.history.log(self.history.commit(self.main().await.hash).await.unwrap(), usize::MAX).await.unwrap().len()
     }
@@ -69,7 +78,12 @@ impl Fixture {
         let definition = TableDefinition { columns, ..TableDefinition::default() };
         let metadata =
             definition.build(self.history.lake().warehouse(), &["t".to_owned()], uuid::Uuid::new_v4()).unwrap();
-        let file = DataFile { path: format!("{}/data/f", metadata.location()), size_bytes: 1, ..DataFile::default() };
+        let file = DataFile {
+            path: format!("{}/data/f", metadata.location()),
+            size_bytes: 1,
+            record_count: 1,
+            ..DataFile::default()
+        };
         (
             change("default.t", Action::CreateTable(metadata.into())),
             change("default.t", Action::WriteRows(tarn_table::RowChange::append(vec![file]))),

@@ -1,0 +1,1 @@
+"""Measurements beside other systems. They assert only that no row is lost."""

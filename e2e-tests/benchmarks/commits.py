@@ -1,0 +1,131 @@
+"""What a commit costs: under contention, as a table ages, and as the catalog grows. Prints Markdown tables.
+
+Name the parts to run, or none for all: `python -m benchmarks.commits contention age size`.
+"""
+
+import functools
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from .systems import ROWS, Append, DeltaRs, DuckLake, PyIceberg, System, Tarn, TarnInsert
+
+SECONDS = 10
+WRITERS = [1, 16, 64]
+SYSTEMS: dict[str, Callable[[Path], System]] = {
+    "Tarn, bulk load": Tarn,
+    "Tarn, `INSERT`": TarnInsert,
+    "DuckLake": DuckLake,
+    "delta-rs": DeltaRs,
+    "PyIceberg": PyIceberg,
+}
+# Long enough to hold several slides of the snapshot window and merges of manifests.
+AGE_SPAN = 500
+CREATORS = 32
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tarn-benchmark-") as folder:
+        yield Path(folder)
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def throughput(system: System, writers: int) -> str:
+    appends = [system.writer() for _ in range(writers)]
+    start = time.perf_counter()
+
+    def write(append: Append) -> tuple[int, int]:
+        landed = refused = 0
+        while time.perf_counter() < start + SECONDS:
+            try:
+                append()
+                landed += 1
+            except Exception:
+                refused += 1
+        return landed, refused
+
+    with ThreadPoolExecutor(writers) as pool:
+        landed, refused = map(sum, zip(*pool.map(write, appends), strict=True))
+    rate = landed / (time.perf_counter() - start)
+    assert system.count() == landed * len(ROWS)
+    return f"{rate:.0f}" + (f" ({refused} refused)" if refused else "")
+
+
+def contention() -> None:
+    header("Commits per second", *(f"{writers} writer{'s' * (writers > 1)}" for writers in WRITERS))
+    for name, start in SYSTEMS.items():
+        results = []
+        for writers in WRITERS:
+            with scratch() as folder, closing(start(folder)) as system:
+                results.append(throughput(system, writers))
+        row(name, *results)
+
+
+def age() -> None:
+    header("Around commit", "Mean latency", "Written per commit")
+    with scratch() as folder, closing(Tarn(folder)) as tarn:
+        append, done = tarn.writer(), 0
+
+        def stored() -> int:
+            return sum(file.stat().st_size for file in (folder / "lake/warehouse").rglob("*") if file.is_file())
+
+        for middle in [1_000, 10_000]:
+            for _ in range(done, middle - AGE_SPAN // 2):
+                append()
+            before = stored()
+            latency = statistics.mean(timed(append) for _ in range(AGE_SPAN))
+            row(f"{middle:,}", f"{latency * 1000:.1f} ms", f"{(stored() - before) / AGE_SPAN / 1000:.0f} kB")
+            done = middle + AGE_SPAN // 2
+
+
+def size() -> None:
+    header("Tables", "Create a branch", "Commit", "Merge")
+    with scratch() as folder, closing(Tarn(folder)) as tarn:
+        connections, made = [tarn.lake.connect() for _ in range(CREATORS)], 1
+
+        def create(creator: int, numbers: range) -> None:
+            for number in numbers[creator::CREATORS]:
+                connections[creator](f"CREATE TABLE t{number} (id BIGINT)")
+
+        def cycle(number: int) -> list[float]:
+            """Both sides change the table, so that the merge has rows to combine."""
+            branch, table = f"b{made}-{number}", f"t{made - 1 - number}"
+            steps = [f"CREATE BRANCH {branch}", f"INSERT INTO `{table}@{branch}` VALUES (1)"]
+            steps += [f"INSERT INTO {table} VALUES (2)", f"MERGE BRANCH {branch}"]
+            times = [timed(functools.partial(tarn.sql, step)) for step in steps]
+            assert tarn.sql.value(f"SELECT sum(id) FROM {table}") == 3
+            return [times[0], times[1], times[3]]
+
+        for tables in [100, 100_000]:
+            with ThreadPoolExecutor(CREATORS) as pool:
+                list(pool.map(create, range(CREATORS), [range(made, tables)] * CREATORS))
+            made = tables
+            cycles = [cycle(number) for number in range(99)]
+            row(f"{tables:,}", *(f"{statistics.median(times) * 1000:.1f} ms" for times in zip(*cycles, strict=True)))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in [contention, age, size]}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()

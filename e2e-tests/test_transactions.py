@@ -1,0 +1,83 @@
+"""Transactions and comparisons, through a stock client."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import adbc_driver_flightsql.dbapi as flight_sql
+import pytest
+from harness.process import run, wait_until
+
+
+def test_concurrent_transfers_between_tables_keep_the_total(lake):
+    sql = lake.connect()
+    for table in "ab":
+        sql(f"CREATE TABLE {table} AS SELECT value AS id, 100 AS balance FROM range(3)")
+
+    def transfer(client):
+        sql, done = lake.connect(), 0
+        while done < 3:
+            sql("BEGIN")
+            sql(f"UPDATE a SET balance = balance - 1 WHERE id = {client % 3}")
+            sql(f"UPDATE b SET balance = balance + 1 WHERE id = {done}")
+            try:
+                sql("COMMIT")
+                done += 1
+            except flight_sql.Error as error:
+                assert "the transaction conflicts" in str(error)
+                sql("ROLLBACK")
+            assert sql.value("SELECT (SELECT sum(balance) FROM a) + (SELECT sum(balance) FROM b)") == 600
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(transfer, range(4)))
+    assert sql("SELECT a.balance, b.balance FROM a JOIN b USING (id) ORDER BY id") == [(94, 104), (97, 104), (97, 104)]
+
+
+def test_a_transaction_holds_a_bulk_load_and_outlives_a_restart(embedded):
+    sql, other = embedded.connect(), embedded.connect()
+    sql("CREATE TABLE t (id BIGINT)")
+    sql("BEGIN")
+    sql.ingest("t", sql.arrow("SELECT 1 AS id"))
+    embedded.services[0].kill()
+    embedded.services[0].start()
+    wait_until(lambda: not fails(sql, "SELECT 1") and not fails(other, "SELECT 1"), "the clients to reconnect")
+    assert other("SELECT * FROM t") == []
+    sql("COMMIT")
+    assert other("SELECT * FROM t") == [(1,)]
+
+
+def fails(sql, statement):
+    try:
+        sql(statement)
+    except flight_sql.Error:
+        return True
+    return False
+
+
+def test_an_expired_transaction_lands_nothing(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, "--transaction-timeout", 5)
+    sql = unstarted.connect()
+    sql("BEGIN")
+    sql("CREATE TABLE t (id INT)")
+    wait_until(lambda: fails(sql, "SELECT * FROM t"), "the transaction to expire")
+    for statement in ["INSERT INTO t VALUES (1)", "COMMIT"]:
+        with pytest.raises(flight_sql.Error, match="has ended or expired"):
+            sql(statement)
+    sql("ROLLBACK")
+    assert sql("SHOW TABLES") == []
+
+
+def test_a_script_that_forgets_to_commit_fails(tmp_path):
+    ended = run("tarn", "sql", "--data-dir", tmp_path, "-e", "BEGIN; CREATE TABLE t (id INT)")
+    assert (ended.returncode, "has no COMMIT" in ended.stderr) == (1, True)
+
+
+def test_merges_and_comparisons_read_no_file_that_both_sides_share(embedded):
+    sql = embedded.connect()
+    sql("CREATE TABLE t AS SELECT 1 AS id")
+    Path(sql.value("SELECT file_path FROM t.files").removeprefix("file://")).unlink()
+    sql("CREATE BRANCH dev")
+    sql("INSERT INTO t VALUES (2)")
+    sql("INSERT INTO `t@dev` VALUES (3)")
+    assert sorted(sql("SELECT * FROM table_changes('t', 'main', 'dev')")) == [(2, "delete"), (3, "insert")]
+    sql("MERGE BRANCH dev")
+    assert sql("SELECT id FROM t WHERE id > 1 ORDER BY id") == [(2,), (3,)]
