@@ -164,18 +164,17 @@ impl ThreeWay<'_> {
 
     /// Moves the base past what both sides have had, and refuses what would leave two versions of a row.
     async fn check_histories(&self, merge: &mut TableMerge, [mut source, mut target]: [Trace; 2]) -> Result<()> {
+        let new = Side::BOTH.map(|side| merge.only_in(side));
+        let had = [source.once_had(&new[1])?, target.once_had(&new[0])?];
         target.take_common(&mut source).iter().for_each(|delta| merge.count_as_base(delta));
         let traces = [source, target];
-        for (side, trace) in Side::BOTH.into_iter().zip(&traces) {
-            let gained = trace.once_had(&merge.only_in(side.other()))?;
-            self.refuse_replaced(
-                merge,
-                trace,
-                &gained,
-                format!("{side} replaced rows that {} has from elsewhere", side.other()),
-            )
-            .await?;
-            merge.count_as_base(&RowDelta { gained, lost: RowSet::default() });
+        for ((side, trace), had) in Side::BOTH.into_iter().zip(&traces).zip(had) {
+            let cause = format!("{side} replaced rows that {} has from elsewhere", side.other());
+            self.refuse_replaced(merge, trace, &had, cause).await?;
+            // A new row of the other side goes only if this side deleted it. A delete that both have had does not
+            // count, since the other side has brought the row back after that.
+            let gained = trace.removed(&had, false, self.past).await?;
+            merge.count_as_base(&RowDelta { gained, lost: new[side.other() as usize].clone() });
         }
         let twice = merge.removed_by_both();
         if matches!(self.purpose, Purpose::Transaction) && !twice.is_empty() {
@@ -239,7 +238,7 @@ impl ThreeWay<'_> {
         rows: &RowSet,
         cause: impl std::fmt::Display,
     ) -> Result<()> {
-        let replaced = trace.replaced(rows, self.past).await?;
+        let replaced = trace.removed(rows, true, self.past).await?;
         if replaced.is_empty() { Ok(()) } else { conflict(format!("{cause}: {}", merge.describe(&replaced))) }
     }
 }

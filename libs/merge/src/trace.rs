@@ -116,15 +116,14 @@ impl Trace {
         )
     }
 
-    /// Some of `rows` that this side may have replaced with new ones. Empty if it only deleted them.
-    pub(crate) async fn replaced(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
-        for event in self.0.iter().filter(|event| event.replaces && event.may_shrink(rows)) {
-            let replaced = event.lost(workspace).await?.map_or_else(|| rows.clone(), |lost| lost.and(rows));
-            if !replaced.is_empty() {
-                return Ok(replaced);
-            }
+    /// Those of `rows` that this side may have removed, or with `replacing`, removed in favour of new ones.
+    pub(crate) async fn removed(&self, rows: &RowSet, replacing: bool, workspace: &Workspace) -> Result<RowSet> {
+        let mut removed = RowSet::default();
+        for event in self.0.iter().filter(|event| (event.replaces || !replacing) && event.may_shrink(rows)) {
+            let lost = event.lost(workspace).await?.map_or_else(|| rows.clone(), |lost| lost.and(rows));
+            lost.iter().for_each(|(file, positions)| removed.add(file, positions.clone()));
         }
-        Ok(RowSet::default())
+        Ok(removed)
     }
 }
 

@@ -23,12 +23,13 @@ INSERT INTO shop.sales VALUES
   (4, 'mug', 8.50, TIMESTAMP '2026-03-02 20:30:00', 'web'),
   (5, 'teapot', 21.00, TIMESTAMP '2026-03-03 07:55:00', 'web');
 
--- Readers of main see none of it. One query can compare the two.
-SELECT
-  (SELECT count(*) FROM shop.`sales@main`) AS on_main,
-  (SELECT count(*) FROM shop.`sales@web_import`) AS on_branch;
+-- Meanwhile main goes on, in the same table.
+UPDATE shop.`sales@main` SET total = 19.00 WHERE id = 2;
 
--- The new column and the new rows reach main together, in one commit.
+-- Neither branch sees the other's changes. One query can compare the two.
+SELECT _change_type, id, total FROM table_changes('shop.sales', 'main', 'web_import') ORDER BY id, _change_type;
+
+-- The new column and the new rows reach main together, in one commit, and its own update stays.
 MERGE BRANCH web_import INTO main;
 
 USE BRANCH main;

@@ -118,22 +118,28 @@ impl Model {
         let mut result = Expected { facts: &sides[0].facts & &sides[1].facts, open: &sides[0].open | &sides[1].open };
         for fact in &sides[0].facts ^ &sides[1].facts {
             let holder = usize::from(sides[1].facts.contains(&fact));
-            let [kept, lacked] = [holder, 1 - holder].map(|side| self.flips(&fact, &(&histories[side] - &common)));
-            match (base.facts.contains(&fact), kept, lacked) {
-                // It came and went on one side, and came back on the other: no order of events is the true one.
-                (true, 1.., 1..) | (false, 2.., 1..) => drop(result.open.insert(fact)),
-                _ if base.open.contains(&fact) => drop(result.open.insert(fact)),
-                (false, _, 0) => drop(result.facts.insert(fact)),
-                // It was deleted, either from the base or after both sides had brought it in.
-                _ => {}
+            let [(held_gain, held_loss), (other_gain, other_loss)] =
+                [holder, 1 - holder].map(|side| self.moves(&fact, &(&histories[side] - &common)));
+            let is_deleted = base.facts.contains(&fact) || (other_gain && other_loss);
+            // If it went on one side and came back on the other, no order of events is the true one.
+            let came_back = held_loss || (held_gain && base.facts.contains(&fact));
+            if base.open.contains(&fact) || (is_deleted && came_back) {
+                result.open.insert(fact);
+            } else if !is_deleted {
+                result.facts.insert(fact);
             }
         }
         result
     }
 
-    /// How many of the commits, merges aside, brought a fact or took it away.
-    fn flips(&self, fact: &Fact, commits: &BTreeSet<Hash>) -> usize {
-        let flips = |commit: &&Hash| matches!(self.0[commit].0[..], [parent] if self.facts(parent).contains(fact) != self.facts(**commit).contains(fact));
-        commits.iter().filter(flips).count()
+    /// Whether one of the commits, merges aside, brought a fact, and whether one took it away.
+    fn moves(&self, fact: &Fact, commits: &BTreeSet<Hash>) -> (bool, bool) {
+        let has = |commit: Hash| self.facts(commit).contains(fact);
+        let any = |gains: bool| {
+            commits
+                .iter()
+                .any(|commit| matches!(self.0[commit].0[..], [parent] if has(parent) != gains && has(*commit) == gains))
+        };
+        (any(true), any(false))
     }
 }
