@@ -15,7 +15,7 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::{StreamExt, TryStreamExt, stream};
 use tarn_data::{FileRead, Fingerprints, Zone};
-use tarn_format::{FileTask, NestedFieldRef, Positions};
+use tarn_format::{FileTask, NestedField, NestedFieldRef, Positions};
 use tarn_table::{TableVersion, differing_files, live};
 
 use crate::streamed::Batches;
@@ -84,14 +84,28 @@ impl Changes {
         let files = differing_files(self.versions.each_ref().map(Option::as_ref)).await?;
         let mut sides = ["delete", "insert"].map(|change| Side { change, files: Vec::new() });
         for (own, side) in sides.iter_mut().enumerate() {
-            let Some(TableVersion { table, .. }) = &self.versions[own] else { continue };
-            let read = FileRead::of_columns(table.storage(), table.metadata(), self.columns.clone())?;
+            let Some(TableVersion { table, schema, .. }) = &self.versions[own] else { continue };
+            let read = FileRead::of_columns(table.storage(), table.metadata(), self.columns_in(schema))?;
             let only_here = files.values().filter_map(|held| {
                 Some((read.clone(), held[own].as_ref()?.task.clone(), live(&held[own]) - live(&held[1 - own])))
             });
             side.files.extend(only_here.filter(|(.., positions)| !positions.is_empty()));
         }
         Ok(sides)
+    }
+
+    /// `CREATE OR REPLACE` gives all columns new ids. Across it, they match by name and type.
+    fn columns_in(&self, schema: &tarn_format::Schema) -> Vec<NestedFieldRef> {
+        if self.columns.iter().any(|column| schema.field_by_id(column.id).is_some()) {
+            return self.columns.clone();
+        }
+        let kind = |column: &NestedFieldRef| tarn_data::arrow_type(&column.field_type).ok();
+        let namesake = |column: &NestedFieldRef| {
+            let own =
+                schema.as_struct().fields().iter().find(|own| own.name == column.name && kind(own) == kind(column))?;
+            Some(Arc::new(NestedField { required: false, ..NestedField::clone(own) }))
+        };
+        self.columns.iter().map(|column| namesake(column).unwrap_or_else(|| column.clone())).collect()
     }
 
     fn label(&self, rows: RecordBatch, change: &str) -> Result<RecordBatch> {

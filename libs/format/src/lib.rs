@@ -36,7 +36,7 @@ pub use manifest::{
     EntryStatus, FieldSummary, ManifestContent, ManifestEntry, ManifestFile, Tally, decode_manifest,
     decode_manifest_list, encode_manifest, encode_manifest_list,
 };
-pub use mapping::{children, extend_mapping};
+pub use mapping::{children, extend_mapping, unite_mappings};
 
 pub use metadata::{
     NAME_MAPPING, decode_metadata, encode_metadata, name_mapping, newest_schema_with, skip_row_ids, snapshot_refs,
@@ -48,5 +48,5 @@ pub use prune::Pruner;
 pub use puffin::{Positions, decode_deletion_vector, encode_deletion_vectors};
 pub use transform::apply_transform;
 pub use value::Value;
-pub use view::{ViewQuery, same_view};
+pub use view::{ViewQuery, same_query, view_with_properties};
 pub use window::{EARLIER_METADATA, recall_snapshot, slide_window, snapshot_window, widen_window};

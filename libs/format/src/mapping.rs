@@ -21,6 +21,31 @@ fn extend(mut mapped: Vec<MappedField>, fields: &[NestedFieldRef]) -> Vec<Mapped
     mapped
 }
 
+/// All names of both mappings. Fails with a name that they give to different fields.
+pub fn unite_mappings(first: &NameMapping, second: &NameMapping) -> Result<NameMapping, String> {
+    unite(first.fields().to_vec(), second.fields().to_vec()).map(NameMapping::new)
+}
+
+fn unite(mut united: Vec<MappedField>, more: Vec<MappedField>) -> Result<Vec<MappedField>, String> {
+    let inner = |field: &MappedField| Vec::from_iter(field.fields().iter().map(|inner| inner.as_ref().clone()));
+    for field in more {
+        let others = united.iter().filter(|other| other.field_id() != field.field_id());
+        if let Some(name) = others.flat_map(MappedField::names).find(|name| field.names().contains(name)) {
+            return Err(name.clone());
+        }
+        match united.iter_mut().find(|known| known.field_id() == field.field_id()) {
+            Some(known) => {
+                let names =
+                    known.names().iter().chain(field.names().iter().filter(|name| !known.names().contains(name)));
+                *known =
+                    MappedField::new(field.field_id(), names.cloned().collect(), unite(inner(known), inner(&field))?);
+            }
+            None => united.push(field),
+        }
+    }
+    Ok(united)
+}
+
 /// The fields directly inside a type.
 pub fn children(kind: &Type) -> Vec<NestedFieldRef> {
     match kind {

@@ -71,11 +71,16 @@ impl ViewQuery {
     }
 }
 
-/// Whether two views have the same query, columns and properties.
-pub fn same_view(a: &ViewMetadata, b: &ViewMetadata) -> bool {
+/// Whether two views have the same query and columns.
+pub fn same_query(a: &ViewMetadata, b: &ViewMetadata) -> bool {
     let (first, second) = (a.current_version(), b.current_version());
     first.representations() == second.representations()
         && first.default_namespace() == second.default_namespace()
         && a.current_schema().as_struct() == b.current_schema().as_struct()
-        && a.properties() == b.properties()
+}
+
+/// The view with exactly these properties.
+pub fn view_with_properties(view: &ViewMetadata, properties: BTreeMap<String, String>) -> Result<ViewMetadata> {
+    let bare = view.clone().into_builder().remove_properties(&Vec::from_iter(view.properties().keys().cloned()));
+    Ok(bare.set_properties(properties.into_iter().collect())?.build()?.metadata)
 }

@@ -16,6 +16,7 @@ pub mod notes;
 mod restore;
 mod tables;
 mod trace;
+mod views;
 
 use std::sync::Arc;
 
@@ -135,7 +136,7 @@ impl Workspace {
         let merge = ThreeWay::new(self, self, Purpose::Replay { commit: commit.clone(), undo }, [base, source, target]);
         merge.apply(&Behaviors::default(), &mut draft).await?.or_refuse(
             &format!("the {} has conflicts, and nothing was changed", verb.to_lowercase()),
-            "The source is the commit and the target is the branch. Revert the later change first, or use RESTORE TABLE",
+            "The source is the commit and the target is the branch. First pick what the commit builds on or revert what came after it, or use RESTORE TABLE",
         )?;
         let message = format!("{verb} {}: {}", &hash.to_string()[..8], commit.message);
         Ok((!draft.is_empty()).then_some(Ready { draft, message }))

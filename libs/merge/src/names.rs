@@ -113,7 +113,7 @@ impl<'a> ThreeWay<'a> {
                         draft.put(key.clone(), None);
                         touched.push(key.clone());
                     }
-                    arrivals.push((key, resolved, behavior));
+                    arrivals.push((key, resolved));
                 }
                 Err(error) if error.code() == Code::Aborted => {
                     outcome.conflicts.push(Conflict { key: known.key.clone(), cause: error.to_string() });
@@ -122,12 +122,17 @@ impl<'a> ThreeWay<'a> {
                 Err(error) => return Err(error.context(format_args!("cannot merge {}", known.key))),
             }
         }
-        for (key, Resolved { content, action, kind, notes, rows }, behavior) in arrivals {
+        for (key, Resolved { content, action, kind, notes, rows }) in arrivals {
             if content.is_some() {
-                if let Some(there) = draft.get(&key).await?.filter(|_| behavior != Behavior::Force) {
-                    let cause = format!("the target has another {} of this name", there.content.noun());
-                    outcome.conflicts.push(Conflict { key, cause });
-                    continue;
+                if let Some(there) = draft.get(&key).await? {
+                    if behaviors.by_name.get(&key).copied().unwrap_or(behaviors.default) != Behavior::Force {
+                        let cause = format!("the target has another {} of this name", there.content.noun());
+                        outcome.conflicts.push(Conflict { key, cause });
+                        continue;
+                    }
+                    let Resolved { action, kind, rows, .. } = self.take(None, Some(there.content), true).await?;
+                    draft.note(Change { key: there.key.clone(), kind, rows: None });
+                    outcome.steps.push(MergeStep { key: there.key, action, rows });
                 }
                 draft.put(key.clone(), content);
                 touched.push(key.clone());
@@ -198,18 +203,7 @@ impl<'a> ThreeWay<'a> {
                 let merged = merge_properties([base, source, target])?;
                 Ok((merged != *target).then(|| Resolved::plain(Some(Content::Namespace(merged)), MergeAction::Combine)))
             }
-            (Content::View(source), Content::View(target)) => {
-                let io = &self.workspace.io;
-                let (source, target) = futures::try_join!(
-                    io.load_view(&source.metadata_location),
-                    io.load_view(&target.metadata_location)
-                )?;
-                if tarn_format::same_view(&source, &target) {
-                    Ok(None)
-                } else {
-                    conflict("both sides changed the view")
-                }
-            }
+            (Content::View(source), Content::View(target)) => self.merge_view(base, [source, target]).await,
             _ => conflict("it is a table on one side and a view on the other"),
         };
         match combined {

@@ -166,6 +166,7 @@ impl ThreeWay<'_> {
     async fn check_histories(&self, merge: &mut TableMerge, [mut source, mut target]: [Trace; 2]) -> Result<()> {
         let new = Side::BOTH.map(|side| merge.only_in(side));
         let had = [source.once_had(&new[1])?, target.once_had(&new[0])?];
+        let passing = merge.without_live(&Trace::had_by_both([&source, &target])?);
         target.take_common(&mut source).iter().for_each(|delta| merge.count_as_base(delta));
         let traces = [source, target];
         for ((side, trace), had) in Side::BOTH.into_iter().zip(&traces).zip(had) {
@@ -176,10 +177,12 @@ impl ThreeWay<'_> {
             let gained = trace.removed(&had, false, self.past).await?;
             merge.count_as_base(&RowDelta { gained, lost: new[side.other() as usize].clone() });
         }
-        let twice = merge.removed_by_both();
+        let mut twice = merge.removed_by_both();
         if matches!(self.purpose, Purpose::Transaction) && !twice.is_empty() {
             return conflict(format!("both sides updated or deleted {}", merge.describe(&twice)));
         }
+        // Rows that came to both sides and left both again are in none of the three versions.
+        twice.extend(&passing);
         for (side, trace) in Side::BOTH.into_iter().zip(&traces) {
             self.refuse_replaced(
                 merge,

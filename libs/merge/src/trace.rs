@@ -106,6 +106,17 @@ impl Trace {
         gained_among(self.0.iter().flat_map(|event| &event.notes), rows)
     }
 
+    /// The rows that both sides gained. They were written once, so at least one has them from elsewhere.
+    pub(crate) fn had_by_both([first, second]: [&Self; 2]) -> Result<RowSet> {
+        let mut both = RowSet::default();
+        for (own, other) in [(first, second), (second, first)] {
+            for replay in own.0.iter().flat_map(|event| &event.notes).filter_map(|notes| notes.replay.as_ref()) {
+                both.extend(&other.once_had(&decode_delta(replay)?.gained)?);
+            }
+        }
+        Ok(both)
+    }
+
     /// Those of `rows` that this side gained in place of others, or by going back to an earlier state. A side that
     /// did not may have another version of them.
     pub(crate) fn substitutes(&self, rows: &RowSet) -> Result<RowSet> {
@@ -121,7 +132,7 @@ impl Trace {
         let mut removed = RowSet::default();
         for event in self.0.iter().filter(|event| (event.replaces || !replacing) && event.may_shrink(rows)) {
             let lost = event.lost(workspace).await?.map_or_else(|| rows.clone(), |lost| lost.and(rows));
-            lost.iter().for_each(|(file, positions)| removed.add(file, positions.clone()));
+            removed.extend(&lost);
         }
         Ok(removed)
     }
@@ -132,11 +143,7 @@ fn gained_among<'a>(changes: impl Iterator<Item = &'a RowNotes>, rows: &RowSet) 
     for notes in changes {
         notes.new_files.iter().for_each(|file| gained.add(*file, rows.in_file(*file)));
         if let Some(replay) = &notes.replay {
-            decode_delta(replay)?
-                .gained
-                .and(rows)
-                .iter()
-                .for_each(|(file, positions)| gained.add(file, positions.clone()));
+            gained.extend(&decode_delta(replay)?.gained.and(rows));
         }
     }
     Ok(gained)

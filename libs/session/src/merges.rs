@@ -1,7 +1,7 @@
 //! Statements that bring changes from elsewhere to a branch.
 
 use arrow::array::RecordBatch;
-use tarn_history::{Behavior, Behaviors, MAIN};
+use tarn_history::{Behavior, Behaviors, Key, MAIN};
 use tarn_rpc::{MergeRequest, Source};
 use tarn_sql::{Merge, MergeBehavior, Revision};
 
@@ -17,14 +17,7 @@ impl Scope<'_> {
         let target = self.writable(&into).await?;
         let mut behaviors = Behaviors { default: behavior(merge.behavior), ..Behaviors::default() };
         for (name, how) in &merge.behaviors {
-            let (key, revision) = self.table_name(name)?;
-            if revision != Revision::default() {
-                return Err(Error::invalid(format!("BEHAVIORS takes {key} without @ or #")));
-            }
-            // A mistyped name must not leave the table that was meant to the default.
-            if self.entry(&key, &merge.source).await?.is_none() && self.entry(&key, &into).await?.is_none() {
-                return Err(Error::not_found(format!("BEHAVIORS names {key}, which neither side has")));
-            }
+            let key = self.on_either_side(name, [&merge.source, &into]).await?;
             if behaviors.by_name.insert(key.clone(), behavior(*how)).is_some() {
                 return Err(Error::invalid(format!("BEHAVIORS names {key} twice")));
             }
@@ -38,6 +31,21 @@ impl Scope<'_> {
         } else {
             results::head(&name, &hash.to_string())
         }
+    }
+
+    /// The table, view or else namespace that `BEHAVIORS` names. A mistyped name must not leave the one that was
+    /// meant to the default.
+    async fn on_either_side(&mut self, name: &[String], sides: [&Revision; 2]) -> Result<Key> {
+        let (table, revision) = self.table_name(name)?;
+        if revision != Revision::default() {
+            return Err(Error::invalid(format!("BEHAVIORS takes {table} without @ or #")));
+        }
+        for key in [table.clone(), self.namespace_name(name)?.0] {
+            if self.entry(&key, sides[0]).await?.is_some() || self.entry(&key, sides[1]).await?.is_some() {
+                return Ok(key);
+            }
+        }
+        Err(Error::not_found(format!("BEHAVIORS names {table}, which neither side has")))
     }
 
     /// `REVERT COMMIT` or `CHERRY PICK COMMIT`, on the connection's branch.

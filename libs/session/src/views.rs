@@ -1,5 +1,6 @@
 //! Views. A view's tables are read on the ref where the view was found.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
@@ -46,13 +47,14 @@ impl Scope<'_> {
 
     /// Sets or removes properties.
     pub(crate) async fn alter_view(&mut self, target: &Target, change: &Alteration) -> Result<i64> {
-        let builder = Arc::unwrap_or_clone(self.view(&target.key, &target.revision).await?).into_builder();
-        let builder = match change {
-            Alteration::SetProperties(properties) => builder.set_properties(properties.clone()),
-            Alteration::UnsetProperties(keys) => Ok(builder.remove_properties(keys)),
+        let view = self.view(&target.key, &target.revision).await?;
+        let mut properties = BTreeMap::from_iter(view.properties().clone());
+        match change {
+            Alteration::SetProperties(updates) => properties.extend(updates.clone()),
+            Alteration::UnsetProperties(keys) => properties.retain(|key, _| !keys.contains(key)),
             _ => return Err(Error::invalid("only the properties of a view can be altered")),
-        };
-        let view = builder.and_then(|builder| builder.build()).map_err(tarn_format::Error::from)?.metadata;
+        }
+        let view = tarn_format::view_with_properties(&view, properties)?;
         self.commit_to(target, "Alter view", 0, vec![Action::DropView, Action::CreateView(view.into())]).await
     }
 

@@ -41,6 +41,11 @@ impl RowSet {
         }
     }
 
+    /// Adds the rows of another set.
+    pub fn extend(&mut self, other: &Self) {
+        other.iter().for_each(|(file, positions)| self.add(file, positions.clone()));
+    }
+
     /// The rows in one file.
     pub fn in_file(&self, file: FileKey) -> Positions {
         self.0.get(&file).cloned().unwrap_or_default()

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tarn_format::{
-    EARLIER_METADATA, MAIN_BRANCH, Schema, TableMetadata, TableUpdate, Transform, UnboundPartitionField,
-    UnboundPartitionSpec,
+    EARLIER_METADATA, MAIN_BRANCH, NAME_MAPPING, NameMapping, Schema, TableMetadata, TableUpdate, Transform,
+    UnboundPartitionField, UnboundPartitionSpec,
 };
 
 use super::fields::Fields;
@@ -64,7 +64,8 @@ impl TableMerge {
     /// What turns the target's definition into the merged one.
     pub(super) fn definition(&self) -> Result<Vec<TableUpdate>> {
         let (base, [source, target]) = self.metadata();
-        let (schema, mut updates) = (self.schema()?, self.property_updates()?);
+        let schema = self.schema()?;
+        let mut updates = self.property_updates(&schema)?;
         if base.is_some_and(|base| source.format_version() < base.format_version()) {
             return Err(Error::Conflict("an upgrade of its format cannot be undone".to_owned()));
         }
@@ -81,33 +82,31 @@ impl TableMerge {
         }
 
         let order = self.attribute("its sort order", |side| side.default_sort_order().fields.clone())?;
-        let [old, theirs, ours] = [base, Some(source), Some(target)]
-            .map(|side| side.map_or(Vec::new(), |side| terms(side.default_partition_spec())));
-        let kept = ours.iter().filter(|term| theirs.contains(term) || !old.contains(term));
-        let partitioning: Vec<_> =
-            kept.chain(theirs.iter().filter(|term| !ours.contains(term) && !old.contains(term))).copied().collect();
-        let mut sources = partitioning.iter().map(|(id, _)| *id).chain(order.iter().map(|field| field.source_id));
+        let (ours, partitioning) = (terms(target.default_partition_spec()), self.partitioning()?);
+        let incoming = self.new_files(Side::Source).filter_map(|file| source.partition_spec_by_id(file.spec_id));
+        let incoming: BTreeMap<_, _> = incoming.map(|spec| (spec.spec_id(), terms(spec))).collect();
+        let unknown: Vec<_> = incoming.into_values().filter(|terms| find_spec(target, terms).is_none()).collect();
+        let mut sources = unknown
+            .iter()
+            .flatten()
+            .chain(&partitioning)
+            .map(|(id, _)| *id)
+            .chain(order.iter().map(|field| field.source_id));
         if let Some(id) = sources.find(|id| schema.field_by_id(*id).is_none()) {
-            let name =
-                [source, target].iter().find_map(|side| side.current_schema().name_by_field_id(id)).unwrap_or_default();
             return Err(Error::Conflict(format!(
-                "one side dropped the column {name}, and the other partitions or orders by it"
+                "the column {} is dropped, and the table or new files are partitioned or ordered by it",
+                self.column_name(id)
             )));
         }
-
         let current = target.current_schema();
         if schema.as_struct() != current.as_struct()
             || BTreeSet::from_iter(schema.identifier_field_ids()) != current.identifier_field_ids().collect()
         {
             updates.extend(schema_updates(schema));
         }
-        let incoming = self.new_files(Side::Source).filter_map(|file| source.partition_spec_by_id(file.spec_id));
-        for spec in incoming.map(|spec| (spec.spec_id(), spec)).collect::<BTreeMap<_, _>>().into_values() {
-            if find_spec(target, &terms(spec)).is_none() {
-                let spec =
-                    UnboundPartitionSpec::builder().add_partition_fields(self.named(&terms(spec))?).map_err(model)?;
-                updates.push(TableUpdate::AddSpec { spec: spec.build() });
-            }
+        for terms in unknown {
+            let spec = UnboundPartitionSpec::builder().add_partition_fields(self.named(&terms)?).map_err(model)?;
+            updates.push(TableUpdate::AddSpec { spec: spec.build() });
         }
         match find_spec(target, &partitioning) {
             _ if partitioning == ours => {}
@@ -120,13 +119,38 @@ impl TableMerge {
         Ok(updates)
     }
 
-    fn property_updates(&self) -> Result<Vec<TableUpdate>> {
+    /// The target's fields that the source has not dropped, and then those that it has added.
+    fn partitioning(&self) -> Result<Vec<Term>> {
+        let (base, [source, target]) = self.metadata();
+        let [old, theirs, ours] = [base, Some(source), Some(target)]
+            .map(|side| side.map_or(Vec::new(), |side| terms(side.default_partition_spec())));
+        let only_in = |own: &[Term], other: &[Term]| {
+            Vec::from_iter(own.iter().copied().filter(|term| !old.contains(term) && !other.contains(term)))
+        };
+        let added = only_in(&theirs, &ours);
+        if let Some((id, _)) =
+            only_in(&ours, &theirs).into_iter().find(|(id, _)| added.iter().any(|(other, _)| other == id))
+        {
+            return Err(both_changed(&format!("how it is partitioned by {}", self.column_name(id))));
+        }
+        Ok(ours.into_iter().filter(|term| theirs.contains(term) || !old.contains(term)).chain(added).collect())
+    }
+
+    fn column_name(&self, id: i32) -> &str {
+        let mut schemas = self.metadata().1.into_iter().filter_map(|side| tarn_format::newest_schema_with(side, id));
+        schemas.find_map(|schema| schema.name_by_field_id(id)).unwrap_or_default()
+    }
+
+    fn property_updates(&self, schema: &Schema) -> Result<Vec<TableUpdate>> {
         let (base, [source, target]) = self.metadata();
         let own = [base, Some(source), Some(target)].map(|side| {
             let all = side.into_iter().flat_map(|side| side.properties().clone());
             all.filter(|(key, _)| key != EARLIER_METADATA).collect::<BTreeMap<_, _>>()
         });
-        let merged = merge_properties(own.each_ref())?;
+        let mut mergeable = own.clone();
+        mergeable.iter_mut().for_each(|properties| drop(properties.remove(NAME_MAPPING)));
+        let mut merged = merge_properties(mergeable.each_ref())?;
+        merged.extend(self.name_mapping(schema)?.map(|mapping| (NAME_MAPPING.to_owned(), mapping)));
         if merged == own[2] {
             return Ok(Vec::new());
         }
@@ -135,6 +159,28 @@ impl TableMerge {
             TableUpdate::RemoveProperties { removals },
             TableUpdate::SetProperties { updates: merged.into_iter().collect() },
         ])
+    }
+
+    /// Files of either side may depend on its mapping, so no name is ever taken out. Only a mapping of columns
+    /// that have all been replaced goes.
+    fn name_mapping(&self, schema: &Schema) -> Result<Option<String>> {
+        let [source, target] = self.metadata().1;
+        let is_in_use = |mapping: &NameMapping| {
+            mapping.fields().iter().any(|field| field.field_id().is_some_and(|id| schema.field_by_id(id).is_some()))
+        };
+        let [theirs, ours] = [tarn_format::name_mapping(source)?, tarn_format::name_mapping(target)?]
+            .map(|mapping| mapping.filter(is_in_use));
+        let clash = |name| {
+            Error::Conflict(format!("in the two sides' added files, the name {name} stands for different columns"))
+        };
+        let united = match (&ours, theirs) {
+            (Some(ours), Some(theirs)) => Some(tarn_format::unite_mappings(ours, &theirs).map_err(clash)?),
+            (_, theirs) => theirs.or(ours.clone()),
+        };
+        match united {
+            Some(_) if united == ours => Ok(target.properties().get(NAME_MAPPING).cloned()),
+            united => united.map(|united| serde_json::to_string(&united).map_err(model)).transpose(),
+        }
     }
 
     /// Partition fields with the names that the target has for them, or else the source.

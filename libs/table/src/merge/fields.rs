@@ -26,6 +26,11 @@ fn last_known(metadata: &TableMetadata, id: i32) -> Option<&NestedFieldRef> {
     tarn_format::newest_schema_with(metadata, id)?.field_by_id(id)
 }
 
+/// All of a field but its ids.
+fn shape(field: &NestedFieldRef) -> Vec<NestedFieldRef> {
+    renumber(std::slice::from_ref(field), &mut 0)
+}
+
 fn same_name(a: &NestedField, b: &NestedField) -> bool {
     a.name.to_lowercase() == b.name.to_lowercase()
 }
@@ -65,7 +70,17 @@ impl Fields<'_> {
             }
         }
         for (side, field, never_had) in dropped {
-            if (never_had || merged.iter().any(|other| same_name(other, field))) && self.has_written(side, field) {
+            // An earlier merge chose between two columns that both sides had added, and then the other one got values.
+            let is_empty_twin = |twin: &&mut NestedFieldRef| {
+                by_id(base, twin.id).is_none() && shape(twin) == shape(field) && !self.has_written(side.other(), twin)
+            };
+            if never_had
+                && self.has_written(side, field)
+                && let Some(twin) = merged.iter_mut().find(is_empty_twin)
+            {
+                *twin = field.clone();
+            } else if (never_had || merged.iter().any(|other| same_name(other, field))) && self.has_written(side, field)
+            {
                 let (name, other) = (&field.name, side.other());
                 let what = if never_had { "never had" } else { "replaced with another of that name" };
                 return Err(Error::Conflict(format!("{side} wrote to the column {outer}{name}, which {other} {what}")));
@@ -145,7 +160,7 @@ impl Fields<'_> {
                     by_id(base, field.id).is_none() && by_id(sides[side.other() as usize], field.id).is_none()
                 })
             };
-            let shape = |field: &NestedFieldRef| renumber(std::slice::from_ref(field), &mut 0);
+
             let problem = match Side::BOTH.map(added_by) {
                 [Some(source), Some(target)] if shape(source) != shape(target) => {
                     "both sides added it, with different definitions"

@@ -128,12 +128,22 @@ impl TableMerge {
             .collect()
     }
 
+    /// `rows` without those that a side is known to have. Of a file that is the same in all versions, nothing is known.
+    pub fn without_live(&self, rows: &RowSet) -> RowSet {
+        let held =
+            |key| self.files.get(&key).map(|File { sides, .. }| live(&sides[0]) | live(&sides[1])).unwrap_or_default();
+        rows.iter().map(|(key, positions)| (key, positions - held(key))).collect()
+    }
+
     /// Says how many rows these are, and where.
     pub fn describe(&self, rows: &RowSet) -> String {
         let mut paths = rows.iter().filter_map(|(key, _)| self.files.get(&key)?.path.rsplit('/').next());
-        let (first, others) = (paths.next().unwrap_or_default(), paths.count());
-        let others = if others > 0 { format!(" and {others} more") } else { String::new() };
-        format!("{} row{} of the file {first}{others}", rows.len(), if rows.len() == 1 { "" } else { "s" })
+        let place = match (paths.next(), paths.count()) {
+            (None, _) => String::new(),
+            (Some(first), 0) => format!(" of the file {first}"),
+            (Some(first), others) => format!(" of the file {first} and {others} more"),
+        };
+        format!("{} row{}{place}", rows.len(), if rows.len() == 1 { "" } else { "s" })
     }
 
     /// Refuses an overwrite by one side where the other has new rows.

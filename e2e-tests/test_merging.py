@@ -1,9 +1,10 @@
-"""Transactions and comparisons, through a stock client."""
+"""Transactions, merges and comparisons, through a stock client."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import adbc_driver_flightsql.dbapi as flight_sql
+import pyarrow.parquet
 import pytest
 from harness.process import run, wait_until
 
@@ -81,3 +82,26 @@ def test_merges_and_comparisons_read_no_file_that_both_sides_share(embedded):
     assert sorted(sql("SELECT * FROM table_changes('t', 'main', 'dev')")) == [(2, "delete"), (3, "insert")]
     sql("MERGE BRANCH dev")
     assert sql("SELECT id FROM t WHERE id > 1 ORDER BY id") == [(2,), (3,)]
+
+
+def test_added_files_keep_their_column_names_through_reverts_and_merges(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, "--allow-location", tmp_path / "files")
+    sql = unstarted.connect()
+
+    def add(table, **row):
+        file = tmp_path / "files" / f"{row['id']}.parquet"
+        file.parent.mkdir(exist_ok=True)
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), file)
+        sql(f"CALL system.add_files('{table}', '`parquet`.`{file}`')")
+
+    sql("CREATE TABLE t (id BIGINT)")
+    sql("CREATE BRANCH dev")
+    add("t", id=1)
+    first = sql.value("SELECT hash FROM system.refs WHERE name = 'main'")
+    add("t", id=2)
+    sql(f"REVERT COMMIT {first}")
+    assert sql("SELECT * FROM t") == [(2,)]
+    sql("ALTER TABLE `t@dev` ADD COLUMN word STRING")
+    add("t@dev", id=3, word="three")
+    sql("MERGE BRANCH dev")
+    assert sql("SELECT * FROM t ORDER BY id") == [(2, None), (3, "three")]
