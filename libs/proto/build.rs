@@ -22,6 +22,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         // Ordered maps encode the same way every time, which hashed and signed records need.
         .btree_map(".")
+        .boxed(".tarn.query.v1.Ticket.source.read")
         .build_transport(false)
         .include_file("packages.rs")
         .compile_fds(descriptors)?;

@@ -17,7 +17,7 @@ const PURPOSE: &str = "ticket";
 /// A ticket for a query that runs when it is redeemed.
 pub(crate) fn for_read(signer: &Signer, Read { sql, connection, started_micros, commits }: Read) -> Vec<u8> {
     let read = proto::Read { sql, connection: Some(state::encode(&connection)), started_micros, commits };
-    signer.seal(PURPOSE, &proto::Ticket { source: Some(Source::Read(read)) })
+    signer.seal(PURPOSE, &proto::Ticket { source: Some(Source::Read(read.into())) })
 }
 
 /// A ticket that holds the short result of a statement that has run.
@@ -29,8 +29,11 @@ pub(crate) fn for_result(signer: &Signer, result: &RecordBatch) -> Result<Vec<u8
 
 pub(crate) async fn redeem(signer: &Signer, runner: &Runner, sealed: &[u8]) -> Result<Rows> {
     match signer.open::<proto::Ticket>(PURPOSE, sealed).and_then(|ticket| ticket.source) {
-        Some(Source::Read(proto::Read { sql, connection: Some(connection), started_micros, commits })) => {
-            runner.read(&Read { sql, connection: state::decode(connection), started_micros, commits }).await
+        Some(Source::Read(read)) => {
+            let proto::Read { sql, connection, started_micros, commits } = *read;
+            runner
+                .read(&Read { sql, connection: state::decode(connection.unwrap_or_default()), started_micros, commits })
+                .await
         }
         Some(Source::Rows(bytes)) => {
             let batch = StreamReader::try_new(bytes.as_slice(), None)?.next();
