@@ -21,7 +21,7 @@ simulate: tools
 # PARTS may name some of: contention age size
 benchmark: tools
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement e2e-tests/benchmarks/requirements.txt
-	cargo build --workspace --locked --release
+	cargo build --workspace --locked --release --bin tarn
 	cd e2e-tests && TARN_PROFILE=release $(PYTHON) -m benchmarks.commits $(PARTS)
 
 lint: tools

@@ -8,9 +8,9 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 from .systems import ROWS, Append, DeltaRs, DuckLake, PyIceberg, System, Tarn, TarnInsert
@@ -27,12 +27,12 @@ SYSTEMS: dict[str, Callable[[Path], System]] = {
 # Long enough to hold several slides of the snapshot window and merges of manifests.
 AGE_SPAN = 500
 CREATORS = 32
+# Nothing is deleted before the end: on some file systems that slows the creation of files for minutes.
+ROOT = tempfile.TemporaryDirectory(prefix="tarn-benchmark-")
 
 
-@contextmanager
-def scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="tarn-benchmark-") as folder:
-        yield Path(folder)
+def scratch() -> Path:
+    return Path(tempfile.mkdtemp(dir=ROOT.name))
 
 
 def row(*cells: object) -> None:
@@ -77,14 +77,14 @@ def contention() -> None:
     for name, start in SYSTEMS.items():
         results = []
         for writers in WRITERS:
-            with scratch() as folder, closing(start(folder)) as system:
+            with closing(start(scratch())) as system:
                 results.append(throughput(system, writers))
         row(name, *results)
 
 
 def age() -> None:
     header("Around commit", "Mean latency", "Written per commit")
-    with scratch() as folder, closing(Tarn(folder)) as tarn:
+    with closing(Tarn(folder := scratch())) as tarn:
         append, done = tarn.writer(), 0
 
         def stored() -> int:
@@ -101,7 +101,7 @@ def age() -> None:
 
 def size() -> None:
     header("Tables", "Create a branch", "Commit", "Merge")
-    with scratch() as folder, closing(Tarn(folder)) as tarn:
+    with closing(Tarn(scratch())) as tarn:
         connections, made = [tarn.lake.connect() for _ in range(CREATORS)], 1
 
         def create(creator: int, numbers: range) -> None:
@@ -127,5 +127,6 @@ def size() -> None:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in [contention, age, size]}
-    for chosen in sys.argv[1:] or parts:
-        parts[chosen]()
+    with ROOT:
+        for chosen in sys.argv[1:] or parts:
+            parts[chosen]()

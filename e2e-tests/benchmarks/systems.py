@@ -1,6 +1,7 @@
 """One table in each system, with that system's default settings, and ways to append ten rows to it."""
 
 import importlib.resources
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -95,6 +96,7 @@ class PyIceberg:
     """With its catalog in SQLite."""
 
     def __init__(self, folder: Path) -> None:
+        logging.getLogger("pyiceberg").setLevel(logging.ERROR)
         self.catalog = SqlCatalog("lake", uri=f"sqlite:///{folder}/catalog.db", warehouse=f"file://{folder}")
         self.catalog.create_namespace("db")
         self.catalog.create_table("db.t", ROWS.schema)

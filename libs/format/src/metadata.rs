@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use iceberg::spec::{MetadataLog, SnapshotLog};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 
 use crate::{Error, NameMapping, Result, SnapshotReference, TableMetadata, TableUpdate};
@@ -49,21 +51,48 @@ fn unknown_type(json: &Json, column: &str) -> Option<String> {
     }
 }
 
-/// Writes table metadata.
+/// The model keeps these lists in hash maps, and other engines show them in the file's order.
+const SORTED_LISTS: [&str; 4] = ["snapshots", "schemas", "partition-specs", "sort-orders"];
+
+/// The place of an item in one of those lists.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "kebab-case")]
+struct Rank {
+    timestamp_ms: Option<i64>,
+    #[serde(alias = "spec-id", alias = "order-id")]
+    schema_id: Option<i64>,
+}
+
+/// Writes table metadata. Every commit does, so the lists are sorted as text, without a tree of values.
 pub fn encode_metadata(metadata: &TableMetadata) -> Result<Vec<u8>> {
-    // The model keeps these lists in hash maps, and other engines show them in the file's order.
-    let mut json = serde_json::to_value(metadata)?;
-    for (list, key) in [
-        ("snapshots", "timestamp-ms"),
-        ("schemas", "schema-id"),
-        ("partition-specs", "spec-id"),
-        ("sort-orders", "order-id"),
-    ] {
-        if let Some(Json::Array(items)) = json.get_mut(list) {
-            items.sort_by_cached_key(|item| item.get(key).and_then(Json::as_i64));
+    let unsorted = serde_json::to_string(metadata)?;
+    let (mut rest, mut fields) = (unsorted.as_str(), Vec::new());
+    while rest != "}" {
+        let (key, quoted) = take_value::<String>(&mut rest)?;
+        if !(SORTED_LISTS.contains(&key.as_str()) && rest.starts_with(":[{")) {
+            fields.push(format!("{quoted}:{}", take_value::<IgnoredAny>(&mut rest)?.1));
+            continue;
         }
+        let mut items = Vec::new();
+        rest = &rest[1..];
+        while !rest.starts_with(']') {
+            items.push(take_value::<Rank>(&mut rest)?);
+        }
+        rest = &rest[1..];
+        items.sort_unstable();
+        fields.push(format!("{quoted}:[{}]", Vec::from_iter(items.into_iter().map(|(_, text)| text)).join(",")));
     }
-    Ok(serde_json::to_vec(&json)?)
+    Ok(format!("{{{}}}", fields.join(",")).into_bytes())
+}
+
+/// Takes one mark of punctuation and the value after it from compact JSON. Returns the value with its text.
+fn take_value<'a, T: Deserialize<'a>>(json: &mut &'a str) -> Result<(T, &'a str)> {
+    let rest = json.get(1..).unwrap_or_default();
+    let mut values = serde_json::Deserializer::from_str(rest).into_iter();
+    let value = values.next().ok_or_else(|| Error::Invalid("the metadata's JSON ends early".to_owned()))??;
+    let text;
+    (text, *json) = rest.split_at(values.byte_offset());
+    Ok((value, text))
 }
 
 /// Applies updates as of `time_ms`. `previous_file` joins the metadata log.

@@ -55,6 +55,8 @@ pub struct Relation {
 #[derive(Clone)]
 pub struct Planner {
     state: Arc<SessionState>,
+    /// Making one copies every function.
+    task_context: Arc<TaskContext>,
 }
 
 /// A query that has been checked and can run.
@@ -88,12 +90,12 @@ impl Planner {
             .with_analyzer_rules(repair::analyzer_rules())
             .with_relation_planners(vec![Arc::new(repair::OuterUsing)])
             .build();
-        Ok(Self { state: Arc::new(state) })
+        Ok(Self { task_context: state.task_ctx(), state: Arc::new(state) })
     }
 
     /// What a plan node needs in order to run.
     pub fn task_context(&self) -> Arc<TaskContext> {
-        self.state.task_ctx()
+        self.task_context.clone()
     }
 
     /// A planner for one statement, in which `now()` is `time` and clocks are those of `zone`.
@@ -105,7 +107,7 @@ impl Planner {
         }
         state.mark_start_execution();
         state.execution_props_mut().query_execution_start_time = Some(time);
-        Self { state: Arc::new(state) }
+        Self { state: Arc::new(state), task_context: self.task_context() }
     }
 
     /// Plans a query. `relations` has one item for each of [`Query::tables`].

@@ -10,6 +10,10 @@ use tracing_subscriber::filter::LevelFilter;
 
 use crate::LogArgs;
 
+/// A commit is mostly small allocations, which glibc's allocator is slow at across threads.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Query planning recurses over the statement.
 const STACK_BYTES: usize = 32 << 20;
 /// How long file system calls that are still running get at exit.
