@@ -96,7 +96,8 @@ impl<'a> ThreeWay<'a> {
             let target = ours.get(identity).map_or(base, |[_, target]| target);
             let entries = [base.as_ref(), source.as_ref(), target.as_ref()];
             let Some(known) = entries.into_iter().rev().flatten().next() else { continue };
-            let has_returned = matches!(entries, [Some(base), Some(source), Some(_)] if self.has_returned(&base.content, &source.content));
+            let has_returned =
+                matches!(entries, [Some(base), Some(source), Some(_)] if has_returned(&base.content, &source.content));
             if (Entry::same(entries[0], entries[1]) && !has_returned) || Entry::same(entries[1], entries[2]) {
                 continue;
             }
@@ -147,12 +148,6 @@ impl<'a> ThreeWay<'a> {
         Ok(outcome)
     }
 
-    /// Whether a table that looks unchanged was restored. It may have had rows since that the other side has picked.
-    fn has_returned(&self, base: &Content, side: &Content) -> bool {
-        matches!(self.purpose, Purpose::Branch)
-            && base.table().zip(side.table()).is_some_and(|(base, side)| base.replay_mark != side.replay_mark)
-    }
-
     /// The name and content of something that the source changed. `None` if the target stays as it is.
     async fn resolve(
         &self,
@@ -188,9 +183,8 @@ impl<'a> ThreeWay<'a> {
     }
 
     async fn merge_content(&self, base: Option<&Content>, [source, target]: [&Content; 2]) -> Result<Option<Resolved>> {
-        let is_base = |content: &Content| {
-            base.is_some_and(|base| base.is_equivalent(content) && !self.has_returned(base, content))
-        };
+        let is_base =
+            |content: &Content| base.is_some_and(|base| base.is_equivalent(content) && !has_returned(base, content));
         if is_base(source) || source.is_equivalent(target) {
             return Ok(None);
         }
@@ -241,4 +235,9 @@ async fn orphaned(draft: &Draft, key: &Key) -> Result<Option<String>> {
         )));
     }
     Ok(None)
+}
+
+/// Whether a table that looks unchanged was restored. It may have had rows since that the other side has picked.
+fn has_returned(base: &Content, side: &Content) -> bool {
+    base.table().zip(side.table()).is_some_and(|(base, side)| base.replay_mark != side.replay_mark)
 }

@@ -118,7 +118,7 @@ impl ThreeWay<'_> {
             futures::try_join!(io.load(&source.metadata_location), io.load(&target.metadata_location))?;
         let mut merge = TableMerge::load(self.past.table(base).await?, theirs, ours).await?;
         let origin = self.origin(target.uuid)?;
-        if let Some((origin, _)) = origin {
+        if let Some(origin) = origin {
             if base.is_none() {
                 return conflict("the target has it already");
             }
@@ -172,10 +172,14 @@ impl ThreeWay<'_> {
         for ((side, trace), had) in Side::BOTH.into_iter().zip(&traces).zip(had) {
             let cause = format!("{side} replaced rows that {} has from elsewhere", side.other());
             self.refuse_replaced(merge, trace, &had, cause).await?;
+            let (own, other) = (side as usize, side.other() as usize);
+            if !traces[other].revived(&new[other], true)?.is_empty() {
+                refuse_restored(merge, trace, &new[own], side)?;
+            }
             // A new row of the other side goes only if this side deleted it. A delete that both have had does not
             // count, since the other side has brought the row back after that.
-            let gained = trace.removed(&had, false, self.past).await?;
-            merge.count_as_base(&RowDelta { gained, lost: new[side.other() as usize].clone() });
+            let gained = trace.removed(&had, self.past).await?;
+            merge.count_as_base(&RowDelta { gained, lost: new[other].clone() });
         }
         let mut twice = merge.removed_by_both();
         if matches!(self.purpose, Purpose::Transaction) && !twice.is_empty() {
@@ -202,7 +206,7 @@ impl ThreeWay<'_> {
         &self,
         merge: &TableMerge,
         target: &mut Trace,
-        origin: tarn_history::Hash,
+        (origin, undoes): Origin,
         table: Uuid,
     ) -> Result<()> {
         let (coming, twice) = (merge.only_in(Side::Source), merge.removed_by_both());
@@ -216,6 +220,10 @@ impl ThreeWay<'_> {
         for rows in [&twice, &coming] {
             self.refuse_replaced(merge, target, rows, "the target has updated or rewritten its rows since").await?;
         }
+        if undoes && !coming.is_empty() {
+            refuse_restored(merge, target, &merge.only_in(Side::Target), Side::Target)?;
+        }
+        self.check_picked_merge(merge, target, table).await?;
         if !(coming.is_empty() && twice.is_empty()) {
             let mut lacked =
                 Trace::of(&self.past.history.since(std::slice::from_ref(self.sides[1]), self.base).await?, table)?;
@@ -234,6 +242,25 @@ impl ThreeWay<'_> {
         Ok(overwrites.iter().flatten().try_for_each(|part| merge.check_overwrite(Side::Source, part))?)
     }
 
+    /// A merge commit shows only the last version of a row that its source added and then updated.
+    async fn check_picked_merge(&self, merge: &TableMerge, target: &Trace, table: Uuid) -> Result<()> {
+        if !matches!(&self.purpose, Purpose::Replay { commit, undo: false } if commit.parents.len() > 1) {
+            return Ok(());
+        }
+        let brought = self.past.history.since(&[self.base.clone(), self.sides[1].clone()], self.sides[0]).await?;
+        let Some(replaced) = Trace::of(&brought, table)?.all_replaced(self.past).await? else {
+            return conflict("the files that would tell which rows it updated are gone");
+        };
+        let earlier = replaced.and(&merge.only_in(Side::Target));
+        if !earlier.is_empty() {
+            return conflict(format!(
+                "it brings later versions of rows that the target has; merge its branch instead: {}",
+                merge.describe(&earlier)
+            ));
+        }
+        self.refuse_replaced(merge, target, &replaced, "the target has updated or rewritten its rows since").await
+    }
+
     async fn refuse_replaced(
         &self,
         merge: &TableMerge,
@@ -241,7 +268,20 @@ impl ThreeWay<'_> {
         rows: &RowSet,
         cause: impl std::fmt::Display,
     ) -> Result<()> {
-        let replaced = trace.removed(rows, true, self.past).await?;
+        let replaced = trace.replaced(rows, self.past).await?;
         if replaced.is_empty() { Ok(()) } else { conflict(format!("{cause}: {}", merge.describe(&replaced))) }
     }
+}
+
+/// When the other side brings rows back too, nothing shows that they are not other versions of these.
+fn refuse_restored(merge: &TableMerge, trace: &Trace, own_rows: &RowSet, side: Side) -> Result<()> {
+    let restored = trace.revived(own_rows, false)?;
+    if restored.is_empty() {
+        return Ok(());
+    }
+    conflict(format!(
+        "{} brings back rows that may be other versions of those which {side} restored: {}",
+        side.other(),
+        merge.describe(&restored)
+    ))
 }

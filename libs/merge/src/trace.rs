@@ -22,6 +22,8 @@ pub(crate) struct Event {
     delta: Option<RowDelta>,
     /// Whether it both removed and added rows, so that a removed one may live on as a new one.
     replaces: bool,
+    /// Whether it put the table back to an earlier state.
+    restores: bool,
 }
 
 /// Events, oldest first.
@@ -46,16 +48,30 @@ impl Event {
             |kind: &ChangeKind| matches!(kind, ChangeKind::Delete | ChangeKind::Update | ChangeKind::Overwrite);
         let (delta, replaces) =
             (replay.map(decode_delta).transpose()?, notes.iter().any(adds) && kinds.iter().any(removes));
-        Ok((!notes.is_empty()).then(|| Self { commit: commit.clone(), table, origin, notes, delta, replaces }))
+        let restores =
+            kinds.iter().zip(&notes).any(|(kind, notes)| *kind == ChangeKind::Overwrite && notes.replay.is_some());
+        Ok((!notes.is_empty()).then(|| Self {
+            commit: commit.clone(),
+            table,
+            origin,
+            notes,
+            delta,
+            replaces,
+            restores,
+        }))
     }
 
     pub(crate) fn overwrites(&self) -> Result<Vec<Overwritten>> {
         self.notes.iter().filter_map(|notes| notes.overwrite.clone()).map(decode_overwrite).collect()
     }
 
-    fn may_shrink(&self, rows: &RowSet) -> bool {
+    /// Those of `rows` that it may have removed.
+    async fn lost_among(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
         let hits = |notes: &RowNotes, file| notes.shrunk.as_ref().is_none_or(|shrunk| shrunk.keys.contains(&file));
-        rows.iter().any(|(file, _)| self.notes.iter().any(|notes| hits(notes, file)))
+        if !rows.iter().any(|(file, _)| self.notes.iter().any(|notes| hits(notes, file))) {
+            return Ok(RowSet::default());
+        }
+        Ok(self.lost(workspace).await?.map_or_else(|| rows.clone(), |lost| lost.and(rows)))
     }
 
     /// `None` if the files that would tell have been cleaned up.
@@ -127,14 +143,41 @@ impl Trace {
         )
     }
 
-    /// Those of `rows` that this side may have removed, or with `replacing`, removed in favour of new ones.
-    pub(crate) async fn removed(&self, rows: &RowSet, replacing: bool, workspace: &Workspace) -> Result<RowSet> {
+    /// Those of `rows` that a restore brought back, or with `by_any_undo`, a revert too. The row may have had a
+    /// later version, which was deleted before.
+    pub(crate) fn revived(&self, rows: &RowSet, by_any_undo: bool) -> Result<RowSet> {
+        let events = self.0.iter().filter(|event| event.restores || (by_any_undo && event.origin.1));
+        gained_among(events.flat_map(|event| &event.notes), rows)
+    }
+
+    /// Those of `rows` that this side may have removed in favour of new ones.
+    pub(crate) async fn replaced(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
+        let mut replaced = RowSet::default();
+        for event in self.0.iter().filter(|event| event.replaces) {
+            replaced.extend(&event.lost_among(rows, workspace).await?);
+        }
+        Ok(replaced)
+    }
+
+    /// Those of `rows` that this side removed, and did not bring back afterwards.
+    pub(crate) async fn removed(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
         let mut removed = RowSet::default();
-        for event in self.0.iter().filter(|event| (event.replaces || !replacing) && event.may_shrink(rows)) {
-            let lost = event.lost(workspace).await?.map_or_else(|| rows.clone(), |lost| lost.and(rows));
-            removed.extend(&lost);
+        for event in &self.0 {
+            let back = gained_among(event.notes.iter(), &removed)?;
+            removed = removed.iter().map(|(file, positions)| (file, positions - back.in_file(file))).collect();
+            removed.extend(&event.lost_among(rows, workspace).await?);
         }
         Ok(removed)
+    }
+
+    /// All rows that this side removed in favour of new ones. `None` if the files that would tell are gone.
+    pub(crate) async fn all_replaced(&self, workspace: &Workspace) -> Result<Option<RowSet>> {
+        let mut replaced = RowSet::default();
+        for event in self.0.iter().filter(|event| event.replaces) {
+            let Some(lost) = event.lost(workspace).await? else { return Ok(None) };
+            replaced.extend(&lost);
+        }
+        Ok(Some(replaced))
     }
 }
 

@@ -123,7 +123,9 @@ impl Model {
             let is_deleted = base.facts.contains(&fact) || (other_gain && other_loss);
             // If it went on one side and came back on the other, no order of events is the true one.
             let came_back = held_loss || (held_gain && base.facts.contains(&fact));
-            if base.open.contains(&fact) || (is_deleted && came_back) {
+            // For definitions a merge need only look at the outcome, so a column that was picked and undone may stay.
+            let is_undone_pick = matches!(fact, Fact::Column(..)) && is_deleted && !base.facts.contains(&fact);
+            if base.open.contains(&fact) || is_undone_pick || (is_deleted && came_back) {
                 result.open.insert(fact);
             } else if !is_deleted {
                 result.facts.insert(fact);
