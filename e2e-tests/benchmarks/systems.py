@@ -56,7 +56,7 @@ class TarnInsert(Tarn):
 
 
 class DuckLake:
-    """With its catalog in a DuckDB file, where it also keeps inserts this small."""
+    """With its catalog in a DuckDB file."""
 
     def __init__(self, folder: Path) -> None:
         self.database = duckdb.connect(config={"autoinstall_known_extensions": False})

@@ -118,11 +118,13 @@ impl Model {
         let mut result = Expected { facts: &sides[0].facts & &sides[1].facts, open: &sides[0].open | &sides[1].open };
         for fact in &sides[0].facts ^ &sides[1].facts {
             let holder = usize::from(sides[1].facts.contains(&fact));
-            let [(held_gain, held_loss), (other_gain, other_loss)] =
+            let [(held_gains, held_losses), (gains, losses)] =
                 [holder, 1 - holder].map(|side| self.moves(&fact, &(&histories[side] - &common)));
-            let is_deleted = base.facts.contains(&fact) || (other_gain && other_loss);
+            // What both sides brought in counts as part of the base, if one of them then took it away for good.
+            let is_final = |loss: &Hash| !self.ancestors(&gains).contains(loss);
+            let is_deleted = base.facts.contains(&fact) || (!gains.is_empty() && losses.iter().any(is_final));
             // If it went on one side and came back on the other, no order of events is the true one.
-            let came_back = held_loss || (held_gain && base.facts.contains(&fact));
+            let came_back = !held_losses.is_empty() || (!held_gains.is_empty() && base.facts.contains(&fact));
             // For definitions a merge need only look at the outcome, so a column that was picked and undone may stay.
             let is_undone_pick = matches!(fact, Fact::Column(..)) && is_deleted && !base.facts.contains(&fact);
             if base.open.contains(&fact) || is_undone_pick || (is_deleted && came_back) {
@@ -134,14 +136,10 @@ impl Model {
         result
     }
 
-    /// Whether one of the commits, merges aside, brought a fact, and whether one took it away.
-    fn moves(&self, fact: &Fact, commits: &BTreeSet<Hash>) -> (bool, bool) {
+    /// The commits, merges aside, that brought a fact, and those that took it away.
+    fn moves(&self, fact: &Fact, commits: &BTreeSet<Hash>) -> (Vec<Hash>, Vec<Hash>) {
         let has = |commit: Hash| self.facts(commit).contains(fact);
-        let any = |gains: bool| {
-            commits
-                .iter()
-                .any(|commit| matches!(self.0[commit].0[..], [parent] if has(parent) != gains && has(*commit) == gains))
-        };
-        (any(true), any(false))
+        let moves = |commit: &Hash| matches!(self.0[commit].0[..], [parent] if has(parent) != has(*commit));
+        commits.iter().copied().filter(moves).partition(|commit| has(*commit))
     }
 }
