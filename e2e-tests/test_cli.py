@@ -49,7 +49,9 @@ def test_a_server_that_is_not_there_is_named():
 def test_the_demo_shows_real_results_and_leaves_nothing_behind(tmp_path):
     result = run("tarn", "demo", TMPDIR=str(tmp_path))
     assert result.returncode == 0, result.stderr
-    assert "| 3       | 5         |" in result.stdout
+    assert "| delete       | 2  | 19.00 |" in result.stdout
+    assert "| insert       | 5  | 21.00 |" in result.stdout
+    assert "| 2  | teapot | 19.00 |" in result.stdout
     assert "| kettle | 69.80   |" in result.stdout
     assert str(tmp_path) in result.stdout
     assert not list(tmp_path.iterdir())
