@@ -171,7 +171,8 @@ impl ThreeWay<'_> {
         let traces = [source, target];
         for ((side, trace), had) in Side::BOTH.into_iter().zip(&traces).zip(had) {
             let cause = format!("{side} replaced rows that {} has from elsewhere", side.other());
-            self.refuse_replaced(merge, trace, &had, cause).await?;
+            // A side may update rows that came to both with one change, since those count as part of the base.
+            self.refuse_replaced(merge, trace, &trace.once_had(&had)?, cause).await?;
             let (own, other) = (side as usize, side.other() as usize);
             if !traces[other].revived(&new[other], true)?.is_empty() {
                 refuse_restored(merge, trace, &new[own], side)?;
