@@ -44,7 +44,9 @@ async fn write_file(
     while rest.peek().is_some() {
         let positions = Int64Array::from_iter_values(rest.by_ref().take(BATCH_ROWS).collect::<Vec<_>>());
         let paths: ArrayRef = Arc::new(StringArray::from(vec![data.path.as_str(); positions.len()]));
-        writer.write(&RecordBatch::try_new(layout.arrow_schema.clone(), vec![paths, Arc::new(positions)])?).await?;
+        writer
+            .write(vec![RecordBatch::try_new(layout.arrow_schema.clone(), vec![paths, Arc::new(positions)])?])
+            .await?;
     }
     let mut file = writer.finish().await?;
     // Readers that predate `referenced_data_file` find the data file by these bounds, so they are never cut.

@@ -3,22 +3,25 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use parquet::arrow::ArrowWriter;
+
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::SchemaDescriptor;
-use tarn_format::{Compression, DataFile, NestedFieldRef, Partition, Partitioning, TableMetadata, WriteSettings};
+use tarn_format::{
+    Compression, DataFile, NestedFieldRef, Partition, Partitioning, TableMetadata, WriteSettings, apply_transform,
+};
 use tarn_store::{Location, Storage, Upload};
 
-use crate::Result;
+use crate::encoder::Encoder;
 use crate::leaves::{count_nans, leaves};
 use crate::parquet_schema::parquet_schema;
 use crate::statistics::{file_metrics, leaf_positions};
 use crate::types::Form;
+use crate::{Result, Zone, assign, value_at};
 
 /// Row groups are what scans skip and share out, so very narrow rows must not make them huge.
 const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
@@ -64,8 +67,6 @@ impl Layout {
             .set_data_page_row_count_limit(settings.page_rows)
             .set_compression(codec)
             .set_data_page_size_limit(settings.page_bytes)
-            // `FileWriter` ends row groups itself, so that it can count NaNs for each.
-            .set_max_row_group_row_count(None)
             .build();
         Ok(Self {
             storage,
@@ -78,13 +79,36 @@ impl Layout {
             settings,
         })
     }
+
+    /// Converts an array for each column, with [`assign`], into a batch as it is stored.
+    pub(crate) fn convert(&self, arrays: &[ArrayRef], zone: &Zone) -> Result<RecordBatch> {
+        let columns =
+            arrays.iter().zip(self.schema.as_struct().fields()).map(|(array, field)| assign(array, field, zone));
+        Ok(RecordBatch::try_new(self.arrow_schema.clone(), columns.collect::<Result<_>>()?)?)
+    }
+
+    /// Puts into `partition` that of one row, given the batch's [`leaves`].
+    pub(crate) fn partition_of(
+        &self,
+        leaves: &HashMap<i32, ArrayRef>,
+        row: usize,
+        partition: &mut Partition,
+    ) -> Result<()> {
+        partition.clear();
+        for column in &self.partitioning.columns {
+            let value = leaves.get(&column.source_id).and_then(|source| value_at(source, row));
+            let value = value.map(|value| apply_transform(column.transform, &column.source_type, &value));
+            partition.push(value.transpose()?.flatten());
+        }
+        Ok(())
+    }
 }
 
 pub(crate) struct FileWriter {
     layout: Arc<Layout>,
-    partition: Partition,
+    pub(crate) partition: Partition,
     location: Location,
-    encoder: ArrowWriter<Vec<u8>>,
+    encoder: Encoder,
     upload: Upload,
     /// Each float column's NaNs, by row group.
     nans: HashMap<i32, Vec<i64>>,
@@ -103,25 +127,28 @@ impl FileWriter {
             .with_properties(layout.properties.clone())
             .with_parquet_schema(layout.parquet_schema.clone())
             .with_skip_arrow_metadata(true);
-        let encoder = ArrowWriter::try_new_with_options(Vec::new(), layout.arrow_schema.clone(), options)?;
+        let encoder = Encoder::new(layout.arrow_schema.clone(), options)?;
         let upload = layout.storage.upload(location.clone()).await?;
         Ok(Self { layout, partition, location, encoder, upload, nans: HashMap::new() })
     }
 
-    pub(crate) async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let group = self.encoder.flushed_row_groups().len();
-        for (id, array) in leaves(self.layout.schema.as_struct().fields(), batch.columns())? {
-            if let Some(count) = count_nans(&array) {
-                let by_group = self.nans.entry(id).or_default();
-                by_group.resize(group + 1, 0);
-                by_group[group] += count;
+    pub(crate) async fn write(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
+        let group = self.encoder.row_groups();
+        for batch in &batches {
+            for (id, array) in leaves(self.layout.schema.as_struct().fields(), batch.columns())? {
+                if let Some(count) = count_nans(&array) {
+                    let by_group = self.nans.entry(id).or_default();
+                    by_group.resize(group + 1, 0);
+                    by_group[group] += count;
+                }
             }
         }
-        self.encoder.write(batch)?;
+        self.encoder.write(batches).await?;
         // The size of an open row group is an estimate from above, so a file that seems full is measured.
-        if self.encoder.in_progress_size() >= self.layout.settings.row_group_bytes
-            || self.encoder.in_progress_rows() >= MAX_ROW_GROUP_ROWS
-            || self.encoder.bytes_written() + self.encoder.in_progress_size() >= self.layout.settings.target_file_bytes
+        let open_bytes = self.encoder.open_bytes();
+        if open_bytes >= self.layout.settings.row_group_bytes
+            || self.encoder.open_rows >= MAX_ROW_GROUP_ROWS
+            || self.encoder.bytes_written() + open_bytes >= self.layout.settings.target_file_bytes
         {
             self.end_row_group().await?;
         }
@@ -135,17 +162,17 @@ impl FileWriter {
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.encoder.memory_size()
+        self.encoder.memory()
     }
 
     /// Hands the open row group to the store, which frees its memory.
     pub(crate) async fn end_row_group(&mut self) -> Result<()> {
-        self.encoder.flush()?;
+        self.encoder.end_row_group()?;
         self.drain().await
     }
 
     async fn drain(&mut self) -> Result<()> {
-        Ok(self.upload.write(std::mem::take(self.encoder.inner_mut()).into()).await?)
+        Ok(self.upload.write(self.encoder.take_bytes().into()).await?)
     }
 
     pub(crate) async fn finish(mut self) -> Result<DataFile> {

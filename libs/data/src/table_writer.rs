@@ -8,17 +8,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::{SortOptions, take_record_batch};
+use arrow::compute::take_record_batch;
 use futures::{StreamExt, TryStreamExt};
-use tarn_format::{
-    DataFile, NestedFieldRef, NullOrder, Partition, PrimitiveType, SortDirection, SortOrder, TableMetadata, Transform,
-    Type, apply_transform,
-};
+use tarn_format::{DataFile, NestedFieldRef, Partition, TableMetadata};
 use tarn_store::Storage;
 
 use crate::file_writer::{FileWriter, Layout};
 use crate::leaves::leaves;
-use crate::{Error, Result, Zone, array_of, assign, value_at};
+use crate::{Error, Result, RowOrder, SortKeys, Zone};
 
 /// A partition with this much waiting gets a file.
 const WAITING_BYTES: usize = 8 << 20;
@@ -32,7 +29,8 @@ pub struct TableWriter {
     layout: Arc<Layout>,
     partitions: Vec<PartitionWriter>,
     positions: HashMap<Partition, usize>,
-    order: Arc<SortOrder>,
+    keys: SortKeys,
+    sort_order_id: Option<i32>,
     /// Above this, in waiting rows and open row groups, the largest partition is written out.
     max_memory: usize,
     finished: Vec<DataFile>,
@@ -55,11 +53,18 @@ impl TableWriter {
         columns: Vec<NestedFieldRef>,
         max_memory: usize,
     ) -> Result<Self> {
+        let layout = Arc::new(Layout::new(storage, metadata, columns, metadata.default_partition_spec_id())?);
+        let order = metadata.default_sort_order();
         Ok(Self {
-            layout: Arc::new(Layout::new(storage, metadata, columns, metadata.default_partition_spec_id())?),
+            keys: SortKeys::new(
+                &layout,
+                layout.settings.clusters || !order.is_unsorted(),
+                RowOrder::Fields(order.fields.clone()),
+            ),
+            layout,
             partitions: Vec::new(),
             positions: HashMap::new(),
-            order: metadata.default_sort_order().clone(),
+            sort_order_id: order.order_id.try_into().ok(),
             max_memory,
             finished: Vec::new(),
         })
@@ -70,42 +75,15 @@ impl TableWriter {
         &self.layout.arrow_schema
     }
 
-    /// Converts an array for each column, with [`assign`], into a batch for [`Self::write`].
+    /// Converts an array for each column, with [`crate::assign`], into a batch for [`Self::write`].
     pub fn converter(&self, zone: Zone) -> impl Fn(&[ArrayRef]) -> Result<RecordBatch> + use<> {
         let layout = self.layout.clone();
-        move |arrays| {
-            let columns =
-                arrays.iter().zip(layout.schema.as_struct().fields()).map(|(array, field)| assign(array, field, &zone));
-            Ok(RecordBatch::try_new(layout.arrow_schema.clone(), columns.collect::<Result<_>>()?)?)
-        }
+        move |arrays| layout.convert(arrays, &zone)
     }
 
-    /// Computes what rows must be sorted by before they are written: their partition, and then the
-    /// table's sort order. With no keys, any order will do.
-    pub fn sort_keys(&self) -> impl Fn(&RecordBatch) -> Result<Vec<(ArrayRef, SortOptions)>> + use<> {
-        let (layout, terms) = (self.layout.clone(), self.sort_terms());
-        move |batch| {
-            let leaves = leaves(layout.schema.as_struct().fields(), batch.columns())?;
-            let keys = terms.iter().map(|&(id, transform, options)| {
-                let kind = layout.schema.field_by_id(id).and_then(|field| field.field_type.as_primitive_type());
-                let (source, kind) =
-                    leaves.get(&id).zip(kind).ok_or_else(|| Error::Unsupported(format!("sorting by field {id}")))?;
-                Ok((transformed(source, kind, transform)?, options))
-            });
-            keys.collect()
-        }
-    }
-
-    fn sort_terms(&self) -> Vec<(i32, Transform, SortOptions)> {
-        let clusters = self.layout.settings.clusters || !self.order.is_unsorted();
-        let partitions =
-            self.layout.partitioning.columns.iter().filter(|column| clusters && column.transform != Transform::Void);
-        let order = self.order.fields.iter().map(|field| {
-            let options =
-                SortOptions::new(field.direction == SortDirection::Descending, field.null_order == NullOrder::First);
-            (field.source_id, field.transform, options)
-        });
-        partitions.map(|column| (column.source_id, column.transform, SortOptions::default())).chain(order).collect()
+    /// What rows must be sorted by before they are written: their partition, and then the table's sort order.
+    pub fn sort_keys(&self) -> &SortKeys {
+        &self.keys
     }
 
     /// Takes rows.
@@ -122,7 +100,7 @@ impl TableWriter {
             }
         }
         // In sorted input only the last partition can go on.
-        if !self.sort_terms().is_empty() {
+        if !self.keys.is_empty() {
             self.finish_first(self.partitions.len().saturating_sub(1)).await?;
         }
         self.limit_memory().await
@@ -131,7 +109,7 @@ impl TableWriter {
     /// Completes all files.
     pub async fn finish(mut self) -> Result<Vec<DataFile>> {
         self.finish_first(self.partitions.len()).await?;
-        let sort_order_id = self.order.order_id.try_into().ok();
+        let sort_order_id = self.sort_order_id;
         Ok(self.finished.into_iter().map(|file| DataFile { sort_order_id, ..file }).collect())
     }
 
@@ -151,17 +129,11 @@ impl TableWriter {
     fn route(&mut self, batch: &RecordBatch) -> Result<Vec<(usize, Vec<u32>)>> {
         let layout = self.layout.clone();
         let leaves = leaves(layout.schema.as_struct().fields(), batch.columns())?;
-        let sources: Vec<_> =
-            layout.partitioning.columns.iter().map(|column| (column, leaves.get(&column.source_id))).collect();
+
         let mut rows = std::collections::BTreeMap::<_, Vec<_>>::new();
         let mut partition = Partition::new();
         for (row, number) in (0..batch.num_rows()).zip(0u32..) {
-            partition.clear();
-            for (column, source) in &sources {
-                let value = source.and_then(|source| value_at(source, row));
-                let value = value.map(|value| apply_transform(column.transform, &column.source_type, &value));
-                partition.push(value.transpose()?.flatten());
-            }
+            layout.partition_of(&leaves, row, &mut partition)?;
             rows.entry(self.position(&partition)).or_default().push(number);
         }
         Ok(rows.into_iter().collect())
@@ -211,16 +183,6 @@ impl TableWriter {
     }
 }
 
-fn transformed(source: &ArrayRef, kind: &PrimitiveType, transform: Transform) -> Result<ArrayRef> {
-    let result = transform.result_type(&Type::Primitive(kind.clone())).map_err(tarn_format::Error::from)?;
-    let Some(result) = result.as_primitive_type().filter(|_| transform != Transform::Identity) else {
-        return Ok(source.clone());
-    };
-    let values = (0..source.len())
-        .map(|row| value_at(source, row).map_or(Ok(None), |value| apply_transform(transform, kind, &value)));
-    array_of(result, values.collect::<Result<Vec<_>, _>>()?.iter().map(Option::as_ref))
-}
-
 impl PartitionWriter {
     fn memory(&self) -> usize {
         self.waiting_bytes + self.open.as_ref().map_or(0, |file| file.memory())
@@ -234,7 +196,7 @@ impl PartitionWriter {
                     Some(file) => file,
                     None => Box::new(FileWriter::create(self.layout.clone(), self.partition.clone(), "").await?),
                 };
-                file.write(&batch.slice(start, ROWS_PER_STEP.min(batch.num_rows() - start))).await?;
+                file.write(vec![batch.slice(start, ROWS_PER_STEP.min(batch.num_rows() - start))]).await?;
                 if file.is_full() {
                     self.finished.push(file.finish().await?);
                 } else {

@@ -16,7 +16,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::{StreamExt, TryStreamExt, stream};
 use tarn_data::{FileRead, Fingerprints, Zone};
 use tarn_format::{FileTask, NestedField, NestedFieldRef, Positions};
-use tarn_table::{TableVersion, differing_files, live};
+use tarn_table::{TableVersion, differing_files, live_rows};
 
 use crate::streamed::Batches;
 use crate::{external, streamed};
@@ -82,13 +82,16 @@ impl Changes {
 
     async fn sides(&self) -> tarn_table::Result<[Side; 2]> {
         let files = differing_files(self.versions.each_ref().map(Option::as_ref)).await?;
+        let rows = [0, 1].map(|side| live_rows(files.values().map(|held| &held[side])));
         let mut sides = ["delete", "insert"].map(|change| Side { change, files: Vec::new() });
         for (own, side) in sides.iter_mut().enumerate() {
             let Some(TableVersion { table, schema, .. }) = &self.versions[own] else { continue };
             let read = FileRead::of_columns(table.storage(), table.metadata(), self.columns_in(schema))?;
-            let only_here = files.values().filter_map(|held| {
-                Some((read.clone(), held[own].as_ref()?.task.clone(), live(&held[own]) - live(&held[1 - own])))
-            });
+            let only_here = rows[own].without(&rows[1 - own]);
+            let only_here = files
+                .values()
+                .filter_map(|held| held[own].as_ref())
+                .map(|held| (read.clone(), held.task.clone(), held.positions_of(&only_here)));
             side.files.extend(only_here.filter(|(.., positions)| !positions.is_empty()));
         }
         Ok(sides)

@@ -19,7 +19,7 @@ pub use metadata_tables::{MetadataTable, text_maps};
 pub use provider::{Observed, TableScan};
 pub use spool::spool;
 pub use streamed::streamed;
-pub use write::write_rows;
+pub use write::{sort, write_rows};
 
 fn external(error: impl std::error::Error + Send + Sync + 'static) -> datafusion::error::DataFusionError {
     datafusion::error::DataFusionError::External(Box::new(error))

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::compute::SortOptions;
+use arrow::datatypes::SchemaRef;
 
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -16,7 +17,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::streaming::StreamingTableExec;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use tarn_data::{TableWriter, Zone};
+use tarn_data::{SortKeys, TableWriter, Zone};
 use tarn_format::{DataFile, NestedFieldRef};
 use tarn_table::Table;
 
@@ -41,18 +42,22 @@ pub async fn write_rows(
     };
     let mut writer = TableWriter::new(table.storage().clone(), table.metadata(), columns, memory).map_err(external)?;
     let convert = writer.converter(zone);
-    let mut batches = sort(&writer, rows.map(move |arrays| convert(&arrays?).map_err(external)).boxed(), context)?;
+    let mut batches = sort(
+        writer.schema().clone(),
+        writer.sort_keys().clone(),
+        rows.map(move |arrays| convert(&arrays?).map_err(external)).boxed(),
+        context,
+    )?;
     while let Some(batch) = batches.try_next().await? {
         writer.write(&batch).await.map_err(external)?;
     }
     writer.finish().await.map_err(external)
 }
 
-/// Sorts as the writer wants, on disk if need be. Rows with equal keys keep their order.
-fn sort(writer: &TableWriter, batches: Batches, context: Arc<TaskContext>) -> Result<Batches> {
-    let (keys_of, schema) = (writer.sort_keys(), writer.schema().clone());
+/// Sorts, on disk if need be. Rows with equal keys keep their order.
+pub fn sort(schema: SchemaRef, keys: SortKeys, batches: Batches, context: Arc<TaskContext>) -> Result<Batches> {
     let (width, empty) = (schema.fields().len(), RecordBatch::new_empty(schema.clone()));
-    let options: Vec<_> = keys_of(&empty).map_err(external)?.into_iter().map(|(_, options)| options).collect();
+    let options: Vec<_> = keys.of(&empty).map_err(external)?.into_iter().map(|(_, options)| options).collect();
     if options.is_empty() {
         return Ok(batches);
     }
@@ -60,7 +65,7 @@ fn sort(writer: &TableWriter, batches: Batches, context: Arc<TaskContext>) -> Re
     let mut with_keys = move |batch: RecordBatch| -> Result<RecordBatch> {
         let numbers: ArrayRef = Arc::new(UInt64Array::from_iter_values(seen..seen + batch.num_rows() as u64));
         seen += batch.num_rows() as u64;
-        let keys = keys_of(&batch).map_err(external)?.into_iter().map(|(key, _)| key);
+        let keys = keys.of(&batch).map_err(external)?.into_iter().map(|(key, _)| key);
         let arrays = batch.columns().iter().cloned().chain(keys).chain([numbers]).enumerate();
         Ok(RecordBatch::try_from_iter_with_nullable(
             arrays.map(|(position, array)| (position.to_string(), array, true)),

@@ -43,10 +43,13 @@ pub use metadata::{
     update_metadata,
 };
 pub use partition::{Partition, PartitionColumn, Partitioning};
-pub use properties::{CommitSettings, Compression, RowOperation, WriteSettings};
+pub use properties::{CommitSettings, Compression, MaintenanceSettings, RowOperation, WriteSettings};
 pub use prune::Pruner;
 pub use puffin::{Positions, decode_deletion_vector, encode_deletion_vectors};
 pub use transform::apply_transform;
 pub use value::Value;
 pub use view::{ViewQuery, same_query, view_with_properties};
-pub use window::{EARLIER_METADATA, recall_snapshot, slide_window, snapshot_window, widen_window};
+pub use window::{
+    Earlier, WINDOW_PROPERTIES, all_snapshots, expire_snapshots, recall_snapshot, slide_window, snapshot_window,
+    widen_window,
+};

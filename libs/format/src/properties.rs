@@ -164,6 +164,37 @@ impl CommitSettings {
     }
 }
 
+/// A table's `history.expire.*` and `tarn.maintenance.*` properties.
+#[derive(Clone, Debug)]
+pub struct MaintenanceSettings {
+    /// Whether it is compacted and expired without being asked.
+    pub is_automatic: bool,
+    /// How many small files of a partition make that happen.
+    pub min_files: usize,
+    /// Snapshots may expire at this age.
+    pub max_snapshot_age_ms: u64,
+    /// So many of the newest do not.
+    pub min_snapshots: usize,
+    /// The table's own Iceberg branches and tags expire once their snapshot has this age.
+    pub max_ref_age_ms: Option<u64>,
+}
+
+impl MaintenanceSettings {
+    /// Reads the settings.
+    pub fn new(properties: &HashMap<String, String>) -> Result<Self> {
+        const FIVE_DAYS_MS: u64 = 5 * 24 * 3_600_000;
+        let age = |key| parse(properties, key, "a whole number of milliseconds");
+        let count = |key| parse::<std::num::NonZeroUsize>(properties, key, "a positive number");
+        Ok(Self {
+            is_automatic: choice(properties, "tarn.maintenance.enabled", ["true", "false"])? == "true",
+            min_files: count("tarn.maintenance.min-input-files")?.map_or(50, usize::from),
+            max_snapshot_age_ms: age("history.expire.max-snapshot-age-ms")?.unwrap_or(FIVE_DAYS_MS),
+            min_snapshots: count("history.expire.min-snapshots-to-keep")?.map_or(1, usize::from),
+            max_ref_age_ms: age("history.expire.max-ref-age-ms")?,
+        })
+    }
+}
+
 /// The first of `choices` is the default.
 fn choice<const N: usize>(
     properties: &HashMap<String, String>,

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use roaring::RoaringBitmap;
+
 use crate::{Commit, Hash, History, Result};
 
 const LEFT: u8 = 1;
@@ -16,6 +18,15 @@ type Frontier = BTreeMap<(u64, Hash), (Arc<Commit>, u8)>;
 
 fn mark(frontier: &mut Frontier, commit: Arc<Commit>, marks: u8) {
     frontier.entry((commit.generation, commit.hash)).or_insert((commit, 0)).1 |= marks;
+}
+
+impl Commit {
+    /// The commits to visit next. None that waits can reach what lies above its own generation, `floor`, so a stretch
+    /// without merges up there is passed in one step.
+    fn steps_down_to(&self, floor: u64) -> Vec<Hash> {
+        let skip = self.skip.filter(|skip| !skip.passes_merge && skip.generation >= floor);
+        skip.map_or(self.parents.clone(), |skip| vec![skip.hash])
+    }
 }
 
 impl History {
@@ -45,7 +56,7 @@ impl History {
     }
 
     /// The newest of `commit` and its first parents that was made by `time_micros`.
-    pub(crate) async fn newest_by(&self, mut commit: Arc<Commit>, time_micros: i64) -> Result<Option<Arc<Commit>>> {
+    pub async fn newest_by(&self, mut commit: Arc<Commit>, time_micros: i64) -> Result<Option<Arc<Commit>>> {
         while commit.time_micros > time_micros {
             let skip = commit.skip.filter(|skip| skip.time_micros > time_micros);
             let Some(next) = skip.map(|skip| skip.hash).or(commit.parents.first().copied()) else {
@@ -72,15 +83,41 @@ impl History {
                 bases.push(commit.clone());
                 marks |= STALE;
             }
-            // No waiting commit can reach what lies above its own generation, so a stretch without
-            // merges up there is passed in one step.
             let floor = frontier.last_key_value().map_or(0, |((generation, _), _)| *generation);
-            let skip = commit.skip.filter(|skip| !skip.passes_merge && skip.generation >= floor);
-            for next in skip.map_or(commit.parents.clone(), |skip| vec![skip.hash]) {
+            for next in commit.steps_down_to(floor) {
                 mark(&mut frontier, self.commit(next).await?, marks);
             }
         }
         Ok(bases)
+    }
+
+    /// All commits that may be a best common ancestor of two of `heads`, or of two such ancestors. Each comes with
+    /// the positions of the heads that reach it.
+    pub async fn forks(&self, heads: &[Arc<Commit>]) -> Result<Vec<(Arc<Commit>, RoaringBitmap)>> {
+        // With each commit: who reaches it, and the most that reach one of its children.
+        let mut frontier = BTreeMap::<_, (Arc<Commit>, RoaringBitmap, u64)>::new();
+        let mut next_mark = 0;
+        for head in heads {
+            let entry = frontier.entry((head.generation, head.hash)).or_insert((head.clone(), RoaringBitmap::new(), 0));
+            entry.1.insert(next_mark);
+            next_mark += 1;
+        }
+        let (all_heads, mut forks) = (RoaringBitmap::from_iter(0..next_mark), Vec::new());
+        while let Some((_, (commit, mut marks, widest_child))) = frontier.pop_last() {
+            if widest_child > 0 && marks.len() > widest_child {
+                forks.push((commit.clone(), &marks & &all_heads));
+                marks.insert(next_mark);
+                next_mark += 1;
+            }
+            let Some(((floor, _), _)) = frontier.last_key_value() else { break };
+            for next in commit.steps_down_to(*floor) {
+                let next = self.commit(next).await?;
+                let entry = frontier.entry((next.generation, next.hash)).or_insert((next, RoaringBitmap::new(), 0));
+                entry.1 |= &marks;
+                entry.2 = entry.2.max(marks.len());
+            }
+        }
+        Ok(forks)
     }
 
     /// The commits that `head` holds and `base` does not, parents before their children.

@@ -72,6 +72,16 @@ impl History {
         Ok(pairs)
     }
 
+    /// Lists all that a commit holds, by key.
+    pub async fn entries(&self, commit: &Commit) -> Result<Vec<Entry>> {
+        let (mut cursor, mut entries) = (Cursor::default(), Vec::new());
+        cursor.open(&commit.root);
+        while !cursor.0.is_empty() {
+            entries.extend(cursor.advance(self).await?);
+        }
+        Ok(entries)
+    }
+
     /// Lists the names in which two commits differ, by key.
     pub async fn diff(&self, from: &Commit, to: &Commit) -> Result<Vec<Difference>> {
         let (mut left, mut right) = (Cursor::default(), Cursor::default());

@@ -83,6 +83,11 @@ impl Content {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
 
+    /// The table or view, if this is one.
+    pub fn object(&self) -> Option<&Object> {
+        if let Self::Table(object) | Self::View(object) = self { Some(object) } else { None }
+    }
+
     /// Whether the two differ by maintenance at most.
     pub fn is_equivalent(&self, other: &Self) -> bool {
         match (self, other) {

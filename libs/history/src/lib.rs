@@ -7,6 +7,7 @@
 
 mod ancestry;
 mod commit;
+mod cutoff;
 mod diff;
 mod draft;
 mod entry;
@@ -21,6 +22,7 @@ mod transactions;
 mod tree;
 
 pub use commit::{Change, ChangeKind, Commit, Provenance, RowNotes};
+pub use cutoff::{Cutoff, Head};
 pub use diff::Difference;
 pub use draft::Draft;
 pub use entry::{Content, Entry, Identity, Object};

@@ -34,13 +34,8 @@ impl History {
     /// Finds a commit that any ref holds or has held.
     pub async fn find_commit(&self, prefix: &str) -> Result<Hash> {
         let refs = self.refs();
-        let mut heads: Vec<_> = refs.list("", usize::MAX).await?.into_iter().map(|found| found.hash).collect();
-        let mut next = Some(String::new());
-        while let Some(after) = next {
-            let page;
-            (page, next) = refs.former(&after).await?;
-            heads.extend(page.into_iter().map(|(former, _)| former.hash));
-        }
+        let (live, former) = (refs.all().await?, refs.all_former().await?);
+        let heads = live.into_iter().chain(former.into_iter().map(|head| head.found)).map(|found| found.hash).collect();
         self.resolve_hash("the lake", heads, prefix).await
     }
 

@@ -13,7 +13,7 @@ use tarn_proto::storage::v1 as stored;
 use tarn_store::{Lake, Order, Revision, Swap, Versioned};
 
 use crate::transactions::{HIDDEN, HIDDEN_KEYS, deadline};
-use crate::{ChangeKind, Content, Draft, Error, Hash, History, Key, Provenance, Result};
+use crate::{ChangeKind, Content, Cutoff, Draft, Error, Hash, Head, History, Key, Provenance, Result};
 
 /// The branch that every lake has.
 pub const MAIN: &str = "main";
@@ -65,6 +65,8 @@ pub struct RefEvent {
 pub struct Observed {
     /// The ref, if the name has one.
     pub current: Option<Ref>,
+    /// The cutoff of garbage collection, which a write is conditional on too.
+    pub cutoff: Cutoff,
     pub(crate) name: String,
     epoch: u64,
     pub(crate) revision: Option<Revision>,
@@ -86,7 +88,10 @@ pub struct Landing<'a> {
 impl Observed {
     /// A ref that was created and dropped again is absent as before, so the log is compared too.
     fn unchanged(&self) -> Swap {
-        Swap::default().expect(ref_key(&self.name), self.revision).expect(event_key(&self.name, self.epoch + 1), None)
+        self.cutoff
+            .require(Swap::default())
+            .expect(ref_key(&self.name), self.revision)
+            .expect(event_key(&self.name, self.epoch + 1), None)
     }
 }
 
@@ -131,23 +136,30 @@ impl Refs {
         self.lake.refs().list(keys, Order::Ascending, limit).await?.iter().map(decode_ref).collect()
     }
 
+    /// Lists all refs by name.
+    pub async fn all(&self) -> Result<Vec<Ref>> {
+        self.lake.refs().list_all("refs").await?.iter().map(decode_ref).collect()
+    }
+
     /// Reads a name in order to write it.
     pub async fn observe(&self, name: &str) -> Result<Observed> {
         Ref::check_any_name(name)?;
         let (store, name) = (self.lake.refs(), name.to_owned());
-        let mut found = store.get(&ref_key(&name)).await?;
+        let key = ref_key(&name);
+        let (found, cutoff) = futures::join!(store.get(&key), self.cutoff());
+        let (mut found, cutoff) = (found?, cutoff?);
         let mut epoch = 0;
         if found.is_none() {
             let keys = event_key(&name, 0)..event_key(&name, u64::MAX);
             if let Some(last) = store.list(keys, Order::Descending, 1).await?.first() {
                 epoch = decode_event(last)?.epoch;
                 // That event may have created the ref a moment ago.
-                found = store.get(&ref_key(&name)).await?;
+                found = store.get(&key).await?;
             }
         }
         let current = found.as_ref().map(decode_ref).transpose()?;
         let epoch = current.as_ref().map_or(epoch, |current| current.epoch);
-        Ok(Observed { name, epoch, current, revision: found.map(|found| found.revision) })
+        Ok(Observed { name, epoch, current, cutoff, revision: found.map(|found| found.revision) })
     }
 
     /// Lists the events of a name that came after epoch `since`, oldest first.
@@ -197,6 +209,17 @@ impl Refs {
             former.extend(before.map(|hash| (Ref { name, kind, hash, epoch: epoch - 1 }, time_micros)));
         }
         Ok((former, page.get(EVENTS_PER_READ - 1).map(place)))
+    }
+
+    /// Lists all refs that were dropped or assigned.
+    pub async fn all_former(&self) -> Result<Vec<Head>> {
+        let (mut heads, mut next) = (Vec::new(), Some(String::new()));
+        while let Some(after) = next {
+            let page;
+            (page, next) = self.former(&after).await?;
+            heads.extend(page.into_iter().map(|(found, until_micros)| Head { found, until_micros }));
+        }
+        Ok(heads)
     }
 
     /// Reads a ref, or if it has been dropped, the ref as it was last.
@@ -254,9 +277,21 @@ impl Refs {
     pub async fn is_void(&self, request_id: &str) -> Result<bool> {
         Ok(self.lake.refs().get(&void_key(request_id)).await?.is_some())
     }
+
+    /// Forgets the requests that were made void before `micros`. No attempt of them may still be running.
+    pub async fn forget_void(&self, micros: i64) -> Result<()> {
+        let mut old = self.lake.refs().list_all("void").await?;
+        old.retain(|found| found.decode::<stored::VoidRequest>().is_ok_and(|void| void.time_micros < micros));
+        Ok(self.lake.refs().delete_all(&old).await?)
+    }
 }
 
 impl Ref {
+    /// Whether this is the hidden branch of a transaction.
+    pub fn is_transaction(&self) -> bool {
+        deadline(&self.name).is_some()
+    }
+
     /// The error for a name that no ref has.
     pub fn not_found(name: &str) -> Error {
         Error::NotFound(match deadline(name) {
@@ -312,7 +347,7 @@ pub(crate) fn encode_ref(kind: RefKind, hash: Hash, epoch: u64) -> Vec<u8> {
     stored::Ref { kind: proto::RefKind::from(kind).into(), hash: hash.to_vec(), epoch }.encode_to_vec()
 }
 
-fn decode_ref(found: &Versioned) -> Result<Ref> {
+pub(crate) fn decode_ref(found: &Versioned) -> Result<Ref> {
     let record: stored::Ref = found.decode()?;
     let damaged = |error| found.damaged(error);
     Ok(Ref {

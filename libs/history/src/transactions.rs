@@ -5,8 +5,8 @@
 
 use tarn_store::{Order, Swap};
 
-use crate::refs::{encode_ref, ref_key};
-use crate::{Error, Hash, Observed, Ref, RefKind, Refs, Result};
+use crate::refs::{decode_ref, encode_ref, ref_key};
+use crate::{Cutoff, Error, Hash, Observed, Ref, RefKind, Refs, Result};
 
 /// No name that a user chooses starts like this.
 pub(crate) const HIDDEN: &str = "_transaction/";
@@ -36,17 +36,32 @@ impl Refs {
         Ok((observed, head))
     }
 
-    /// Makes a hidden branch, and in the same step removes some that have expired.
-    pub async fn begin(&self, hash: Hash, lifetime_micros: i64) -> Result<Ref> {
+    /// Lists the hidden branches, even those that have expired.
+    pub(crate) async fn transactions(&self) -> Result<Vec<Ref>> {
+        self.lake.refs().list_all(HIDDEN_KEYS.trim_end_matches('/')).await?.iter().map(decode_ref).collect()
+    }
+
+    /// Removes the hidden branches that have expired.
+    pub async fn abandon_expired(&self) -> Result<()> {
+        for found in self.transactions().await? {
+            if self.check_unexpired(&found.name).is_err() {
+                self.abandon(&found.name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a hidden branch, and in the same step removes some that have expired. `None` if the cutoff has moved.
+    pub async fn begin(&self, hash: Hash, lifetime_micros: i64, cutoff: &Cutoff) -> Result<Option<Ref>> {
         let (store, world) = (self.lake.refs(), self.lake.storage().world());
         let now = world.now_micros();
         let name = format!("{HIDDEN}{:020}-{}", now.saturating_add(lifetime_micros), world.new_id().simple());
         let expired = store
             .list(HIDDEN_KEYS.to_owned()..format!("{HIDDEN_KEYS}{now:020}"), Order::Ascending, SWEPT_AT_ONCE)
             .await?;
-        let swap = expired.into_iter().fold(Swap::default(), |swap, found| swap.delete(found.key));
-        store.swap(swap.put(ref_key(&name), encode_ref(RefKind::Branch, hash, EPOCH))).await?;
-        Ok(Ref { name, kind: RefKind::Branch, hash, epoch: EPOCH })
+        let swap = expired.into_iter().fold(cutoff.require(Swap::default()), |swap, found| swap.delete(found.key));
+        let is_made = store.swap(swap.put(ref_key(&name), encode_ref(RefKind::Branch, hash, EPOCH))).await?;
+        Ok(is_made.then_some(Ref { name, kind: RefKind::Branch, hash, epoch: EPOCH }))
     }
 
     /// Removes a hidden branch, if there is one of this name.

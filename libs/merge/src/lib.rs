@@ -14,13 +14,15 @@ mod base;
 mod names;
 pub mod notes;
 mod restore;
+mod retention;
+mod row_checks;
 mod tables;
 mod trace;
 mod views;
 
 use std::sync::Arc;
 
-use tarn_history::{Behaviors, Commit, Draft, History, MergeStep};
+use tarn_history::{Behaviors, Commit, Cutoff, Draft, History, MergeStep};
 use tarn_rpc::{Error, Result};
 use tarn_store::Storage;
 use tarn_table::{RowIds, TableIo};
@@ -37,6 +39,8 @@ pub struct Workspace {
     pub io: TableIo,
     /// The branch's row ids.
     pub row_ids: RowIds,
+    /// The cutoff of garbage collection that the ref will be moved under.
+    pub cutoff: Arc<Cutoff>,
 }
 
 /// A commit that is ready to be made.
@@ -57,11 +61,7 @@ impl Workspace {
     #[must_use]
     pub fn staged(&self) -> Self {
         let storage = self.storage().staged();
-        Self {
-            history: self.history.with_storage(storage.clone()),
-            io: self.io.with_storage(storage),
-            row_ids: self.row_ids.clone(),
-        }
+        Self { history: self.history.with_storage(storage.clone()), io: self.io.with_storage(storage), ..self.clone() }
     }
 
     /// A workspace for results that are thrown away.
@@ -111,7 +111,7 @@ impl Workspace {
         if bases.iter().any(|base| base.hash == source.hash) {
             return Ok(None);
         }
-        let past = self.scratch();
+        let past = Self { cutoff: Arc::default(), ..self.scratch() };
         let base = past.combine(bases).await?;
         let mut draft = self.history.merge_draft(target.clone(), source.clone());
         let mut merge = ThreeWay::new(self, &past, Purpose::Branch, [&base, source, target]);

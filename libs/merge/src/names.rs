@@ -32,6 +32,8 @@ pub(crate) struct ThreeWay<'a> {
     pub(crate) sides: [&'a Arc<Commit>; 2],
     /// Each side's commits since the base, once a table has needed them.
     pub(crate) commits: Mutex<Option<[Vec<Arc<Commit>>; 2]>>,
+    /// Until when a ref held the source, once a table has needed that.
+    pub(crate) source_until: Mutex<Option<i64>>,
     /// Whether to count the rows of tables that are taken as they are.
     pub(crate) counts_rows: bool,
 }
@@ -83,7 +85,18 @@ impl<'a> ThreeWay<'a> {
         purpose: Purpose,
         [base, source, target]: [&'a Arc<Commit>; 3],
     ) -> Self {
-        Self { workspace, past, purpose, base, sides: [source, target], commits: Mutex::default(), counts_rows: false }
+        // The swap that lands a transaction requires that its hidden branch is still there.
+        let source_until = Mutex::new(matches!(purpose, Purpose::Transaction).then_some(i64::MAX));
+        Self {
+            workspace,
+            past,
+            purpose,
+            base,
+            sides: [source, target],
+            commits: Mutex::default(),
+            source_until,
+            counts_rows: false,
+        }
     }
 
     /// Puts all that does not conflict into `draft`, which starts as the target.
@@ -107,7 +120,7 @@ impl<'a> ThreeWay<'a> {
                 outcome.steps.push(MergeStep { key: known.key.clone(), action: MergeAction::Skip, rows: (0, 0) });
                 continue;
             }
-            match self.resolve(entries, behavior).await {
+            match Box::pin(self.resolve(entries, behavior)).await {
                 Ok(None) => {}
                 Ok(Some((key, resolved))) => {
                     // All leave their old names before any takes a new one, since two may swap.
@@ -195,11 +208,19 @@ impl<'a> ThreeWay<'a> {
         let is_replay = matches!(self.purpose, Purpose::Replay { .. }) && target.table().is_some();
         let take = async || self.take(Some(source.clone()), Some(target.clone()), false).await.map(Some);
         if is_base(target) && !is_replay {
+            // Taking the source's version would undo the target's maintenance, on a busy branch every time.
+            if let [Some(base), Some(source), Some(target)] =
+                [base, Some(source), Some(target)].map(|content| content?.table())
+                && base.metadata_location != target.metadata_location
+                && let Some(resolved) = Box::pin(self.merge_past_maintenance(base, [source, target])).await?
+            {
+                return Ok(Some(resolved));
+            }
             return take().await;
         }
         let combined = match (source, target) {
             (Content::Table(source), Content::Table(target)) => {
-                self.merge_table(base.and_then(Content::table), [source, target]).await
+                Box::pin(self.merge_table(base.and_then(Content::table), [source, target])).await
             }
             (Content::Namespace(source), Content::Namespace(target)) => {
                 let base = if let Some(Content::Namespace(base)) = base { base } else { &Default::default() };

@@ -28,14 +28,16 @@ pub fn of_change(table: &Table, change: &RowChange) -> RowNotes {
         new_files: files.map(|file| file_key(&file.path)).collect(),
         overwrite: (change.intent == Intent::Overwrite).then(|| encode_overwrite(Overwritten::by(change, table))),
         replay: None,
-        shrunk: shrunk_files(change),
+        shrunk: shrunk_files(table, change),
     }
 }
 
-fn shrunk_files(change: &RowChange) -> Option<stored::FileKeys> {
+/// The rows of a compacted file count under other files, so it may stand for any.
+fn shrunk_files(table: &Table, change: &RowChange) -> Option<stored::FileKeys> {
     let deletes = change.added.iter().filter(|file| file.content != FileContent::Data).map(DataFile::deletes_from);
     let paths = deletes.chain(change.removed.iter().map(|(path, _)| Some(path.as_str())));
-    let keys: Vec<_> = paths.map(|path| path.map(file_key)).collect::<Option<_>>()?;
+    let keys: Vec<_> =
+        paths.map(|path| path.filter(|path| table.packing(path).is_none()).map(file_key)).collect::<Option<_>>()?;
     (keys.len() <= MAX_SHRUNK_FILES).then_some(stored::FileKeys { keys })
 }
 
@@ -66,13 +68,7 @@ pub(crate) fn of_replay(table: Uuid, delta: &RowDelta, origin: Option<Origin>) -
 }
 
 fn encode_rows(rows: &RowSet) -> BTreeMap<u64, Vec<u8>> {
-    let files = rows.iter().map(|(file, positions)| {
-        let (mut positions, mut bytes) = (positions.clone(), Vec::new());
-        positions.optimize();
-        positions.serialize_into(&mut bytes).expect("writing to a vector cannot fail");
-        (file, bytes)
-    });
-    files.collect()
+    rows.iter().map(|(file, positions)| (file, tarn_table::encode_positions(positions))).collect()
 }
 
 pub(crate) fn decode_delta(replay: &stored::Replay) -> Result<RowDelta> {

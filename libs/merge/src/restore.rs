@@ -6,6 +6,7 @@ use tarn_history::{Change, ChangeKind, Commit, Content, Entry, Identity, Key, Ob
 use tarn_rpc::{Error, Result};
 use tonic::Code;
 
+use crate::retention::Need;
 use crate::{Ready, Workspace, notes};
 
 impl Workspace {
@@ -44,6 +45,10 @@ impl Workspace {
             }
             (None, _) => old_key,
         };
+        let until = self.history.held_until(source, &self.cutoff).await?;
+        self.check_object((source, until), &wanted, Need::Version)
+            .await
+            .map_err(|error| error.context(format_args!("cannot restore {key}")))?;
         let rows = Some(notes::of_delta(wanted.uuid, &self.delta_of_replacing(current, &wanted).await?));
         let mut draft = self.history.draft(target.clone());
         draft.put(key.clone(), Some(Content::Table(Object { replay_mark: self.new_mark(), ..wanted })));

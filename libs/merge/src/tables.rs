@@ -2,13 +2,14 @@
 
 use tarn_history::{ChangeKind, Content, MergeAction, Object};
 use tarn_rpc::Result;
-use tarn_table::{RowDelta, RowSet, Side, Table, TableMerge, three_way};
+use tarn_table::{Merged, RowDelta, Side, Table, TableMerge, three_way};
 use tonic::Code;
 use uuid::Uuid;
 
 use crate::Workspace;
 use crate::names::{Purpose, Resolved, ThreeWay, conflict};
 use crate::notes::{self, Origin};
+use crate::retention::Need;
 use crate::trace::{Event, Trace};
 
 impl Workspace {
@@ -56,6 +57,9 @@ impl ThreeWay<'_> {
             (_, None) => MergeAction::Create,
             _ => MergeAction::Take,
         };
+        if let Some(object) = source.as_ref().and_then(Content::object) {
+            self.check_source(object, Need::Version).await?;
+        }
         let (old, new) = (target.as_ref().and_then(Content::table), source.as_ref().and_then(Content::table));
         match new {
             Some(new) if forced || matches!(self.purpose, Purpose::Replay { .. }) => {
@@ -68,6 +72,52 @@ impl ThreeWay<'_> {
             }
             _ => Ok(Resolved::plain(source, action)),
         }
+    }
+
+    /// Refuses files of the source that garbage collection may take.
+    async fn check_source(&self, object: &Object, need: Need) -> Result<()> {
+        let (Workspace { history, cutoff, .. }, source) = (self.workspace, self.sides[0]);
+        let mut known = self.source_until.lock().await;
+        let until = match *known {
+            Some(until) => until,
+            None => *known.insert(history.held_until(source, cutoff).await?),
+        };
+        self.workspace.check_object((source, until), object, need).await
+    }
+
+    async fn write(&self, merge: &TableMerge, source: &Object) -> Result<Option<Merged>> {
+        let merged = Box::pin(merge.write(&self.workspace.row_ids)).await?;
+        if merged.as_ref().is_some_and(|merged| merged.borrows) {
+            self.check_source(source, Need::Rows).await?;
+        }
+        Ok(merged)
+    }
+
+    /// The source's rows in the files of a target that only maintenance has changed. `None` if the source has changed
+    /// more than rows, or they cannot be combined.
+    pub(crate) async fn merge_past_maintenance(
+        &self,
+        base: &Object,
+        [source, target]: [&Object; 2],
+    ) -> Result<Option<Resolved>> {
+        let merged = async {
+            let io = &self.workspace.io;
+            let (theirs, ours) =
+                futures::try_join!(io.load(&source.metadata_location), io.load(&target.metadata_location))?;
+            let merge = TableMerge::load(self.past.table(Some(base)).await?, theirs, ours).await?;
+            if merge.keeps_definition() { self.write(&merge, source).await } else { conflict("") }
+        };
+        let merged = match merged.await {
+            Err(error) if matches!(error.code(), Code::Aborted | Code::DataLoss | Code::Unimplemented) => {
+                return Ok(None);
+            }
+            merged => merged?,
+        };
+        let rows = merged.as_ref().map_or((0, 0), |Merged { delta, .. }| (delta.gained.len(), delta.lost.len()));
+        let location = merged.as_ref().and_then(|merged| merged.table.metadata_location());
+        let table =
+            Object { metadata_location: location.unwrap_or(&target.metadata_location).clone(), ..source.clone() };
+        Ok(Some(Resolved { rows, ..Resolved::plain(Some(Content::Table(table)), MergeAction::Take) }))
     }
 
     /// A version whose rows do not follow from the commit's parents, so that the commit must list them.
@@ -91,7 +141,7 @@ impl ThreeWay<'_> {
         Ok(Some((hash, undoes != *undo)))
     }
 
-    fn picked(&self, table: Uuid) -> Result<Option<Event>> {
+    pub(crate) fn picked(&self, table: Uuid) -> Result<Option<Event>> {
         match &self.purpose {
             Purpose::Replay { commit, undo: false } => Event::of(commit, table),
             _ => Ok(None),
@@ -145,7 +195,7 @@ impl ThreeWay<'_> {
             merge.check_identifiers().await?;
         }
 
-        let Some((table, delta)) = merge.write(&self.workspace.row_ids).await? else { return Ok(None) };
+        let Some(Merged { table, delta, .. }) = self.write(&merge, source).await? else { return Ok(None) };
         let mark = three_way(base.map(|base| &base.replay_mark), &source.replay_mark, &target.replay_mark);
         let merged = Object {
             uuid: target.uuid,
@@ -161,128 +211,4 @@ impl ThreeWay<'_> {
             },
         }))
     }
-
-    /// Moves the base past what both sides have had, and refuses what would leave two versions of a row.
-    async fn check_histories(&self, merge: &mut TableMerge, [mut source, mut target]: [Trace; 2]) -> Result<()> {
-        let new = Side::BOTH.map(|side| merge.only_in(side));
-        let had = [source.once_had(&new[1])?, target.once_had(&new[0])?];
-        let passing = merge.without_live(&Trace::had_by_both([&source, &target])?);
-        target.take_common(&mut source).iter().for_each(|delta| merge.count_as_base(delta));
-        let traces = [source, target];
-        for ((side, trace), had) in Side::BOTH.into_iter().zip(&traces).zip(had) {
-            let cause = format!("{side} replaced rows that {} has from elsewhere", side.other());
-            // A side may update rows that came to both with one change, since those count as part of the base.
-            self.refuse_replaced(merge, trace, &trace.once_had(&had)?, cause).await?;
-            let (own, other) = (side as usize, side.other() as usize);
-            if !traces[other].revived(&new[other], true)?.is_empty() {
-                refuse_restored(merge, trace, &new[own], side)?;
-            }
-            // A new row of the other side goes only if this side deleted it. A delete that both have had does not
-            // count, since the other side has brought the row back after that.
-            let gained = trace.removed(&had, self.past).await?;
-            merge.count_as_base(&RowDelta { gained, lost: new[other].clone() });
-        }
-        let mut twice = merge.removed_by_both();
-        if matches!(self.purpose, Purpose::Transaction) && !twice.is_empty() {
-            return conflict(format!("both sides updated or deleted {}", merge.describe(&twice)));
-        }
-        // Rows that came to both sides and left both again are in none of the three versions.
-        twice.extend(&passing);
-        for (side, trace) in Side::BOTH.into_iter().zip(&traces) {
-            self.refuse_replaced(
-                merge,
-                trace,
-                &twice,
-                format!("{side} updated or rewrote rows that {} updated or deleted", side.other()),
-            )
-            .await?;
-            for event in trace.events() {
-                event.overwrites()?.iter().try_for_each(|part| merge.check_overwrite(side, part))?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn check_replay(
-        &self,
-        merge: &TableMerge,
-        target: &mut Trace,
-        (origin, undoes): Origin,
-        table: Uuid,
-    ) -> Result<()> {
-        let (coming, twice) = (merge.only_in(Side::Source), merge.removed_by_both());
-        if !coming.is_empty() && !twice.is_empty() {
-            return conflict(format!(
-                "it would replace rows that the target does not have: {}",
-                merge.describe(&twice)
-            ));
-        }
-        target.forget(origin);
-        for rows in [&twice, &coming] {
-            self.refuse_replaced(merge, target, rows, "the target has updated or rewritten its rows since").await?;
-        }
-        if undoes && !coming.is_empty() {
-            refuse_restored(merge, target, &merge.only_in(Side::Target), Side::Target)?;
-        }
-        self.check_picked_merge(merge, target, table).await?;
-        if !(coming.is_empty() && twice.is_empty()) {
-            let mut lacked =
-                Trace::of(&self.past.history.since(std::slice::from_ref(self.sides[1]), self.base).await?, table)?;
-            lacked.take_common(target);
-            for rows in [&twice, &coming] {
-                let rows = lacked.substitutes(rows)?;
-                if !rows.is_empty() {
-                    return conflict(format!(
-                        "it depends on an earlier update, rewrite or restore that the target lacks: {}",
-                        merge.describe(&rows)
-                    ));
-                }
-            }
-        }
-        let overwrites = self.picked(table)?.map(|event| event.overwrites()).transpose()?;
-        Ok(overwrites.iter().flatten().try_for_each(|part| merge.check_overwrite(Side::Source, part))?)
-    }
-
-    /// A merge commit shows only the last version of a row that its source added and then updated.
-    async fn check_picked_merge(&self, merge: &TableMerge, target: &Trace, table: Uuid) -> Result<()> {
-        if !matches!(&self.purpose, Purpose::Replay { commit, undo: false } if commit.parents.len() > 1) {
-            return Ok(());
-        }
-        let brought = self.past.history.since(&[self.base.clone(), self.sides[1].clone()], self.sides[0]).await?;
-        let Some(replaced) = Trace::of(&brought, table)?.all_replaced(self.past).await? else {
-            return conflict("the files that would tell which rows it updated are gone");
-        };
-        let earlier = replaced.and(&merge.only_in(Side::Target));
-        if !earlier.is_empty() {
-            return conflict(format!(
-                "it brings later versions of rows that the target has; merge its branch instead: {}",
-                merge.describe(&earlier)
-            ));
-        }
-        self.refuse_replaced(merge, target, &replaced, "the target has updated or rewritten its rows since").await
-    }
-
-    async fn refuse_replaced(
-        &self,
-        merge: &TableMerge,
-        trace: &Trace,
-        rows: &RowSet,
-        cause: impl std::fmt::Display,
-    ) -> Result<()> {
-        let replaced = trace.replaced(rows, self.past).await?;
-        if replaced.is_empty() { Ok(()) } else { conflict(format!("{cause}: {}", merge.describe(&replaced))) }
-    }
-}
-
-/// When the other side brings rows back too, nothing shows that they are not other versions of these.
-fn refuse_restored(merge: &TableMerge, trace: &Trace, own_rows: &RowSet, side: Side) -> Result<()> {
-    let restored = trace.revived(own_rows, false)?;
-    if restored.is_empty() {
-        return Ok(());
-    }
-    conflict(format!(
-        "{} brings back rows that may be other versions of those which {side} restored: {}",
-        side.other(),
-        merge.describe(&restored)
-    ))
 }

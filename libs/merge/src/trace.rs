@@ -65,13 +65,13 @@ impl Event {
         self.notes.iter().filter_map(|notes| notes.overwrite.clone()).map(decode_overwrite).collect()
     }
 
-    /// Those of `rows` that it may have removed.
-    async fn lost_among(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
+    /// Those of `rows` that it removed. `None` if the files that would tell have been cleaned up.
+    async fn lost_among(&self, rows: &RowSet, workspace: &Workspace) -> Result<Option<RowSet>> {
         let hits = |notes: &RowNotes, file| notes.shrunk.as_ref().is_none_or(|shrunk| shrunk.keys.contains(&file));
         if !rows.iter().any(|(file, _)| self.notes.iter().any(|notes| hits(notes, file))) {
-            return Ok(RowSet::default());
+            return Ok(Some(RowSet::default()));
         }
-        Ok(self.lost(workspace).await?.map_or_else(|| rows.clone(), |lost| lost.and(rows)))
+        Ok(self.lost(workspace).await?.map(|lost| lost.and(rows)))
     }
 
     /// `None` if the files that would tell have been cleaned up.
@@ -154,20 +154,20 @@ impl Trace {
     pub(crate) async fn replaced(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
         let mut replaced = RowSet::default();
         for event in self.0.iter().filter(|event| event.replaces) {
-            replaced.extend(&event.lost_among(rows, workspace).await?);
+            replaced.extend(event.lost_among(rows, workspace).await?.as_ref().unwrap_or(rows));
         }
         Ok(replaced)
     }
 
-    /// Those of `rows` that this side removed, and did not bring back afterwards.
-    pub(crate) async fn removed(&self, rows: &RowSet, workspace: &Workspace) -> Result<RowSet> {
+    /// Those of `rows` that this side removed, and did not bring back afterwards. `None` if that cannot be told.
+    pub(crate) async fn removed(&self, rows: &RowSet, workspace: &Workspace) -> Result<Option<RowSet>> {
         let mut removed = RowSet::default();
         for event in &self.0 {
-            let back = gained_among(event.notes.iter(), &removed)?;
-            removed = removed.iter().map(|(file, positions)| (file, positions - back.in_file(file))).collect();
-            removed.extend(&event.lost_among(rows, workspace).await?);
+            removed = removed.without(&gained_among(event.notes.iter(), &removed)?);
+            let Some(lost) = event.lost_among(rows, workspace).await? else { return Ok(None) };
+            removed.extend(&lost);
         }
-        Ok(removed)
+        Ok(Some(removed))
     }
 
     /// All rows that this side removed in favour of new ones. `None` if the files that would tell are gone.

@@ -21,7 +21,8 @@ const BEHAVIORS: [(Behavior, proto::MergeBehavior); 5] = [
     (Behavior::Drop, proto::MergeBehavior::Drop),
 ];
 
-const INTENTS: [(Intent, proto::Intent); 4] = [
+const INTENTS: [(Intent, proto::Intent); 5] = [
+    (Intent::Compaction, proto::Intent::Compaction),
     (Intent::Append, proto::Intent::Append),
     (Intent::Delete, proto::Intent::Delete),
     (Intent::Update, proto::Intent::Update),
@@ -54,6 +55,13 @@ pub enum Action {
     UpdateTable(Vec<TableRequirement>, Vec<TableUpdate>),
     /// Changes a table's rows, as one snapshot.
     WriteRows(RowChange),
+    /// Puts the same files of a table in other manifests, as one snapshot.
+    ReplaceManifests {
+        /// The locations of those that leave.
+        removed: Vec<String>,
+        /// A manifest list of those that come.
+        added_avro: Vec<u8>,
+    },
     /// Gives a table or view another name.
     Rename(Key),
     /// Makes a view.
@@ -121,6 +129,9 @@ impl TryFrom<Change> for proto::Change {
                 metadata_json: serde_json::to_vec(view.as_ref()).map_err(malformed)?,
             }),
             Action::DropView => ProtoAction::DropView(proto::DropView {}),
+            Action::ReplaceManifests { removed, added_avro } => {
+                ProtoAction::ReplaceManifests(proto::ReplaceManifests { removed, added_avro })
+            }
             Action::DropTable => ProtoAction::DropTable(proto::DropTable {}),
             Action::UpdateTable(requirements, updates) => ProtoAction::UpdateTable(proto::UpdateTable {
                 requirements_json: serde_json::to_vec(&requirements).map_err(malformed)?,
@@ -164,6 +175,9 @@ impl TryFrom<proto::Change> for Change {
                 Action::CreateView(Arc::new(serde_json::from_slice(&create.metadata_json).map_err(malformed)?))
             }
             Some(ProtoAction::DropView(_)) => Action::DropView,
+            Some(ProtoAction::ReplaceManifests(proto::ReplaceManifests { removed, added_avro })) => {
+                Action::ReplaceManifests { removed, added_avro }
+            }
             Some(ProtoAction::DropTable(_)) => Action::DropTable,
             Some(ProtoAction::UpdateTable(update)) => Action::UpdateTable(
                 serde_json::from_slice(&update.requirements_json).map_err(malformed)?,

@@ -12,7 +12,10 @@ use tonic::transport::Channel;
 use uuid::Uuid;
 
 use crate::change::encode_behavior;
-use crate::{Change, Coordinators, MAX_MESSAGE_BYTES, Result, Source};
+use crate::{Change, MAX_MESSAGE_BYTES, Replicas, Result, Source};
+
+/// Tarn does not know who its callers are.
+const ANONYMOUS: &str = "anonymous";
 
 /// Reads from the catalog and writes through the coordinator, with retries.
 ///
@@ -20,8 +23,9 @@ use crate::{Change, Coordinators, MAX_MESSAGE_BYTES, Result, Source};
 #[derive(Clone)]
 pub struct LakeClient {
     pub(crate) catalog: CatalogServiceClient<Channel>,
-    pub(crate) coordinators: Coordinators,
+    pub(crate) coordinators: Replicas,
     pub(crate) world: Arc<dyn World>,
+    pub(crate) author: &'static str,
 }
 
 /// A merge to make.
@@ -41,15 +45,21 @@ pub struct MergeRequest {
 
 impl LakeClient {
     /// Makes a client of these services.
-    pub fn new(catalog: Channel, coordinators: impl Into<Coordinators>) -> Self {
+    pub fn new(catalog: Channel, coordinators: impl Into<Replicas>) -> Self {
         let catalog = CatalogServiceClient::new(catalog).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Self { catalog, coordinators: coordinators.into(), world: Arc::new(RealWorld) }
+        Self { catalog, coordinators: coordinators.into(), world: Arc::new(RealWorld), author: ANONYMOUS }
     }
 
     /// The same client, with its request ids from `world`.
     #[must_use]
     pub fn in_world(self, world: Arc<dyn World>) -> Self {
         Self { world, ..self }
+    }
+
+    /// The same client, for commits that Tarn makes by itself.
+    #[must_use]
+    pub fn for_maintenance(self) -> Self {
+        Self { author: "tarn", ..self }
     }
 
     /// Commits changes to the branch that the writer read as `read`.

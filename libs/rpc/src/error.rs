@@ -10,6 +10,7 @@ use tonic_types::{ErrorDetails, PreconditionViolation, StatusExt};
 /// A status travels in HTTP/2 headers, which clients limit to 8 KiB, and is percent-encoded there.
 const MAX_MESSAGE_BYTES: usize = 2000;
 const MAX_LISTED_CONFLICTS: usize = 10;
+const IF_MISSING: &str = ". If it belongs to a past version, that has expired; otherwise run tarn fsck";
 
 /// The result of a call, or of a service's work.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -56,6 +57,11 @@ impl Error {
                 | Unimplemented
                 | Aborted
         )
+    }
+
+    /// The message, without the advice for a file that is missing.
+    pub fn cause(&self) -> &str {
+        self.0.message().trim_end_matches(IF_MISSING)
     }
 
     /// Puts `context` before the message.
@@ -115,7 +121,8 @@ impl From<tarn_store::Error> for Error {
         let code = match error.kind() {
             ErrorKind::Invalid => Code::InvalidArgument,
             // Files are asked for only when something stored names them.
-            ErrorKind::NotFound | ErrorKind::Damaged => Code::DataLoss,
+            ErrorKind::NotFound => return Self::new(Code::DataLoss, format!("{error}{IF_MISSING}")),
+            ErrorKind::Damaged => Code::DataLoss,
             ErrorKind::Denied => Code::PermissionDenied,
             ErrorKind::Unavailable => Code::Unavailable,
             ErrorKind::Refused => Code::FailedPrecondition,
@@ -148,6 +155,12 @@ impl From<tarn_table::Error> for Error {
 
 impl From<tarn_format::Error> for Error {
     fn from(error: tarn_format::Error) -> Self {
+        tarn_table::Error::from(error).into()
+    }
+}
+
+impl From<tarn_data::Error> for Error {
+    fn from(error: tarn_data::Error) -> Self {
         tarn_table::Error::from(error).into()
     }
 }

@@ -1,4 +1,4 @@
-//! How Tarn's services load and commit: the client of the catalog and the coordinator, the messages
+//! How Tarn's services load and commit: the clients of the other services, the messages
 //! that both ends convert, and the one mapping from errors to gRPC codes.
 
 #![warn(clippy::unwrap_used)]
@@ -6,18 +6,20 @@
 mod catalog;
 mod change;
 mod client;
-mod coordinators;
+mod compaction;
 mod error;
 mod file;
 mod filter;
+mod replicas;
 mod retry;
 mod turns;
 
 pub use change::{Action, Change, Source, decode_behavior};
 pub use client::{LakeClient, MergeRequest};
-pub use coordinators::{Coordinators, Members};
+pub use compaction::{CompactionClient, procedure_name};
 pub use error::{Error, Result};
 pub use filter::{decode_filter, encode_filter};
+pub use replicas::{Members, Replicas};
 pub use turns::Turns;
 
 /// The largest gRPC message that a service sends or takes. A commit describes each of its files.

@@ -15,8 +15,6 @@ use tonic::{Code, Response, Status};
 
 use crate::{Error, LakeClient, Result};
 
-/// Tarn does not know who its callers are.
-const AUTHOR: &str = "anonymous";
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 const READ_RETRIES: usize = 3;
 /// How long a write keeps asking after its first attempt that settled nothing.
@@ -24,7 +22,7 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Client = CoordinatorServiceClient<Channel>;
 
-fn delays() -> ExponentialBuilder {
+pub(crate) fn delays() -> ExponentialBuilder {
     ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(50))
         .with_max_delay(Duration::from_secs(1))
@@ -32,13 +30,16 @@ fn delays() -> ExponentialBuilder {
 }
 
 async fn once<T>(service: &str, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
-    let unreachable = |error: Error| error.context(format_args!("cannot reach the {service}"));
-    match tokio::time::timeout(CALL_TIMEOUT, call).await {
-        Ok(Ok(response)) => Ok(response.into_inner()),
-        Ok(Err(status)) if std::error::Error::source(&status).is_some() => Err(unreachable(status.into())),
-        Ok(Err(status)) => Err(status.into()),
-        Err(_) => Err(unreachable(Error::new(Code::DeadlineExceeded, format!("no answer in {CALL_TIMEOUT:?}")))),
-    }
+    let late =
+        |_| Error::new(Code::DeadlineExceeded, format!("cannot reach the {service}: no answer in {CALL_TIMEOUT:?}"));
+    answered(service, tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(late)?)
+}
+
+pub(crate) fn answered<T>(service: &str, answer: Result<Response<T>, Status>) -> Result<T> {
+    answer.map(Response::into_inner).map_err(|status| match std::error::Error::source(&status) {
+        Some(_) => Error::from(status).context(format_args!("cannot reach the {service}")),
+        None => status.into(),
+    })
 }
 
 /// Makes a call that is harmless to repeat.
@@ -72,14 +73,10 @@ impl LakeClient {
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        let (address, channel) = self.coordinators.choose(name, failures)?;
-        let answer =
-            once("coordinator", call(Client::new(channel).max_decoding_message_size(crate::MAX_MESSAGE_BYTES)));
-        Some(tokio::select! {
-            biased;
-            answer = answer => answer,
-            () = self.coordinators.departure_of(&address) => Err(departed(&address)),
-        })
+        let call = |channel| {
+            once("coordinator", call(Client::new(channel).max_decoding_message_size(crate::MAX_MESSAGE_BYTES)))
+        };
+        self.coordinators.call("coordinator", (name, failures), call).await
     }
 
     /// Makes a request about the ref `name` take effect at most once, and learns whether it did.
@@ -91,7 +88,8 @@ impl LakeClient {
         let mut delays = delays().with_jitter_seed(id.as_u64_pair().1).without_max_times().build();
         let (mut deadline, mut unknowns) = (None, 0);
         loop {
-            let attempt = Attempt { request_id: id.to_string(), repeated: unknowns > 0, author: AUTHOR.to_owned() };
+            let attempt =
+                Attempt { request_id: id.to_string(), repeated: unknowns > 0, author: self.author.to_owned() };
             let error = match self.send(name, unknowns, |client| call(client, Some(attempt))).await {
                 None => no_coordinator(),
                 Some(Err(error)) if !error.is_rejection() => {
@@ -116,8 +114,4 @@ impl LakeClient {
 
 fn no_coordinator() -> Error {
     Error::new(Code::Unavailable, "no coordinator is running")
-}
-
-fn departed(address: &str) -> Error {
-    Error::new(Code::Unavailable, format!("the coordinator at {address} has stopped"))
 }

@@ -45,6 +45,18 @@ pub fn parse_location(text: &str) -> tarn_store::Result<Location> {
     location.local_path().map_or(Ok(location), |path| Location::from_path(&path))
 }
 
+/// Reads a flag that takes an amount of memory.
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = match unit.trim().to_ascii_lowercase().as_str() {
+        "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    let size = digits.parse::<usize>().ok().zip(unit).and_then(|(count, unit)| count.checked_mul(unit));
+    size.filter(|size| *size >= 64 << 20).ok_or_else(|| "give a whole number of MiB or GiB, at least 64MiB".to_owned())
+}
+
 /// Where a cluster's lake is.
 #[cfg(feature = "etcd")]
 #[derive(Args, Clone, Debug)]
@@ -76,6 +88,11 @@ impl ClusterArgs {
     /// The lake's coordinators.
     pub async fn coordinators(&self) -> tarn_store::Result<tarn_store::Membership> {
         Ok(tarn_store::Membership::new(self.etcd().await?, "coordinator"))
+    }
+
+    /// The replicas of the lake's compaction service.
+    pub async fn compactors(&self) -> tarn_store::Result<tarn_store::Membership> {
+        Ok(tarn_store::Membership::new(self.etcd().await?, "compaction"))
     }
 
     async fn etcd(&self) -> tarn_store::Result<tarn_store::EtcdRefStore> {

@@ -1,8 +1,10 @@
 //! How the replicas of a service make themselves known, and how others find them.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use anyhow::Context;
 use tarn_store::Membership;
 use tokio::sync::watch;
 use tonic::transport::Channel;
@@ -10,6 +12,16 @@ use tonic::transport::Channel;
 use crate::connect;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The address at which others reach a replica that listens on `grpc_addr`.
+pub fn advertised(grpc_addr: SocketAddr, advertise_addr: Option<String>) -> anyhow::Result<String> {
+    let is_reachable = !grpc_addr.ip().is_unspecified() && grpc_addr.port() != 0;
+    let address = advertise_addr.or_else(|| is_reachable.then(|| grpc_addr.to_string()));
+    let address =
+        address.with_context(|| format!("other services cannot connect to {grpc_addr}; give --advertise-addr"))?;
+    connect(&address).context("--advertise-addr is not valid")?;
+    Ok(address)
+}
 
 /// Lists this replica at `address` for as long as `work` runs.
 pub async fn announced(

@@ -11,9 +11,9 @@ mod server;
 
 #[cfg(feature = "etcd")]
 pub use args::ClusterArgs;
-pub use args::{LogArgs, S3Args, parse_location};
+pub use args::{LogArgs, S3Args, parse_location, parse_size};
 pub use channel::{InMemoryServer, connect};
 #[cfg(feature = "etcd")]
-pub use discovery::{announced, discover};
+pub use discovery::{advertised, announced, discover};
 pub use process::run;
 pub use server::Server;

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::Array;
 use futures::{StreamExt, TryStreamExt};
 use percent_encoding::percent_decode_str;
 use tarn_format::{Filter, NAME_MAPPING, NestedFieldRef, Partition, TableUpdate, Transform, Value};
 use tarn_rpc::Action;
 use tarn_store::Location;
-use tarn_table::{RowChange, Table};
+use tarn_table::{Outside, RowChange, Table};
 use tonic::Code;
 
 use crate::ddl::Target;
@@ -43,7 +43,7 @@ impl Scope<'_> {
                 tarn_data::describe_file(table.storage(), (metadata, mapping), file.to_string(), partition).await;
             described.map_err(|error| Error::from(error).context(format_args!("cannot add {file}")))
         });
-        let parallelism = arguments.optional("parallelism").map(|_| arguments.number("parallelism")).transpose()?;
+        let parallelism = arguments.parsed::<i64>("parallelism", "a whole number")?;
         let parallelism =
             parallelism.map_or(CONCURRENT_FOOTERS, |asked| asked.clamp(1, MAX_CONCURRENT_FOOTERS as i64) as usize);
         let added: Vec<_> =
@@ -65,11 +65,11 @@ impl Scope<'_> {
 
     async fn find_files(&self, table: &Table, arguments: &Arguments) -> Result<Vec<(Location, Partition)>> {
         let source = match &tarn_sql::parse_name(&arguments.text("source_table")?)?[..] {
-            [format, path] if format.eq_ignore_ascii_case("parquet") => self.outside(path)?,
+            [format, path] if format.eq_ignore_ascii_case("parquet") => self.outside().check(path)?,
             _ => return Err(Error::invalid("source_table must be '`parquet`.`location`', with a file or a folder")),
         };
         let columns = partition_columns(table)?;
-        let wanted = arguments.optional("partition_filter").map(|filter| self.wanted(filter, &columns)).transpose()?;
+        let wanted = self.wanted(arguments, &columns)?;
         let mut files = table.storage().list_all(&source).await?;
         if files.is_empty() && table.storage().get_tail(&source, 1).await.is_ok() {
             files.push(source.clone());
@@ -81,11 +81,11 @@ impl Scope<'_> {
             if path[start..].split('/').any(|name| name.starts_with(['.', '_']) && !name.contains('=')) {
                 continue;
             }
-            self.outside(&path)?;
+            self.outside().check(&path)?;
             let partition = self
                 .partition_of(&path, start, &columns)
                 .map_err(|error| error.context(format_args!("cannot add {path}")))?;
-            if wanted.iter().flatten().all(|(position, value)| partition[*position] == *value) {
+            if wanted.iter().all(|(position, value)| partition[*position] == *value) {
                 found.push((file, partition));
             }
         }
@@ -95,12 +95,8 @@ impl Scope<'_> {
         Ok(found)
     }
 
-    fn outside(&self, path: &str) -> Result<Location> {
-        let location = tarn_table::check_allowed(path, &self.runner.settings.allowed_locations)?;
-        if location.is_within(&self.runner.warehouse) {
-            return Err(Error::invalid(format!("{path} lies in the warehouse, so it is Tarn's own; use INSERT")));
-        }
-        Ok(location)
+    pub(crate) fn outside(&self) -> Outside<'_> {
+        Outside { allowed: &self.runner.settings.allowed_locations, warehouse: &self.runner.warehouse }
     }
 
     /// Reads folders such as `region=north`. Those from `start` on must all be the table's.
@@ -128,15 +124,10 @@ impl Scope<'_> {
     }
 
     /// The positions and values that `partition_filter` asks for.
-    fn wanted(&self, filter: &ArrayRef, columns: &[NestedFieldRef]) -> Result<Vec<(usize, Option<Value>)>> {
-        let pairs = filter
-            .as_map_opt()
-            .ok_or_else(|| Error::invalid("partition_filter must be map('column', 'value', ...)"))?;
-        let text = |array, row| arrow::util::display::array_value_to_string(array, row);
-        let wanted = (0..pairs.keys().len()).map(|row| {
-            let position = position(columns, &text(pairs.keys(), row)?)?;
-            let value = if pairs.values().is_null(row) { NULL_FOLDER.to_owned() } else { text(pairs.values(), row)? };
-            Ok((position, self.partition_value(&value, &columns[position])?))
+    fn wanted(&self, arguments: &Arguments, columns: &[NestedFieldRef]) -> Result<Vec<(usize, Option<Value>)>> {
+        let wanted = arguments.pairs("partition_filter")?.into_iter().map(|(name, value)| {
+            let position = position(columns, &name)?;
+            Ok((position, self.partition_value(value.as_deref().unwrap_or(NULL_FOLDER), &columns[position])?))
         });
         wanted.collect()
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListBuilder, RecordBatch, StringBuilder, TimestampMicrosecondArray};
+use arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray};
 use datafusion::catalog::TableProvider;
 use datafusion::error::DataFusionError;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -12,7 +12,7 @@ use tarn_proto::lake::v1::Commit;
 use tarn_rpc::LakeClient;
 
 use crate::Result;
-use crate::results::{batch, texts};
+use crate::results::{batch, text_lists, texts};
 use crate::scope::Scope;
 
 const PAGE_SIZE: usize = 1000;
@@ -54,12 +54,11 @@ fn rows(name: &str, until: Option<i64>, commits: &[Commit], zone: &Zone) -> Resu
     let instants = |of: &dyn Fn(&Commit) -> Option<i64>| -> ArrayRef {
         Arc::new(TimestampMicrosecondArray::from_iter(commits.iter().map(of)).with_timezone(zone.name()))
     };
-    let mut parents = ListBuilder::new(StringBuilder::new());
-    parents.extend(commits.iter().map(|commit| Some(commit.parents.iter().map(Some))));
+
     batch([
         ("ref", texts(commits.iter().map(|_| name))),
         ("hash", texts(commits.iter().map(|commit| &commit.hash))),
-        ("parents", Arc::new(parents.finish())),
+        ("parents", text_lists(commits.iter().map(|commit| &commit.parents))),
         ("author", texts(commits.iter().map(|commit| &commit.author))),
         ("committed_at", instants(&|commit| Some(commit.time_micros))),
         ("message", texts(commits.iter().map(|commit| &commit.message))),

@@ -232,7 +232,7 @@ impl Scope<'_> {
 pub(crate) struct Target {
     pub(crate) key: Key,
     pub(crate) revision: Revision,
-    branch: Ref,
+    pub(crate) branch: Ref,
 }
 
 /// The columns of a table that can hold rows of `schema`.

@@ -11,7 +11,7 @@ use tarn_format::{DataFile, Filter, NestedFieldRef, Transform};
 use tarn_history::Key;
 use tarn_rpc::Action;
 use tarn_sql::{Fragment, Insert, RowStatement, ast};
-use tarn_table::{Intent, RowChange, Table};
+use tarn_table::{Folder, Intent, RowChange, Table};
 
 use crate::ddl::Target;
 use crate::scope::Scope;
@@ -84,7 +84,15 @@ impl Scope<'_> {
         let arrays = arrays.map_err(|error| DataFusionError::External(error.into())).boxed();
         let written =
             tarn_engine::write_rows(table, columns, arrays, self.runner.planner.task_context(), self.connection.zone());
-        async { Ok(written.await?) }
+        // If the table is never committed, the record lets garbage collection find its files.
+        let location = table.metadata().location().parse().ok().filter(|_| table.metadata_location().is_none());
+        let new_folder = location.and_then(|location| Folder::at(&self.runner.warehouse, location));
+        async {
+            if let Some(folder) = new_folder {
+                folder.record(table.storage()).await?;
+            }
+            Ok(written.await?)
+        }
     }
 
     fn fixed_columns(&self, key: &Key, table: &Table, insert: &Insert) -> Result<Vec<Fixed>> {

@@ -1,6 +1,7 @@
 //! `CALL system.<procedure>(...)`, with Spark's arguments and results.
 
 use std::collections::HashMap;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
@@ -12,6 +13,7 @@ use tarn_table::Table;
 use tonic::Code;
 
 use crate::ddl::Target;
+use crate::jobs::JobKind;
 use crate::scope::{Scope, instant};
 use crate::{Error, Result};
 
@@ -22,9 +24,31 @@ pub(crate) enum Procedure {
     SetCurrentSnapshot,
     RegisterTable,
     AddFiles,
+    CancelJob,
+    /// One that the compaction service runs.
+    Job(JobKind),
 }
 
-const PROCEDURES: [(&str, Procedure, &[&str]); 5] = [
+const PROCEDURES: [(&str, Procedure, &[&str]); 12] = [
+    (
+        "rewrite_data_files",
+        Procedure::Job(JobKind::RewriteData),
+        &["table", "strategy", "sort_order", "options", "where"],
+    ),
+    ("rewrite_position_delete_files", Procedure::Job(JobKind::RewriteDeletes), &["table", "options", "where"]),
+    ("rewrite_manifests", Procedure::Job(JobKind::RewriteManifests), &["table", "use_caching", "spec_id"]),
+    (
+        "expire_snapshots",
+        Procedure::Job(JobKind::Expire),
+        &["table", "older_than", "retain_last", "max_concurrent_deletes", "stream_results", "snapshot_ids"],
+    ),
+    (
+        "remove_orphan_files",
+        Procedure::Job(JobKind::RemoveOrphans),
+        &["table", "older_than", "location", "dry_run", "max_concurrent_deletes", "stream_results"],
+    ),
+    ("gc", Procedure::Job(JobKind::Gc), &["grace", "dry_run"]),
+    ("cancel_job", Procedure::CancelJob, &["id"]),
     ("rollback_to_snapshot", Procedure::RollbackToSnapshot, &["table", "snapshot_id"]),
     ("rollback_to_timestamp", Procedure::RollbackToTimestamp, &["table", "timestamp"]),
     ("set_current_snapshot", Procedure::SetCurrentSnapshot, &["table", "snapshot_id", "ref"]),
@@ -40,6 +64,8 @@ impl Procedure {
     /// A result with these values, or with none only its schema.
     pub(crate) fn result(self, values: &[Option<i64>]) -> Result<RecordBatch> {
         let names: &[_] = match self {
+            Self::Job(kind) => return kind.result(None),
+            Self::CancelJob => return crate::results::status(),
             Self::RegisterTable => &["current_snapshot_id", "total_records_count", "total_data_files_count"],
             Self::AddFiles => &["added_files_count", "changed_partition_count"],
             _ => &["previous_snapshot_id", "current_snapshot_id"],
@@ -69,6 +95,25 @@ impl Arguments {
     pub(crate) fn number(&self, name: &str) -> Result<i64> {
         self.text(name)?.parse().map_err(|_| Error::invalid(format!("{name} must be a whole number")))
     }
+
+    /// Reads an argument that may be left out.
+    pub(crate) fn parsed<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>> {
+        let parse = |_| self.text(name)?.parse().map_err(|_| Error::invalid(format!("{name} must be {expected}")));
+        self.optional(name).map(parse).transpose()
+    }
+
+    /// The pairs of a map, as text. One that is left out has none.
+    pub(crate) fn pairs(&self, name: &str) -> Result<Vec<(String, Option<String>)>> {
+        let Some(value) = self.optional(name) else { return Ok(Vec::new()) };
+        let map = value
+            .as_map_opt()
+            .ok_or_else(|| Error::invalid(format!("{name} must be a map('name', 'value', ...)")))?
+            .value(0);
+        let [keys, values] = [0, 1].map(|column| arrow::compute::cast(map.column(column), &DataType::Utf8));
+        let (keys, values) = (keys?, values?);
+        let pairs = keys.as_string::<i32>().iter().flatten().zip(values.as_string::<i32>());
+        Ok(pairs.map(|(key, value)| (key.to_owned(), value.map(str::to_owned))).collect())
+    }
 }
 
 impl Scope<'_> {
@@ -94,6 +139,14 @@ impl Scope<'_> {
                 .ok_or_else(|| Error::invalid(format!("the procedure takes {}, each once", parameters.join(", "))))?;
             arguments.0.insert(parameter, self.planner().evaluate(&value.to_expr()?)?);
         }
+        match procedure {
+            Procedure::Job(kind) => return self.run_job(kind, &arguments).await,
+            Procedure::CancelJob => {
+                self.runner.compaction.cancel(&arguments.text("id")?).await?;
+                return crate::results::status();
+            }
+            _ => {}
+        }
         let (key, revision) = self.table_name(&tarn_sql::parse_name(&arguments.text("table")?)?)?;
         let target = self.target(key, revision).await?;
         if procedure == Procedure::RegisterTable {
@@ -118,8 +171,8 @@ impl Scope<'_> {
 
     async fn register(&mut self, target: &Target, metadata_file: &str) -> Result<[Option<i64>; 3]> {
         self.check_vacant(target).await?;
-        let (key, allowed) = (self.spelled(target).await?, &self.runner.settings.allowed_locations);
-        let location = tarn_table::check_allowed(metadata_file, allowed)?;
+        let (key, allowed) = (self.spelled(target).await?, &self.outside());
+        let location = allowed.check(metadata_file)?;
         let table = self.runner.io.load(&location).await.map_err(|error| match Error::from(error) {
             error if error.code() == Code::DataLoss => Error::invalid(error.to_string()),
             error => error,

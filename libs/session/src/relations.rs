@@ -14,7 +14,7 @@ use crate::scope::{Scope, instant};
 use crate::{Error, Result, results};
 
 /// The tables of the namespace `system`.
-pub(crate) const SYSTEM_TABLES: [&str; 2] = ["commits", "refs"];
+pub(crate) const SYSTEM_TABLES: [&str; 4] = ["commits", "jobs", "refs", "table_health"];
 
 impl Scope<'_> {
     pub(crate) async fn plan(&mut self, query: &Query) -> Result<Plan> {
@@ -51,16 +51,16 @@ impl Scope<'_> {
             && key.parts().len() == 2
             && SYSTEM_TABLES.iter().any(|name| key.name().eq_ignore_ascii_case(name))
         {
-            if as_of.is_some() || revision != tarn_sql::Revision::default() {
-                return Err(Error::invalid(format!(
-                    "{key} describes the whole lake as it is now, so it has no versions"
-                )));
-            }
-            let refs = self.all_refs().await?;
-            let rows = if key.name().eq_ignore_ascii_case("refs") {
-                self.fixed(results::system_refs(&refs)?)?
-            } else {
-                self.system_commits(refs).await?
+            let rows = match key.name().to_lowercase().as_str() {
+                "table_health" if as_of.is_none() => self.table_health(&revision).await?,
+                _ if as_of.is_some() || revision != tarn_sql::Revision::default() => {
+                    return Err(Error::invalid(format!(
+                        "{key} describes the whole lake as it is now, so it has no versions"
+                    )));
+                }
+                "refs" => self.fixed(results::system_refs(&self.all_refs().await?)?)?,
+                "jobs" => self.fixed(self.system_jobs().await?)?,
+                _ => self.system_commits(self.all_refs().await?).await?,
             };
             return Ok(self.in_namespace(&["system".to_owned()], rows));
         }

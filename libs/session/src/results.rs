@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder};
 use tarn_history::{Entry, MergeStep, Ref, RefKind};
 
 use crate::Result;
@@ -16,6 +16,12 @@ pub(crate) fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<Re
 
 pub(crate) fn texts(values: impl IntoIterator<Item = impl AsRef<str>>) -> ArrayRef {
     Arc::new(StringArray::from_iter_values(Vec::from_iter(values)))
+}
+
+pub(crate) fn text_lists(lists: impl Iterator<Item = impl AsRef<[String]>>) -> ArrayRef {
+    let mut builder = ListBuilder::new(StringBuilder::new());
+    lists.for_each(|list| builder.append_value(list.as_ref().iter().map(Some)));
+    Arc::new(builder.finish())
 }
 
 pub(crate) fn status() -> Result<RecordBatch> {

@@ -10,7 +10,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tarn_history::Ref;
 use tarn_planner::{Plan, Planner};
-use tarn_rpc::{LakeClient, Turns};
+use tarn_rpc::{CompactionClient, LakeClient, Turns};
 use tarn_sql::{RefStatement, Statement, TransactionStep, Write};
 use tarn_store::Location;
 use tarn_table::TableIo;
@@ -27,6 +27,7 @@ pub struct Runner {
     pub(crate) settings: Settings,
     pub(crate) warehouse: Location,
     pub(crate) lake: LakeClient,
+    pub(crate) compaction: CompactionClient,
     pub(crate) io: TableIo,
     pub(crate) planner: Planner,
     pub(crate) turns: Turns,
@@ -90,12 +91,18 @@ enum Readable {
 
 impl Runner {
     /// Makes a runner for the lake in `warehouse`.
-    pub fn new(settings: Settings, warehouse: Location, lake: LakeClient, io: TableIo) -> Result<Self> {
+    pub fn new(
+        settings: Settings,
+        warehouse: Location,
+        (lake, compaction): (LakeClient, CompactionClient),
+        io: TableIo,
+    ) -> Result<Self> {
         Ok(Self {
             planner: Planner::new(settings.memory_limit)?,
             settings,
             warehouse,
             lake,
+            compaction,
             io,
             turns: Turns::default(),
         })

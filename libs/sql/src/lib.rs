@@ -17,7 +17,7 @@ mod time_travel;
 mod types;
 
 pub use error::{Error, Result};
-pub use parse::{parse, parse_name};
+pub use parse::{parse, parse_expression, parse_name, parse_ordering};
 pub use query::Query;
 pub use rows::{Assignments, Clause, Fragment, Match, MergeSource, RowStatement};
 pub use script::split;

@@ -259,3 +259,12 @@ impl Revision {
         (name, Self { name: reference, at })
     }
 }
+
+/// The order that a procedure puts rows in.
+#[derive(Clone, Debug)]
+pub enum Ordering {
+    /// By each key in turn.
+    Keys(Vec<(tarn_format::Term, tarn_format::SortDirection, tarn_format::NullOrder)>),
+    /// `zorder(columns)`
+    Z(Vec<Name>),
+}

@@ -45,6 +45,12 @@ impl Folders {
         synced.insert(folder.to_owned());
         Ok(())
     }
+
+    /// Returns whether it is gone.
+    pub(crate) fn remove_if_empty(&self, folder: &Path) -> bool {
+        let mut synced = self.synced.lock().unwrap_or_else(PoisonError::into_inner);
+        fs::remove_dir(folder).map(|()| synced.remove(folder)).is_ok()
+    }
 }
 
 fn cannot_sync(error: &io::Error) -> bool {
@@ -68,9 +74,12 @@ pub(crate) struct PendingFile {
 impl PendingFile {
     pub(crate) fn create(folders: &Folders, target: PathBuf) -> io::Result<Self> {
         let folder = target.parent().ok_or(io::ErrorKind::InvalidFilename)?.to_owned();
-        folders.create(&folder)?;
         let temporary = folder.join(format!(".{}.tmp", uuid::Uuid::new_v4()));
-        Ok(Self { file: File::create_new(&temporary)?, temporary, folder, target })
+        let create = || folders.create(&folder).and_then(|()| File::create_new(&temporary));
+        // Garbage collection removes a folder when it deletes its last file, which may be just now.
+        let file =
+            create().or_else(|error| if error.kind() == io::ErrorKind::NotFound { create() } else { Err(error) })?;
+        Ok(Self { file, temporary, folder, target })
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -23,6 +23,11 @@ pub struct EmbeddedRefStore {
 }
 
 impl EmbeddedRefStore {
+    /// Whether `data_dir` has a store.
+    pub fn exists(data_dir: &Path) -> bool {
+        data_dir.join(FILE_NAME).exists()
+    }
+
     /// Opens the store in `data_dir`, and creates both if need be.
     pub fn open(data_dir: &Path) -> Result<Self> {
         let shown = data_dir.display();

@@ -78,12 +78,6 @@ impl Lake {
         own_location(&self.warehouse, relative)
     }
 
-    /// Whether a table may keep its files in `folder`.
-    pub fn may_hold_table(&self, folder: &Location) -> bool {
-        let is_own = self.warehouse.join(OWN_FOLDER).is_ok_and(|own| folder.is_within(&own));
-        folder.is_within(&self.warehouse) && *folder != self.warehouse && !is_own
-    }
-
     /// The secret with which this lake's services sign what clients hand back to them.
     pub fn signing_key(&self) -> &[u8] {
         &self.signing_key

@@ -17,6 +17,7 @@ mod ref_store;
 mod s3;
 mod stage;
 mod storage;
+mod sweep;
 mod world;
 
 pub use embedded::EmbeddedRefStore;
@@ -31,4 +32,5 @@ pub use memory::MemoryRefStore;
 pub use ref_store::{Order, RefStore, Revision, Swap, Versioned};
 pub use s3::S3Config;
 pub use storage::{Storage, Upload};
+pub use sweep::StoredFile;
 pub use world::{RealWorld, World};

@@ -48,6 +48,12 @@ impl Location {
         self.bucket == folder.bucket && self.path.prefix_matches(&folder.path)
     }
 
+    /// The segments that lead from `folder` to here, if this lies in it.
+    pub fn below(&self, folder: &Self) -> Option<Vec<String>> {
+        let parts = self.path.prefix_match(&folder.path).filter(|_| self.bucket == folder.bucket)?;
+        Some(parts.map(|part| part.as_ref().to_owned()).collect())
+    }
+
     /// The last segment.
     pub fn file_name(&self) -> &str {
         self.path.filename().unwrap_or_default()

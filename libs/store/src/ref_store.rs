@@ -86,4 +86,28 @@ pub trait RefStore: Send + Sync {
     /// Applies the swap durably and returns true, or returns false because an expectation failed.
     /// After an error it may have been applied, or may yet be.
     async fn swap(&self, swap: Swap) -> Result<bool>;
+
+    /// Reads all keys that start with `folder` and a slash, page by page.
+    async fn list_all(&self, folder: &str) -> Result<Vec<Versioned>> {
+        const PAGE: usize = 500;
+        let mut all = Vec::<Versioned>::new();
+        loop {
+            let start = all.last().map_or_else(|| format!("{folder}/"), |last| format!("{}\0", last.key));
+            let page = self.list(start..format!("{folder}0"), Order::Ascending, PAGE).await?;
+            let is_last = page.len() < PAGE;
+            all.extend(page);
+            if is_last {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Removes keys, whatever they hold, in as many swaps as that takes.
+    async fn delete_all(&self, keys: &[Versioned]) -> Result<()> {
+        // etcd allows 128 operations in a transaction.
+        for chunk in keys.chunks(100) {
+            self.swap(chunk.iter().fold(Swap::default(), |swap, found| swap.delete(&found.key))).await?;
+        }
+        Ok(())
+    }
 }

@@ -21,7 +21,7 @@ const CONCURRENT_WRITES: usize = 32;
 /// Local disk and S3. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Storage {
-    clients: Arc<Clients>,
+    pub(crate) clients: Arc<Clients>,
     world: Arc<dyn World>,
     stage: Option<Arc<Stage>>,
 }
@@ -33,10 +33,10 @@ impl Default for Storage {
 }
 
 #[derive(Debug, Default)]
-struct Clients {
+pub(crate) struct Clients {
     s3: S3Config,
     by_bucket: Mutex<HashMap<Option<String>, Arc<dyn ObjectStore>>>,
-    folders: Folders,
+    pub(crate) folders: Folders,
 }
 
 impl Storage {
@@ -189,7 +189,7 @@ impl Storage {
         written.await.map_err(|error| unwritten(location, &error))
     }
 
-    fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+    pub(crate) fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
         let bucket = location.bucket().map(str::to_owned);
         let mut stores = self.clients.by_bucket.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(store) = stores.get(&bucket) {

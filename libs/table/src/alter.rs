@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use tarn_format::{
-    Alteration, ColumnChange, MAIN_BRANCH, NAME_MAPPING, NestedFieldRef, PartitionSpec, Path, Schema, SortField,
-    SortOrder, TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate, Term, Transform, Type,
-    UnboundPartitionField, children,
+    Alteration, ColumnChange, MAIN_BRANCH, NAME_MAPPING, NestedFieldRef, NullOrder, PartitionSpec, Path, PrimitiveType,
+    Schema, SortDirection, SortField, SortOrder, TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate,
+    Term, Transform, Type, UnboundPartitionField, children,
 };
 
 use crate::define::{partition_field, take_format_version};
@@ -62,15 +62,8 @@ pub fn alter(metadata: &TableMetadata, alterations: &[Alteration], mut next_id: 
                 updates.extend(repartition(metadata, drop.as_ref(), add.as_ref())?)
             }
             Alteration::Order(keys) => {
-                let field = |(term, direction, null_order): &(Term, _, _)| {
-                    Ok(SortField {
-                        source_id: source_id(old, &term.column)?,
-                        transform: term.transform,
-                        direction: *direction,
-                        null_order: *null_order,
-                    })
-                };
-                updates.extend(order_updates(keys.iter().map(field).collect::<Result<_>>()?));
+                updates
+                    .extend(order_updates(keys.iter().map(|key| Ok(sort_field(old, key)?.0)).collect::<Result<_>>()?));
             }
             Alteration::SetProperties(properties) => updates.extend(property_updates(metadata, properties.clone())?),
             Alteration::UnsetProperties(keys) => updates.push(TableUpdate::RemoveProperties { removals: keys.clone() }),
@@ -99,6 +92,26 @@ impl TableDefinition {
         updates.extend([schema_updates(schema), spec_updates(fields)?, order_updates(Vec::new())].concat());
         Ok(updates)
     }
+}
+
+/// Resolves one key of a sort order. Also returns the type of its column.
+pub fn sort_field(
+    schema: &Schema,
+    (term, direction, null_order): &(Term, SortDirection, NullOrder),
+) -> Result<(SortField, PrimitiveType)> {
+    let source_id = source_id(schema, &term.column)?;
+    let kind = schema.field_by_id(source_id).and_then(|field| field.field_type.as_primitive_type());
+    let kind = kind.ok_or_else(|| {
+        Error::Invalid(format!("{} is a list, map or struct, which has no order", term.column.join(".")))
+    })?;
+    term.transform.result_type(&Type::Primitive(kind.clone())).map_err(model)?;
+    if matches!(term.transform, Transform::Bucket(0) | Transform::Truncate(0)) {
+        return Err(Error::Invalid(format!("the size in {} must be a positive int", term.transform)));
+    }
+    Ok((
+        SortField { source_id, transform: term.transform, direction: *direction, null_order: *null_order },
+        kind.clone(),
+    ))
 }
 
 fn source_id(schema: &Schema, path: &[String]) -> Result<i32> {

@@ -3,6 +3,7 @@
 //! The check compares the files of the two table versions, not the snapshots between them, so a
 //! rollback or a merge in between counts like any other change.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -25,6 +26,8 @@ pub enum Intent {
     Update,
     /// It replaces all rows of the table or of some partitions.
     Overwrite,
+    /// It moves rows or deletes to other files, and changes no answer.
+    Compaction,
 }
 
 /// A change of rows, which becomes one snapshot.
@@ -55,8 +58,17 @@ impl RowChange {
         self.added.is_empty() && self.removed.is_empty()
     }
 
-    /// Checks that a change made against `read` may be applied to `head`.
-    pub async fn check(&self, read: &Table, head: &Table) -> Result<()> {
+    /// What a change that was made against `read` is for `head`, unless they conflict. That may take new delete files.
+    pub async fn rebase(&self, read: &Table, head: &Table) -> Result<Cow<'_, Self>> {
+        let is_misnamed = |file: &&DataFile| {
+            file.content == FileContent::Data
+                && head.packing(&file.path).is_some() != (self.intent == Intent::Compaction)
+        };
+        if let Some(DataFile { path, .. }) = self.added.iter().find(is_misnamed) {
+            return Err(Error::Invalid(format!(
+                "the new file {path} is misnamed: a compaction's, and no others, end in -packed.parquet or -sorted.parquet"
+            )));
+        }
         let conflict = |cause: &str| Err(Error::Conflict(format!("{cause} since it was read")));
         let (before, now) = (read.metadata(), head.metadata());
         let columns = now.current_schema().as_struct().fields();
@@ -67,26 +79,40 @@ impl RowChange {
             return conflict("its columns or partitioning changed");
         }
         if self.intent == Intent::Append && self.read.is_none() {
-            return Ok(());
+            return Ok(Cow::Borrowed(self));
         }
         if before.format_version() != now.format_version() {
             return conflict("its format was upgraded");
+        }
+        if self.intent == Intent::Compaction {
+            return Box::pin(self.follow_deletes(read, head)).await.map(Cow::Owned);
         }
         let removed = self.removed.iter().map(|(path, _)| path.as_str());
         let touched: HashSet<_> =
             removed.chain(self.added.iter().filter_map(DataFile::deletes_from)).map(canonical).collect();
         let specs = head.specs();
         let pruners = self.read.as_ref().map(|filter| specs.pruners(filter, now.current_schema()));
-        for (file, has_same_spec) in changed_files(read, head).await? {
+        // Position deletes for several files do not say which.
+        let is_vague =
+            self.added.iter().any(|file| file.content == FileContent::PositionDeletes && file.deletes_from().is_none());
+        let is_in_the_way = |(file, has_same_spec): &(DataFile, bool)| {
             let hits_touched = match file.content {
-                FileContent::Data => touched.contains(&canonical(&file.path)),
+                FileContent::Data => is_vague || touched.contains(&canonical(&file.path)),
                 _ => file.deletes_from().map_or(!touched.is_empty(), |path| touched.contains(&canonical(path))),
             };
-            if hits_touched || pruners.as_ref().is_some_and(|pruners| !has_same_spec || may_matter(pruners, &file)) {
-                return conflict("rows that the statement depends on have changed");
-            }
+            hits_touched || pruners.as_ref().is_some_and(|pruners| !has_same_spec || may_matter(pruners, file))
+        };
+        let changed = changed_files(read, head).await?;
+        if !changed.iter().any(is_in_the_way) {
+            return Ok(Cow::Borrowed(self));
         }
-        Ok(())
+        if !is_vague
+            && changed.iter().any(|(file, _)| head.packing(&file.path).is_some())
+            && let Some(change) = Box::pin(self.follow_rows(read, head)).await?
+        {
+            return Ok(Cow::Owned(change));
+        }
+        conflict("rows that the statement depends on have changed")
     }
 
     /// Whether files written for one definition mean the same under another. `ALTER TABLE` keeps that

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use crate::error::model;
 use crate::schema::{check_fields, find_path, new_schema};
-use crate::{Error, Result};
+use crate::{Error, Result, new_folder};
 
 const DEFAULT_PROPERTIES: [(&str, &str); 4] = [
     ("write.parquet.compression-codec", "zstd"),
@@ -23,8 +23,6 @@ const DEFAULT_PROPERTIES: [(&str, &str); 4] = [
 /// These would put files outside the table's folder, where clean-up could not account for them.
 pub(crate) const PATH_PROPERTIES: [&str; 4] =
     ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
-
-const MAX_FOLDER_BYTES: usize = 48;
 
 /// What `CREATE TABLE` says.
 #[derive(Clone, Debug, Default)]
@@ -69,7 +67,7 @@ pub(crate) fn take_format_version(properties: &mut HashMap<String, String>) -> R
 }
 
 pub(crate) fn refuse_reserved<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<()> {
-    match keys.find(|key| *key == tarn_format::EARLIER_METADATA) {
+    match keys.find(|key| tarn_format::WINDOW_PROPERTIES.contains(&key.as_str())) {
         Some(key) => Err(Error::Invalid(format!("{key} is kept by Tarn, and cannot be changed"))),
         None => Ok(()),
     }
@@ -85,6 +83,7 @@ pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     schema.check_format_compatibility(metadata.format_version()).map_err(model)?;
     WriteSettings::new(metadata.properties(), schema)?;
     CommitSettings::new(metadata.properties())?;
+    tarn_format::MaintenanceSettings::new(metadata.properties())?;
     tarn_format::snapshot_window(metadata)?;
     for operation in RowOperation::ALL {
         operation.copies_on_write(metadata.properties())?;
@@ -110,18 +109,4 @@ pub(crate) fn partition_field(schema: &Schema, Term { column, transform }: &Term
     };
     let name = path.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(".") + &suffix;
     Ok(UnboundPartitionField { source_id: source.id, field_id: None, name, transform: *transform })
-}
-
-/// The folder for a new table or view.
-pub fn new_folder(warehouse: &Location, name: &[String], uuid: Uuid) -> Result<String> {
-    let folders: Vec<_> = name.iter().map(|part| folder_name(part)).collect();
-    Ok(warehouse.join(&format!("{}-{}", folders.join("/"), uuid.simple()))?.to_string())
-}
-
-/// Folders are for people to find their way by, so a name is only kept as far as it is safe in any path.
-/// A leading `_` is left to Tarn's own folder.
-fn folder_name(name: &str) -> String {
-    let safe = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
-    let folder: String = safe.skip_while(|c| !c.is_ascii_alphanumeric()).take(MAX_FOLDER_BYTES).collect();
-    if folder.is_empty() { "x".to_owned() } else { folder }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tarn_format::{
     CommitSettings, FileContent, FileFormat, FormatVersion, MAIN_BRANCH, ManifestContent, ManifestFile, Snapshot,
-    TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate,
+    Summary, TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate,
 };
 use tarn_store::Location;
 
@@ -35,8 +35,27 @@ pub struct TableEdit {
     /// The lowest sequence number and row id that a snapshot may have.
     floors: (i64, u64),
     files: Vec<(Location, Bytes)>,
+    /// Whether snapshots have expired. The base still lists them, so the window must not lead to it.
+    has_expired: bool,
     /// The manifest list of the snapshot that this edit made.
     list: Option<(String, Arc<Vec<ManifestFile>>)>,
+}
+
+/// The identity of a new snapshot, and the name of its files.
+struct NextSnapshot {
+    name: uuid::Uuid,
+    id: i64,
+    sequence_number: i64,
+}
+
+/// Refuses a table whose files Tarn could not change.
+pub fn check_takes_snapshots(metadata: &TableMetadata) -> Result<()> {
+    if metadata.format_version() == FormatVersion::V1 {
+        return Err(Error::Unsupported(
+            "Tarn only reads format 1; first SET TBLPROPERTIES ('format-version' = '2')".to_owned(),
+        ));
+    }
+    Ok(())
 }
 
 impl Table {
@@ -57,6 +76,7 @@ impl Table {
             now_ms,
             floors: (0, 0),
             files: Vec::new(),
+            has_expired: false,
             list: None,
         })
     }
@@ -88,6 +108,12 @@ impl TableEdit {
         Ok(self)
     }
 
+    /// Removes snapshots, except those that Iceberg refs name. Their files stay.
+    pub async fn expire(mut self, ids: &[i64]) -> Result<Self> {
+        self.metadata = tarn_format::expire_snapshots(&self.metadata, &self.table().earlier_versions().await?.1, ids)?;
+        Ok(Self { has_expired: true, ..self })
+    }
+
     /// Rows from another branch bring its sequence numbers and row ids, so the snapshot must come after those.
     pub(crate) fn after(self, other: &TableMetadata) -> Self {
         Self { floors: (other.next_sequence_number(), other.next_row_id()), ..self }
@@ -102,25 +128,66 @@ impl TableEdit {
     pub async fn write(mut self, change: RowChange, row_ids: &RowIds) -> Result<Self> {
         let table = self.table();
         self.check_change(&table, &change)?;
-        let parent = table.metadata().current_snapshot().map(AsRef::as_ref);
-        let name = table.storage().world().new_id();
-        let (high, low) = name.as_u64_pair();
-        let id = ((high ^ low) >> 1).cast_signed();
-
-        let sequence_number = self.metadata.next_sequence_number().max(self.floors.0);
-        let mut manifests = NextManifests::new(&table, (id, sequence_number), &table.manifests(parent).await?);
+        let (next, parent) = (self.next_snapshot()?, table.metadata().current_snapshot().map(AsRef::as_ref));
+        let mut manifests =
+            NextManifests::new(&table, (next.id, next.sequence_number), &table.manifests(parent).await?);
         manifests.remove(&change.removed).await?;
         let summary =
             summarize(parent, change.intent, &Vec::from_iter(&change.added), &Vec::from_iter(manifests.removed()));
         manifests.merge_small(&CommitSettings::new(self.metadata.properties())?).await?;
         manifests.add(change.added);
-        let mut list = manifests.finish(&self.folder, &format!("metadata/{name}"), &mut self.files)?;
+        let list = manifests.finish(&self.folder, &format!("metadata/{}", next.name), &mut self.files)?;
+        self.add_snapshot(next, summary, list, row_ids).await
+    }
 
+    /// Puts manifests from [`Table::write_manifests`] in the place of others, as one snapshot.
+    pub async fn replace_manifests(
+        mut self,
+        removed: &[String],
+        added: &[ManifestFile],
+        row_ids: &RowIds,
+    ) -> Result<Self> {
+        let table = self.table();
+        let (next, parent) = (self.next_snapshot()?, table.metadata().current_snapshot().map(AsRef::as_ref));
+        let mut manifests =
+            NextManifests::new(&table, (next.id, next.sequence_number), &table.manifests(parent).await?);
+        manifests.replace(removed, added, &self.folder)?;
+        manifests.merge_small(&CommitSettings::default()).await?;
+        let list = manifests.finish(&self.folder, &format!("metadata/{}", next.name), &mut self.files)?;
+        let mut summary = summarize(parent, Intent::Compaction, &[], &[]);
+        let counts = [("created", added.len()), ("replaced", removed.len()), ("kept", list.len() - added.len())];
+        summary
+            .additional_properties
+            .extend(counts.map(|(what, count)| (format!("manifests-{what}"), count.to_string())));
+        self.add_snapshot(next, summary, list, row_ids).await
+    }
+
+    fn next_snapshot(&self) -> Result<NextSnapshot> {
+        if self.list.is_some() {
+            return Err(Error::Invalid("a commit changes a table's rows at most once".to_owned()));
+        }
+        check_takes_snapshots(&self.metadata)?;
+        let name = self.base.storage().world().new_id();
+        let (high, low) = name.as_u64_pair();
+        Ok(NextSnapshot {
+            name,
+            id: ((high ^ low) >> 1).cast_signed(),
+            sequence_number: self.metadata.next_sequence_number().max(self.floors.0),
+        })
+    }
+
+    async fn add_snapshot(
+        mut self,
+        NextSnapshot { name, id, sequence_number }: NextSnapshot,
+        summary: Summary,
+        mut list: Vec<ManifestFile>,
+        row_ids: &RowIds,
+    ) -> Result<Self> {
         let (version, list_location) =
             (self.metadata.format_version(), self.folder.join(&format!("metadata/snap-{id}-{name}.avro"))?);
         let snapshot = Snapshot::builder()
             .with_snapshot_id(id)
-            .with_parent_snapshot_id(parent.map(Snapshot::snapshot_id))
+            .with_parent_snapshot_id(self.metadata.current_snapshot_id())
             .with_sequence_number(sequence_number)
             .with_timestamp_ms(self.next_time_ms())
             .with_manifest_list(list_location.to_string())
@@ -147,7 +214,7 @@ impl TableEdit {
 
     /// Stores the new version.
     pub async fn save(mut self) -> Result<Table> {
-        if let Some(previous) = self.base.metadata_location() {
+        if let Some(previous) = self.base.metadata_location().filter(|_| !self.has_expired) {
             self.metadata = tarn_format::slide_window(self.metadata, self.base.metadata(), &previous.to_string())?;
         }
         let location = self.metadata_location;
@@ -184,14 +251,7 @@ impl TableEdit {
 
     fn check_change(&self, table: &Table, change: &RowChange) -> Result<()> {
         let version = self.metadata.format_version();
-        if version == FormatVersion::V1 {
-            return Err(Error::Unsupported(
-                "Tarn only reads format 1; first SET TBLPROPERTIES ('format-version' = '2')".to_owned(),
-            ));
-        }
-        if self.list.is_some() {
-            return Err(Error::Invalid("a commit changes a table's rows at most once".to_owned()));
-        }
+
         let only_adds = change.removed.is_empty() && change.added.iter().all(|file| file.content == FileContent::Data);
         if change.intent == Intent::Append && !only_adds {
             return Err(Error::Invalid("an append only adds data files".to_owned()));
@@ -221,7 +281,7 @@ impl TableEdit {
     }
 }
 
-/// The folder and the identity stay, and snapshots are made only by [`TableEdit::write`].
+/// The folder and the identity stay, and snapshots have methods of their own.
 fn check_update(update: &TableUpdate) -> Result<()> {
     match update {
         TableUpdate::SetProperties { updates } => refuse_reserved(updates.keys()),

@@ -9,10 +9,11 @@ use tarn_format::{
 };
 use tarn_store::{Location, Storage};
 
-use crate::{Error, Result, Table};
+use crate::{Error, Origins, Result, Table};
 
 const METADATA_CACHE_BYTES: u64 = 64 << 20;
 const POSITION_CACHE_BYTES: u64 = 32 << 20;
+const ORIGIN_CACHE_BYTES: u64 = 96 << 20;
 const LIST_CACHE_BYTES: u64 = 32 << 20;
 const MANIFEST_CACHE_BYTES: u64 = 256 << 20;
 
@@ -28,22 +29,33 @@ pub struct TableIo {
     manifests: Cache<ManifestKey, Arc<Vec<ManifestEntry>>>,
     /// The live positions of a data file, by its location and its deletes.
     pub(crate) live: Cache<(String, Vec<FileId>), Arc<Positions>>,
+    pub(crate) origins: Cache<String, Arc<Origins>>,
 }
 
 impl TableIo {
     /// Reads tables from `storage`.
     pub fn new(storage: Storage) -> Self {
+        Self::with_caches(storage, 1)
+    }
+
+    /// Reads each file anew, for a pass over a whole lake or a check of what is really stored.
+    pub fn uncached(storage: Storage) -> Self {
+        Self::with_caches(storage, 0)
+    }
+
+    fn with_caches(storage: Storage, share: u64) -> Self {
         // The weights are estimates of memory in bytes.
         let entry = |entry: &ManifestEntry| 512 + 160 * entry.file.columns.len();
         Self {
             storage,
-            metadata: cache(METADATA_CACHE_BYTES, |metadata: &TableMetadata| {
+            metadata: cache(share * METADATA_CACHE_BYTES, |metadata: &TableMetadata| {
                 let fields: usize = metadata.schemas_iter().map(|schema| schema.field_id_to_fields().len()).sum();
                 1024 * (4 + fields + metadata.snapshots().len()) + 256 * metadata.metadata_log().len()
             }),
-            live: cache(POSITION_CACHE_BYTES, |live: &Positions| 512 + live.serialized_size()),
-            lists: cache(LIST_CACHE_BYTES, |list: &Vec<ManifestFile>| 512 * (1 + list.len())),
-            manifests: cache(MANIFEST_CACHE_BYTES, move |entries: &Vec<_>| entries.iter().map(entry).sum()),
+            live: cache(share * POSITION_CACHE_BYTES, |live: &Positions| 512 + live.serialized_size()),
+            origins: cache(share * ORIGIN_CACHE_BYTES, Origins::memory),
+            lists: cache(share * LIST_CACHE_BYTES, |list: &Vec<ManifestFile>| 512 * (1 + list.len())),
+            manifests: cache(share * MANIFEST_CACHE_BYTES, move |entries: &Vec<_>| entries.iter().map(entry).sum()),
         }
     }
 
@@ -127,7 +139,7 @@ impl TableIo {
         }
     }
 
-    async fn read<T>(
+    pub(crate) async fn read<T>(
         &self,
         location: &Location,
         decode: impl FnOnce(&[u8]) -> tarn_format::Result<T>,

@@ -13,7 +13,7 @@ use crate::scan::is_live;
 use crate::{Error, Result, Table};
 
 /// Keeps a manifest at a few megabytes, so that a scan can skip or read them side by side.
-const FILES_PER_MANIFEST: usize = 8192;
+pub const FILES_PER_MANIFEST: usize = 8192;
 
 pub(crate) struct NextManifests<'a> {
     table: &'a Table,
@@ -53,6 +53,31 @@ impl<'a> NextManifests<'a> {
             Some((path, _)) => Err(Error::Conflict(format!("it no longer has the file {path}"))),
             None => Ok(()),
         }
+    }
+
+    /// Takes manifests that list the same live files as some of the parent's.
+    pub(crate) fn replace(&mut self, removed: &[String], added: &[ManifestFile], folder: &Location) -> Result<()> {
+        let paths = HashSet::<_>::from_iter(removed);
+        let old: Vec<_> = self.kept.extract_if(.., |manifest| paths.contains(&manifest.path)).collect();
+        if old.len() < paths.len() {
+            return Err(Error::Conflict("its manifests changed while they were being rewritten".to_owned()));
+        }
+        let files = |manifests: &[ManifestFile]| manifests.iter().map(ManifestFile::live_files).sum::<Option<i64>>();
+        let is_own =
+            |manifest: &ManifestFile| manifest.path.parse::<Location>().is_ok_and(|path| path.is_within(folder));
+        if files(&old).is_some_and(|old| Some(old) != files(added)) || !added.iter().all(is_own) {
+            return Err(Error::Invalid(
+                "new manifests must lie in the table's folder, and list the same files".to_owned(),
+            ));
+        }
+        let (added_snapshot_id, sequence_number) = (self.snapshot_id, self.sequence_number);
+        self.kept.extend(added.iter().map(|manifest| ManifestFile {
+            added_snapshot_id,
+            sequence_number,
+            first_row_id: None,
+            ..manifest.clone()
+        }));
+        Ok(())
     }
 
     pub(crate) fn removed(&self) -> impl Iterator<Item = &DataFile> {
@@ -149,5 +174,20 @@ impl<'a> NextManifests<'a> {
         }
         self.kept = kept.into_iter().rev().collect();
         Ok(())
+    }
+}
+
+impl Table {
+    /// Stores manifests that list these live files, in this order. No snapshot has them yet.
+    pub async fn write_manifests(&self, entries: Vec<ManifestEntry>) -> Result<Vec<ManifestFile>> {
+        let entries =
+            entries.into_iter().map(|entry| ManifestEntry { status: EntryStatus::Existing, ..entry }).collect();
+        let manifests = NextManifests { entries, ..NextManifests::new(self, (0, 0), &[]) };
+        let (prefix, mut files) = (format!("metadata/{}", self.storage().world().new_id()), Vec::new());
+        let list = manifests.finish(&self.metadata().location().parse()?, &prefix, &mut files)?;
+        for (location, bytes) in files {
+            self.storage().put(&location, bytes).await?;
+        }
+        Ok(list)
     }
 }

@@ -2,7 +2,7 @@
 
 use tarn_format::{DataFile, Filter, PartitionSpec, Transform, Value};
 
-use crate::rows::key_of;
+use crate::row_set::key_of;
 use crate::scan::may_matter;
 use crate::{RowChange, Table};
 

@@ -1,85 +1,22 @@
 //! The rows in which versions of a table differ.
 //!
-//! A row is known by the file and the position where it was written. Manifests that all versions
-//! share are read only if deletes differ, and data files only if they have equality deletes.
+//! A row is known by the file and the position where it was first written, wherever compaction has moved
+//! it since. A version has it live in at most one file. Manifests that all versions share are read only
+//! if deletes differ, and data files only if they have equality deletes.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use sha2::{Digest, Sha256};
+
 use tarn_data::FileRead;
 use tarn_format::{DataFile, FileTask, ManifestContent, ManifestEntry, ManifestFile, Positions};
 
-use crate::deletes::canonical;
+use crate::origins::Origins;
 use crate::scan::is_live;
-use crate::{Error, Result, TableVersion};
+use crate::{Error, FileKey, Result, RowSet, TableVersion, file_key};
 
 const CONCURRENT_FILES: usize = 16;
-
-/// Stands for a file's location, in few enough bytes to be kept with every commit.
-pub type FileKey = u64;
-
-/// The key of the file at `path`.
-pub fn file_key(path: &str) -> FileKey {
-    key_of(canonical(path).as_bytes())
-}
-
-pub(crate) fn key_of(bytes: &[u8]) -> u64 {
-    Sha256::digest(bytes).iter().take(8).fold(0, |key, byte| key << 8 | u64::from(*byte))
-}
-
-/// Some rows: positions by file. No file has none.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct RowSet(BTreeMap<FileKey, Positions>);
-
-impl RowSet {
-    /// Adds rows of one file.
-    pub fn add(&mut self, file: FileKey, positions: Positions) {
-        if !positions.is_empty() {
-            *self.0.entry(file).or_default() |= positions;
-        }
-    }
-
-    /// Adds the rows of another set.
-    pub fn extend(&mut self, other: &Self) {
-        other.iter().for_each(|(file, positions)| self.add(file, positions.clone()));
-    }
-
-    /// The rows in one file.
-    pub fn in_file(&self, file: FileKey) -> Positions {
-        self.0.get(&file).cloned().unwrap_or_default()
-    }
-
-    /// Each file with its rows.
-    pub fn iter(&self) -> impl Iterator<Item = (FileKey, &Positions)> {
-        self.0.iter().map(|(file, positions)| (*file, positions))
-    }
-
-    /// The rows that `other` has too.
-    #[must_use]
-    pub fn and(&self, other: &Self) -> Self {
-        self.iter().filter_map(|(file, positions)| Some((file, positions & other.0.get(&file)?))).collect()
-    }
-
-    /// How many rows there are.
-    pub fn len(&self) -> u64 {
-        self.0.values().map(Positions::len).sum()
-    }
-
-    /// Whether there is none.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl FromIterator<(FileKey, Positions)> for RowSet {
-    fn from_iter<I: IntoIterator<Item = (FileKey, Positions)>>(files: I) -> Self {
-        let mut rows = Self::default();
-        files.into_iter().for_each(|(file, positions)| rows.add(file, positions));
-        rows
-    }
-}
 
 /// The way from one version's rows to another's.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,13 +30,13 @@ pub struct RowDelta {
 impl RowDelta {
     /// Compares two versions of a table. One that is absent has no rows.
     pub async fn between(from: Option<&TableVersion>, to: Option<&TableVersion>) -> Result<Self> {
-        let mut delta = Self::default();
-        for (file, [from, to]) in differing_files([from, to]).await? {
-            let (from, to) = (live(&from), live(&to));
-            delta.gained.add(file, &to - &from);
-            delta.lost.add(file, from - to);
-        }
-        Ok(delta)
+        let files = differing_files([from, to]).await?;
+        let [from, to] = [0, 1].map(|side| live_rows(files.values().map(|held| &held[side])));
+        Ok(Self::of(&from, &to))
+    }
+
+    pub(crate) fn of(from: &RowSet, to: &RowSet) -> Self {
+        Self { gained: to.without(from), lost: from.without(to) }
     }
 }
 
@@ -110,11 +47,23 @@ pub struct Held {
     pub task: FileTask,
     /// The positions that those leave.
     pub live: Arc<Positions>,
+    /// The rows at those positions.
+    pub rows: RowSet,
+    pub(crate) origins: Arc<Origins>,
 }
 
-/// The live positions of a file that a version may lack.
-pub fn live(held: &Option<Held>) -> Positions {
-    held.as_ref().map(|held| held.live.as_ref().clone()).unwrap_or_default()
+impl Held {
+    /// The positions at which it has some of `rows` live.
+    pub fn positions_of(&self, rows: &RowSet) -> Positions {
+        self.origins.positions_of(rows) & self.live.as_ref()
+    }
+}
+
+/// All rows of some files, which a version may lack.
+pub fn live_rows<'a>(files: impl IntoIterator<Item = &'a Option<Held>>) -> RowSet {
+    let mut rows = RowSet::default();
+    files.into_iter().flatten().for_each(|held| rows.extend(&held.rows));
+    rows
 }
 
 /// The data files that some of the versions lack, or that have other deletes in some, as each version has them.
@@ -142,7 +91,7 @@ pub async fn differing_files<const N: usize>(
         readers.push(
             version
                 .map(|TableVersion { table, .. }| {
-                    Ok::<_, Error>((&table.io, FileRead::of_positions(table.storage(), table.metadata())?))
+                    Ok::<_, Error>((table, FileRead::of_positions(table.storage(), table.metadata())?))
                 })
                 .transpose()?,
         );
@@ -151,10 +100,11 @@ pub async fn differing_files<const N: usize>(
     let loads = files.into_iter().map(|(key, tasks)| async move {
         let mut held = [const { None }; N];
         for ((slot, task), reader) in held.iter_mut().zip(tasks).zip(readers) {
-            let (Some(task), Some((io, reader))) = (task, reader) else { continue };
+            let (Some(task), Some((table, reader))) = (task, reader) else { continue };
             let load = async { reader.clone().live_positions(&task).await.map(Arc::new) };
-            let live = io.live.try_get_with((task.file.path.clone(), delete_ids(&task)), load).await;
-            *slot = Some(Held { live: live.map_err(Arc::unwrap_or_clone)?, task });
+            let live = table.io.live.try_get_with((task.file.path.clone(), delete_ids(&task)), load).await;
+            let (live, origins) = (live.map_err(Arc::unwrap_or_clone)?, table.origins(&task.file).await?);
+            *slot = Some(Held { rows: origins.rows_at(&live), live, origins, task });
         }
         Ok((key, held))
     });

@@ -54,6 +54,7 @@ pub(crate) fn summarize(
     }
     let operation = match intent {
         Intent::Append => Operation::Append,
+        Intent::Compaction => Operation::Replace,
         Intent::Delete | Intent::Overwrite if added.iter().all(|file| file.content != FileContent::Data) => {
             Operation::Delete
         }

@@ -1,8 +1,9 @@
 //! A table as one `metadata.json` describes it, and the snapshots that a query may choose from.
 
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use tarn_format::{EARLIER_METADATA, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
+use tarn_format::{Earlier, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
 use tarn_store::{Location, Storage};
 
 use crate::error::model;
@@ -67,14 +68,31 @@ impl Table {
         }
     }
 
-    /// The table with all its snapshots, not only those in the window. It is for reading.
-    pub async fn with_history(&self) -> Result<Self> {
-        let (mut earlier, mut seen) = (Vec::<Arc<TableMetadata>>::new(), std::collections::HashSet::new());
-        while let Some(file) = earlier.last().unwrap_or(&self.metadata).properties().get(EARLIER_METADATA)
-            && seen.insert(file.clone())
+    /// The metadata files that hold snapshots from before the window, newest first.
+    pub async fn earlier_versions(&self) -> Result<(Vec<Location>, Vec<Arc<TableMetadata>>)> {
+        let (mut files, mut versions, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut next = Earlier::of(&self.metadata)?;
+        let from_ms = next.as_ref().map_or(i64::MAX, |earlier| earlier.from_ms);
+        while let Some(earlier) =
+            next.filter(|earlier| earlier.until_ms >= from_ms && seen.insert(earlier.file.clone()))
         {
-            earlier.push(self.io.load(&file.parse()?).await?.metadata);
+            let file = earlier.file.parse()?;
+            let version = self.io.load(&file).await?.metadata;
+            next = Earlier::of(&version)?;
+            files.push(file);
+            versions.push(version);
         }
+        Ok((files, versions))
+    }
+
+    /// All its snapshots, not only those in the window, by id.
+    pub async fn snapshots(&self) -> Result<BTreeMap<i64, SnapshotRef>> {
+        Ok(tarn_format::all_snapshots(&self.metadata, &self.earlier_versions().await?.1)?)
+    }
+
+    /// The table with all its snapshots and their log. It is for reading.
+    pub async fn with_history(&self) -> Result<Self> {
+        let (_, earlier) = self.earlier_versions().await?;
         if earlier.is_empty() {
             return Ok(self.clone());
         }
@@ -109,7 +127,8 @@ impl Table {
             AsOf::Snapshot(id) => (metadata.snapshot_by_id(*id), format!("no snapshot {id}")),
             AsOf::Time(time_ms) => (self.snapshot_at(*time_ms), "no snapshot that old".to_owned()),
         };
-        let snapshot = snapshot.ok_or_else(|| Error::NotFound(format!("the table has {wanted}")))?;
+        let snapshot =
+            snapshot.ok_or_else(|| Error::NotFound(format!("the table has {wanted}, or that has expired")))?;
         let schema = snapshot.schema(metadata).map_err(model)?;
         Ok(TableVersion { table: self.clone(), snapshot: Some(snapshot.clone()), schema })
     }

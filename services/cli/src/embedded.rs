@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tarn_compaction::{Compaction, JobArgs};
 use tarn_history::History;
 use tarn_query::QueryArgs;
-use tarn_rpc::LakeClient;
+use tarn_rpc::{CompactionClient, LakeClient};
 use tarn_service::{InMemoryServer, S3Args, parse_location};
 use tarn_store::{EmbeddedRefStore, Lake, Location, Warehouse};
 use tarn_table::TableIo;
@@ -27,25 +28,39 @@ pub(crate) struct LakeArgs {
 
     #[command(flatten)]
     s3: S3Args,
+    #[command(flatten)]
+    jobs: JobArgs,
 }
 
 /// An open lake with its services.
 pub struct Embedded {
     pub(crate) lake: Lake,
-    /// Flight SQL, the catalog and the coordinator.
+    /// All four services.
     pub(crate) routes: Routes,
-    /// What the query service calls.
-    _internal: InMemoryServer,
+    pub(crate) compaction: Compaction,
+    /// What the services call one another through.
+    _internal: [InMemoryServer; 2],
 }
 
 impl Embedded {
-    pub(crate) const SERVICES: [&str; 3] =
-        [tarn_query::SERVICE_NAME, tarn_catalog::SERVICE_NAME, tarn_coordinator::SERVICE_NAME];
+    pub(crate) const SERVICES: [&str; 4] = [
+        tarn_compaction::SERVICE_NAME,
+        tarn_query::SERVICE_NAME,
+        tarn_catalog::SERVICE_NAME,
+        tarn_coordinator::SERVICE_NAME,
+    ];
 
     /// Opens or creates a lake that lies wholly in `data_dir`.
     pub async fn in_folder(data_dir: &Path) -> anyhow::Result<Self> {
         let query = QueryArgs::default();
-        Self::open(&LakeArgs { data_dir: data_dir.to_owned(), warehouse: None, query, s3: S3Args::default() }).await
+        Self::open(&LakeArgs {
+            data_dir: data_dir.to_owned(),
+            warehouse: None,
+            query,
+            s3: S3Args::default(),
+            jobs: JobArgs::default(),
+        })
+        .await
     }
 
     pub(crate) async fn open(args: &LakeArgs) -> anyhow::Result<Self> {
@@ -57,10 +72,13 @@ impl Embedded {
         let lake = Lake::open(refs, args.s3.storage(), warehouse).await?;
         let (history, io) = (History::new(lake.clone()), TableIo::new(lake.storage().clone()));
         let catalog = tarn_catalog::server(history.clone());
-        let coordinator = tarn_coordinator::server(history, io.clone()).await?;
+        let coordinator = tarn_coordinator::server(history.clone(), io.clone()).await?;
         let internal = InMemoryServer::start(Routes::new(catalog.clone()).add_service(coordinator.clone()));
         let client = LakeClient::new(internal.channel(), internal.channel());
-        let routes = tarn_query::routes(&args.query, &lake, client, io)?.add_service(catalog).add_service(coordinator);
-        Ok(Self { lake, routes, _internal: internal })
+        let compaction = Compaction::new(&args.jobs, "embedded", history, client.clone(), io.clone())?;
+        let jobs = InMemoryServer::start(Routes::new(compaction.server()));
+        let routes = tarn_query::routes(&args.query, &lake, (client, CompactionClient::new(jobs.channel())), io)?;
+        let routes = routes.add_service(catalog).add_service(coordinator).add_service(compaction.server());
+        Ok(Self { lake, routes, compaction, _internal: [internal, jobs] })
     }
 }

@@ -5,6 +5,7 @@
 mod client;
 mod demo;
 mod embedded;
+mod fsck;
 mod json;
 mod output;
 mod serve;
@@ -34,6 +35,8 @@ enum Command {
     Serve(serve::Args),
     /// Run SQL, on a server or straight on a data directory
     Sql(sql::Args),
+    /// Check that all which the refs need is there and undamaged; it changes nothing
+    Fsck(fsck::Args),
     /// Play a short story of branches and time travel on a throwaway lake
     Demo,
 }
@@ -44,6 +47,7 @@ pub fn main() -> ExitCode {
     match command {
         Command::Serve(args) => tarn_service::run(&log, "info", serve::run(args)),
         Command::Sql(args) => tarn_service::run(&log, "error", sql::run(args)),
+        Command::Fsck(args) => tarn_service::run(&log, "error", fsck::run(args)),
         Command::Demo => tarn_service::run(&log, "error", demo::run()),
     }
 }

@@ -18,10 +18,13 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     lake: LakeArgs,
+    #[command(flatten)]
+    schedule: tarn_compaction::ScheduleArgs,
 }
 
-pub(crate) async fn run(Args { flight_addr, http_addr, lake }: Args) -> anyhow::Result<()> {
+pub(crate) async fn run(Args { flight_addr, http_addr, lake, schedule }: Args) -> anyhow::Result<()> {
     let embedded = Embedded::open(&lake).await?;
+    embedded.compaction.keep_watch(schedule);
     let (lake, routes) = (embedded.lake.clone(), embedded.routes.clone());
     Server { lake, routes, services: Embedded::SERVICES.to_vec(), grpc_addr: flight_addr, http_addr }.run().await
 }

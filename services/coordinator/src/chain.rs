@@ -30,6 +30,12 @@ impl<'a> Chain<'a> {
 
     /// Returns the outcome of each request, which holds once the chain has landed.
     pub(crate) async fn add_all(&mut self, requests: &[&'a Request]) -> Vec<Result<Applied>> {
+        // Side by side. A lookup that fails is made again in its request's turn.
+        let Workspace { cutoff, io, .. } = &self.workspace;
+        futures::future::join_all(Vec::from_iter(
+            requests.iter().map(|request| request.oldest_file(io.storage(), cutoff)),
+        ))
+        .await;
         let mut outcomes = vec![None; requests.len()];
         let mut rest: Vec<_> = requests.iter().copied().enumerate().collect();
         while let Some(&(start, first)) = rest.first() {
@@ -64,14 +70,20 @@ impl<'a> Chain<'a> {
         let current = writable(read, self.current)?;
         workspace.history.refs().check_unexpired(&current.name)?;
         let head = workspace.history.commit(self.landing.head.unwrap_or(current.hash)).await?;
+        let mut oldest_file = i64::MAX;
+        for request in group {
+            oldest_file = oldest_file.min(request.oldest_file(workspace.storage(), &workspace.cutoff).await?);
+        }
         let (ready, ended) = match work {
             Work::Commit { message, .. } if group.len() > 1 => {
-                (Some(append_all(&workspace, group, message, head.clone()).await?), None)
+                (Some(append_all(Changes::new(&workspace, head.clone(), oldest_file), group, message).await?), None)
             }
-            _ => prepare(&workspace, read.hash, work, &head).await?,
+            _ => Box::pin(prepare(&workspace, (read.hash, oldest_file), work, &head)).await?,
         };
         if let Some(Ready { draft, message }) = ready {
-            let commit = draft.commit(&message, &first.provenance(workspace.storage().world().as_ref())).await?;
+            let commit = draft
+                .commit(&message, &first.provenance(workspace.storage().world().as_ref(), &workspace.cutoff))
+                .await?;
             workspace.storage().flush().await?;
             self.landing.head = Some(commit.hash);
             self.landing.applied.extend(group.iter().map(|request| request.id.as_str()));
@@ -90,14 +102,14 @@ fn share_a_snapshot(a: &Request, b: &Request) -> bool {
 /// The commit for `work` on top of `head`, unless it changes nothing, and the transaction that it ends.
 pub(crate) async fn prepare(
     workspace: &Workspace,
-    read: Hash,
+    (read, oldest_file): (Hash, i64),
     work: &Work,
     head: &Arc<Commit>,
 ) -> Result<(Option<Ready>, Option<Observed>)> {
     let commit = |hash: &Hash| workspace.history.named_commit(*hash);
     let ready = match work {
         Work::Commit { message, changes } => {
-            let (read, mut pending) = (commit(&read).await?, Changes::new(workspace, head.clone()));
+            let (read, mut pending) = (commit(&read).await?, Changes::new(workspace, head.clone(), oldest_file));
             for change in changes {
                 pending.apply(&read, change).await?;
             }
@@ -118,16 +130,11 @@ pub(crate) async fn prepare(
     Ok((ready, None))
 }
 
-async fn append_all(
-    workspace: &Workspace,
-    group: &[&Request],
-    first_message: &str,
-    head: Arc<Commit>,
-) -> Result<Ready> {
-    let (mut pending, mut appends) = (Changes::new(workspace, head), Vec::new());
+async fn append_all(mut pending: Changes<'_>, group: &[&Request], first_message: &str) -> Result<Ready> {
+    let mut appends = Vec::new();
     for request in group {
         if let Some((read, (key, change))) = request.read().zip(request.plain_append()) {
-            appends.push((workspace.history.named_commit(read.hash).await?, key, change));
+            appends.push((read.hash, key, change));
         }
     }
     pending.append_all(&appends).await?;

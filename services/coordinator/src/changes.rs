@@ -1,22 +1,27 @@
 //! Checks a request's changes against a branch's head, and drafts the commit.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tarn_format::{MAIN_BRANCH, TableRequirement, TableUpdate};
-use tarn_history::{ChangeKind, Commit, Content, Draft, Entry, Key, Object, RowNotes};
+use tarn_history::{ChangeKind, Commit, Content, Draft, Entry, Hash, Key, Object, RowNotes};
 use tarn_merge::{Workspace, notes};
 use tarn_rpc::{Action, Change, Error, Result};
 use tarn_store::Location;
-use tarn_table::{Intent, RowChange, RowDelta, Table, TableEdit};
+use tarn_table::{Folder, Intent, RowChange, RowDelta, Table, TableEdit};
 use tonic::Code;
 use uuid::Uuid;
+
+use crate::files::check_imported;
 
 pub(crate) struct Changes<'a> {
     workspace: &'a Workspace,
     draft: Draft,
     /// New table versions. They are stored only once every change has passed.
     edits: BTreeMap<Key, TableEdit>,
+    /// When the oldest of the writer's new files was written.
+    oldest_file: i64,
 }
 
 /// A table that is being changed, with its name as it is stored.
@@ -31,8 +36,8 @@ fn in_table(key: &Key) -> impl Fn(tarn_table::Error) -> Error {
 }
 
 impl<'a> Changes<'a> {
-    pub(crate) fn new(workspace: &'a Workspace, head: Arc<Commit>) -> Self {
-        Self { workspace, draft: workspace.history.draft(head), edits: BTreeMap::new() }
+    pub(crate) fn new(workspace: &'a Workspace, head: Arc<Commit>, oldest_file: i64) -> Self {
+        Self { workspace, draft: workspace.history.draft(head), edits: BTreeMap::new(), oldest_file }
     }
 
     /// `read` is the commit that the writer read.
@@ -55,7 +60,8 @@ impl<'a> Changes<'a> {
 
             Action::CreateTable(metadata) => {
                 let key = self.vacant(key).await?;
-                self.check_place(&key, metadata.location())?;
+                self.record_folder(&key, metadata.location(), metadata.uuid()).await?;
+                check_imported(self.workspace, metadata.snapshots().map(|snapshot| snapshot.manifest_list()))?;
                 let edit =
                     self.workspace.io.unsaved(metadata.as_ref().clone()).edit(self.now_ms()).map_err(in_table(&key))?;
                 let object = self.new_object(metadata.uuid(), edit.metadata_location().clone());
@@ -64,7 +70,7 @@ impl<'a> Changes<'a> {
             Action::Rename(to) => self.rename(key, to).await?,
             Action::CreateView(metadata) => {
                 let key = self.vacant(key).await?;
-                self.check_place(&key, metadata.location())?;
+                self.record_folder(&key, metadata.location(), metadata.uuid()).await?;
                 let view = self.new_object(metadata.uuid(), self.workspace.io.save_view(metadata).await?);
                 self.draft.set(key, Some(Content::View(view)), ChangeKind::Create);
             }
@@ -90,23 +96,40 @@ impl<'a> Changes<'a> {
                 // The first rows of a table that this request created or replaced depend on nothing.
                 let is_redefined = self.edits.contains_key(key) && change.intent == Intent::Append;
                 let table = self.open(read, key).await?;
-                if !is_redefined {
-                    self.check(read, key, change, &table.edit.table()).await?;
-                }
-                self.write(table, change.clone()).await.map_err(in_table(key))?;
+                let change = match is_redefined {
+                    true => change.clone(),
+                    false => self.rebase(read, key, change, &table.edit.table()).await?.into_owned(),
+                };
+                check_imported(
+                    self.workspace,
+                    change.added.iter().filter(|_| change.imported).map(|file| file.path.as_str()),
+                )?;
+                self.write(table, change).await.map_err(in_table(key))?;
+            }
+            Action::ReplaceManifests { removed, added_avro } => {
+                let (mut table, added) = (self.open(read, key).await?, tarn_format::decode_manifest_list(added_avro)?);
+                self.check_age(&table).map_err(in_table(key))?;
+                table.edit = table
+                    .edit
+                    .replace_manifests(removed, &added, &self.workspace.row_ids)
+                    .await
+                    .map_err(in_table(key))?;
+                self.stage(table, ChangeKind::Compaction, None);
             }
         }
         Ok(())
     }
 
     /// Makes one snapshot of appends to one table, each of which comes with the commit that its writer read.
-    pub(crate) async fn append_all(&mut self, appends: &[(Arc<Commit>, &Key, &RowChange)]) -> Result<()> {
+    pub(crate) async fn append_all(&mut self, appends: &[(Hash, &Key, &RowChange)]) -> Result<()> {
         let Some((read, key, _)) = appends.first() else { return Ok(()) };
-        let table = self.open(read, key).await?;
+        let history = &self.workspace.history;
+        let table = self.open(history.named_commit(*read).await?.as_ref(), key).await?;
         let head = table.edit.table();
         for (read, key, change) in appends {
-            self.table(read, key).await?;
-            self.check(read, key, change, &head).await?;
+            let read = history.named_commit(*read).await?;
+            self.table(&read, key).await?;
+            self.rebase(&read, key, change, &head).await?;
         }
         let files = appends.iter().flat_map(|(.., change)| change.added.iter().cloned()).collect();
         self.write(table, RowChange::append(files)).await.map_err(in_table(key))
@@ -125,7 +148,26 @@ impl<'a> Changes<'a> {
         updates: &[TableUpdate],
     ) -> tarn_table::Result<()> {
         let (uuid, before) = (table.object.uuid, table.edit.table());
-        table.edit = table.edit.recall(updates).await?.update(requirements, updates.to_vec())?;
+        let (mut expired, mut others) = (Vec::new(), Vec::new());
+        for update in updates {
+            match update {
+                TableUpdate::RemoveSnapshots { snapshot_ids } => expired.extend(snapshot_ids),
+                other => others.push(other.clone()),
+            }
+        }
+        let is_expiry = |update: &TableUpdate| matches!(update, TableUpdate::RemoveSnapshotRef { ref_name } if ref_name != MAIN_BRANCH);
+        let only_expires = !expired.is_empty() && others.iter().all(is_expiry);
+        table.edit = table.edit.recall(updates).await?.update(requirements, others)?;
+        if !expired.is_empty() {
+            table.edit = table.edit.expire(&expired).await?;
+        }
+        if only_expires {
+            self.stage(table, ChangeKind::Expiry, None);
+            return Ok(());
+        }
+        if !expired.is_empty() {
+            self.draft.note(tarn_history::Change { key: table.key.clone(), kind: ChangeKind::Expiry, rows: None });
+        }
         let after = table.edit.table();
         let is_replaced = updates
             .iter()
@@ -141,23 +183,50 @@ impl<'a> Changes<'a> {
         Ok(())
     }
 
-    async fn check(&self, read: &Commit, key: &Key, change: &RowChange, head: &Table) -> Result<()> {
-        let Some(Entry { content: Content::Table(read), .. }) = self.workspace.history.get(read, key).await? else {
-            return Ok(());
+    async fn rebase<'c>(
+        &self,
+        read: &Commit,
+        key: &Key,
+        change: &'c RowChange,
+        head: &Table,
+    ) -> Result<Cow<'c, RowChange>> {
+        let history = &self.workspace.history;
+        let Some(Entry { content: Content::Table(version), .. }) = history.get(read, key).await? else {
+            return Ok(Cow::Borrowed(change));
         };
-        change.check(&self.workspace.io.load(&read.metadata_location).await?, head).await.map_err(in_table(key))
+        let rebased = async { change.rebase(&self.workspace.io.load(&version.metadata_location).await?, head).await };
+        match rebased.await.map_err(in_table(key)) {
+            Err(error)
+                if error.code() == Code::DataLoss
+                    && history.held_until(read, &self.workspace.cutoff).await?
+                        < self.workspace.cutoff.of(version.uuid) =>
+            {
+                Err(Error::new(Code::Aborted, format!("the version of {key} that was read has expired")))
+            }
+            rebased => rebased,
+        }
+    }
+
+    fn check_age(&self, table: &Open) -> tarn_table::Result<()> {
+        if self.oldest_file >= self.workspace.cutoff.of(table.object.uuid) {
+            return Ok(());
+        }
+        let cause = "one of its new files is missing, or older than the grace period of garbage collection";
+        Err(tarn_table::Error::Conflict(cause.to_owned()))
     }
 
     async fn write(&mut self, mut table: Open, change: RowChange) -> tarn_table::Result<()> {
+        self.check_age(&table)?;
         let kind = match change.intent {
+            Intent::Compaction => ChangeKind::Compaction,
             Intent::Append => ChangeKind::Append,
             Intent::Delete => ChangeKind::Delete,
             Intent::Update => ChangeKind::Update,
             Intent::Overwrite => ChangeKind::Overwrite,
         };
-        let rows = notes::of_change(&table.edit.table(), &change);
+        let rows = (kind != ChangeKind::Compaction).then(|| notes::of_change(&table.edit.table(), &change));
         table.edit = table.edit.write(change, &self.workspace.row_ids).await?;
-        self.stage(table, kind, Some(rows));
+        self.stage(table, kind, rows);
         Ok(())
     }
 
@@ -170,12 +239,13 @@ impl<'a> Changes<'a> {
     }
 
     fn stage(&mut self, Open { key, object, edit }: Open, kind: ChangeKind, rows: Option<RowNotes>) {
-        let replay_mark = if rows.as_ref().is_some_and(notes::needs_new_mark) {
-            self.workspace.new_mark()
-        } else {
-            object.replay_mark
-        };
-        let table = Object { replay_mark, ..self.new_object(object.uuid, edit.metadata_location().clone()) };
+        let mut table = Object { metadata_location: edit.metadata_location().clone(), ..object };
+        if !matches!(kind, ChangeKind::Compaction | ChangeKind::Expiry) {
+            table.content_version = self.workspace.new_mark();
+        }
+        if rows.as_ref().is_some_and(notes::needs_new_mark) {
+            table.replay_mark = self.workspace.new_mark();
+        }
         self.draft.put(key.clone(), Some(Content::Table(table)));
         self.draft.note(tarn_history::Change { key: key.clone(), kind, rows });
         self.edits.insert(key, edit);
@@ -233,13 +303,11 @@ impl<'a> Changes<'a> {
         Err(Error::new(Code::FailedPrecondition, message))
     }
 
-    fn check_place(&self, key: &Key, folder: &str) -> Result<()> {
-        let problem = if key.parent().is_none() {
-            "must lie in a namespace"
-        } else if !self.workspace.history.lake().may_hold_table(&folder.parse::<Location>()?) {
-            "must have a folder inside the warehouse"
-        } else {
-            return Ok(());
+    async fn record_folder(&self, key: &Key, location: &str, uuid: Uuid) -> Result<()> {
+        let problem = match Folder::at(self.workspace.history.lake().warehouse(), location.parse()?) {
+            _ if key.parent().is_none() => "must lie in a namespace",
+            Some(folder) if folder.uuid == uuid => return Ok(folder.record(self.workspace.storage()).await?),
+            _ => "must have a folder of its own inside the warehouse, whose name ends in a hyphen and its UUID",
         };
         Err(Error::new(Code::InvalidArgument, format!("{key} {problem}")))
     }

@@ -32,16 +32,17 @@ impl Coordinator {
                 | RefChange::Assign { read: Ref { name, .. }, .. }
                 | RefChange::Drop { read: Ref { name, .. }, .. },
             ) => Ref::check_name(name)?,
-            Operation::Advance(_, Work::Commit { .. }) => {}
+            Operation::Advance(_, work) if !work.is_heavy() => {}
             // Only the run in the queue counts, and it meets any failure again.
-            Operation::Advance(read, work) => drop(self.rehearse(read, work).await),
+            Operation::Advance(read, work) => drop(Box::pin(self.rehearse(read, work)).await),
         }
-        self.submit(request::Request { id: request_id, repeated, author, operation }).await
+        self.submit(request::Request { id: request_id, repeated, author, operation, oldest_file: Default::default() })
+            .await
     }
 
     /// Fills the caches, so that a large merge does not hold up its branch while it reads.
     async fn rehearse(&self, read: &Ref, work: &Work) -> Result<()> {
-        prepare(&self.workspace.scratch(), read.hash, work, &self.head(read).await?).await.map(drop)
+        prepare(&self.workspace.scratch(), (read.hash, i64::MAX), work, &self.head(read).await?).await.map(drop)
     }
 
     async fn head(&self, read: &Ref) -> Result<Arc<Commit>> {
@@ -61,7 +62,8 @@ impl Coordinator {
             return Ok(MergeResponse { hash: applied.hash.to_string(), steps: Vec::new() });
         }
         let (source, head) = (self.workspace.history.named_commit(source).await?, self.head(&read).await?);
-        let steps = self.workspace.preview(&source, &head, &behaviors).await?.into_iter().map(|step| MergeStep {
+        let workspace = self.under(self.workspace.history.refs().cutoff().await?);
+        let steps = workspace.preview(&source, &head, &behaviors).await?.into_iter().map(|step| MergeStep {
             name: Some((&step.key).into()),
             action: step.action.into(),
             rows_added: step.rows.0,
@@ -76,7 +78,11 @@ impl Coordinator {
         }
         let history = &self.workspace.history;
         let first = history.named_commit(hash.parse()?).await?;
-        Ok(history.refs().begin(first.hash, i64::from(lifetime_seconds) * 1_000_000).await?)
+        let workspace = self.under(history.refs().cutoff().await?);
+        workspace.check_retained(&first).await?;
+        let hidden =
+            history.refs().begin(first.hash, i64::from(lifetime_seconds) * 1_000_000, &workspace.cutoff).await?;
+        hidden.ok_or_else(|| Error::new(Code::Unavailable, "garbage collection has just begun; try again"))
     }
 
     async fn reserve(

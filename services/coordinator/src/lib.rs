@@ -7,6 +7,7 @@
 
 mod chain;
 mod changes;
+mod files;
 mod grpc;
 mod queues;
 mod request;
@@ -14,7 +15,7 @@ mod settle;
 
 use std::sync::Arc;
 
-use tarn_history::{History, Provenance};
+use tarn_history::{Cutoff, History, Provenance};
 use tarn_merge::Workspace;
 pub use tarn_proto::coordinator::v1::coordinator_service_server::SERVICE_NAME;
 use tarn_proto::coordinator::v1::coordinator_service_server::{CoordinatorService, CoordinatorServiceServer};
@@ -26,6 +27,13 @@ struct Coordinator {
     queues: Arc<queues::Queues>,
 }
 
+impl Coordinator {
+    /// The workspace for a ref write that is conditional on `cutoff`.
+    fn under(&self, cutoff: Cutoff) -> Workspace {
+        Workspace { cutoff: Arc::new(cutoff), ..self.workspace.clone() }
+    }
+}
+
 /// The coordinator of `history`, as a gRPC service. A new lake gets its branch `main` first.
 pub async fn server(
     history: History,
@@ -34,7 +42,7 @@ pub async fn server(
     let world = io.storage().world();
     let (request_id, time_micros) = (world.new_id().to_string(), world.now_micros());
     history.initialize(&Provenance { request_id, author: "tarn".to_owned(), time_micros }).await?;
-    let workspace = Workspace { row_ids: RowIds::new(history.lake().clone()), history, io };
+    let workspace = Workspace { row_ids: RowIds::new(history.lake().clone()), history, io, cutoff: Arc::default() };
     let server = CoordinatorServiceServer::new(Coordinator { workspace, queues: Arc::default() });
     Ok(server.max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES))
 }

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::Parser;
 use tarn_history::History;
 use tarn_service::{ClusterArgs, LogArgs, Server};
@@ -35,11 +34,7 @@ struct Args {
 fn main() -> ExitCode {
     let Args { grpc_addr, advertise_addr, http_addr, log, cluster } = Args::parse();
     tarn_service::run(&log, "info", async {
-        let is_reachable = !grpc_addr.ip().is_unspecified() && grpc_addr.port() != 0;
-        let address = advertise_addr.or_else(|| is_reachable.then(|| grpc_addr.to_string()));
-        let address =
-            address.with_context(|| format!("other services cannot connect to {grpc_addr}; give --advertise-addr"))?;
-        tarn_service::connect(&address).context("--advertise-addr is not valid")?;
+        let address = tarn_service::advertised(grpc_addr, advertise_addr)?;
         let lake = cluster.open().await?;
         let io = TableIo::new(lake.storage().clone());
         let routes = Routes::new(tarn_coordinator::server(History::new(lake.clone()), io).await?);

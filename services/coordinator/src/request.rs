@@ -1,10 +1,14 @@
 //! What a caller asks for, and the state that the ref must be in for it.
 
-use tarn_history::{Behaviors, Hash, Key, MAIN, Provenance, Ref, RefKind};
+use tarn_format::TableUpdate;
+use tarn_history::{Behaviors, Cutoff, Hash, Key, MAIN, Provenance, Ref, RefKind};
 use tarn_rpc::{Action, Change, Error, Result, Source};
-use tarn_store::World;
+use tarn_store::{Storage, World};
 use tarn_table::{Intent, RowChange};
+use tokio::sync::OnceCell;
 use tonic::Code;
+
+use crate::files;
 
 /// One attempt of a request.
 pub(crate) struct Request {
@@ -13,6 +17,8 @@ pub(crate) struct Request {
     pub(crate) repeated: bool,
     pub(crate) author: String,
     pub(crate) operation: Operation,
+    /// When the oldest of its new files was written, once a cutoff has made that matter.
+    pub(crate) oldest_file: OnceCell<i64>,
 }
 
 /// A [`Ref`] in here is the ref as the sender saw it.
@@ -42,6 +48,20 @@ pub(crate) struct Applied {
     pub(crate) epoch: u64,
 }
 
+impl Work {
+    /// Whether it may have much to read.
+    pub(crate) fn is_heavy(&self) -> bool {
+        let is_heavy = |Change { action, .. }: &Change| match action {
+            Action::WriteRows(change) => change.intent == Intent::Compaction,
+            Action::UpdateTable(_, updates) => {
+                updates.iter().any(|update| matches!(update, TableUpdate::RemoveSnapshots { .. }))
+            }
+            _ => false,
+        };
+        !matches!(self, Self::Commit { changes, .. } if !changes.iter().any(is_heavy))
+    }
+}
+
 impl Request {
     pub(crate) fn read(&self) -> Option<&Ref> {
         match &self.operation {
@@ -59,8 +79,23 @@ impl Request {
         }
     }
 
-    pub(crate) fn provenance(&self, world: &dyn World) -> Provenance {
-        Provenance { request_id: self.id.clone(), author: self.author.clone(), time_micros: world.now_micros() }
+    /// Its time is never before the cutoff, so that a running collection finds what the ref held until now.
+    pub(crate) fn provenance(&self, world: &dyn World, cutoff: &Cutoff) -> Provenance {
+        Provenance {
+            request_id: self.id.clone(),
+            author: self.author.clone(),
+            time_micros: world.now_micros().max(cutoff.latest()),
+        }
+    }
+
+    /// Before the first collection no file is too old, and none is looked up.
+    pub(crate) async fn oldest_file(&self, storage: &Storage, cutoff: &Cutoff) -> Result<i64> {
+        match &self.operation {
+            Operation::Advance(_, Work::Commit { changes, .. }) if cutoff.latest() > i64::MIN => {
+                self.oldest_file.get_or_try_init(|| files::oldest(storage, changes)).await.copied()
+            }
+            _ => Ok(i64::MAX),
+        }
     }
 
     /// The table and its new files, if the request only appends and depends on no row.

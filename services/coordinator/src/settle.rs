@@ -60,7 +60,7 @@ impl Coordinator {
     }
 
     async fn advance(&self, name: &str, observed: &Observed, requests: &[&Request]) -> Result<Outcomes> {
-        let mut chain = Chain::new(&self.workspace, name, observed.current.as_ref());
+        let mut chain = Chain::new(&self.under(observed.cutoff.clone()), name, observed.current.as_ref());
         let outcomes = chain.add_all(requests).await;
         let mut landing = chain.store().await?;
         for (request, outcome) in requests.iter().zip(&outcomes) {
@@ -77,13 +77,13 @@ impl Coordinator {
         let decision = async {
             let (kind, hash) = change.decide(observed.current.as_ref())?;
             if let Some(hash) = hash {
-                history.named_commit(hash).await?;
+                self.under(observed.cutoff.clone()).check_retained(history.named_commit(hash).await?.as_ref()).await?;
             }
             Ok::<_, Error>((kind, hash))
         };
         match decision.await {
             Ok((kind, hash)) => {
-                let provenance = request.provenance(self.workspace.storage().world().as_ref());
+                let provenance = request.provenance(self.workspace.storage().world().as_ref(), &observed.cutoff);
                 let event = history.refs().set(observed, kind, hash, &provenance).await.map_err(unknown)?;
                 Ok(event.and_then(|event| {
                     Some(vec![Ok(Applied { hash: event.after.or(event.before)?, epoch: event.epoch })])

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use clap::builder::NonEmptyStringValueParser;
-use tarn_rpc::LakeClient;
+use tarn_rpc::{CompactionClient, LakeClient};
 use tarn_session::{Runner, Settings};
 use tarn_store::Lake;
 use tarn_table::TableIo;
@@ -40,7 +40,7 @@ pub struct QueryArgs {
     pub catalog: String,
 
     /// How much memory all statements together may use for sorts, joins, aggregates and writes, such as 512MiB
-    #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = parse_size)]
+    #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = tarn_service::parse_size)]
     pub memory_limit: usize,
 
     /// A folder or S3 prefix whose tables may be registered; repeat it for several
@@ -62,19 +62,13 @@ impl Default for QueryArgs {
     }
 }
 
-fn parse_size(text: &str) -> Result<usize, String> {
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let unit = match unit.trim().to_ascii_lowercase().as_str() {
-        "m" | "mb" | "mib" => Some(1 << 20),
-        "g" | "gb" | "gib" => Some(1 << 30),
-        _ => None,
-    };
-    let size = digits.parse::<usize>().ok().zip(unit).and_then(|(count, unit)| count.checked_mul(unit));
-    size.filter(|size| *size >= 64 << 20).ok_or_else(|| "give a whole number of MiB or GiB, at least 64MiB".to_owned())
-}
-
-/// The Flight SQL service of `lake`, which reads and commits through `client`.
-pub fn routes(args: &QueryArgs, lake: &Lake, client: LakeClient, io: TableIo) -> tarn_session::Result<Routes> {
+/// The Flight SQL service of `lake`, which reaches the other services through `clients`.
+pub fn routes(
+    args: &QueryArgs,
+    lake: &Lake,
+    clients: (LakeClient, CompactionClient),
+    io: TableIo,
+) -> tarn_session::Result<Routes> {
     let signer = Signer::new(lake.signing_key());
     let settings = Settings {
         catalog: args.catalog.clone(),
@@ -82,7 +76,7 @@ pub fn routes(args: &QueryArgs, lake: &Lake, client: LakeClient, io: TableIo) ->
         allowed_locations: args.allow_location.clone(),
         transaction_timeout: Duration::from_secs(args.transaction_timeout.into()),
     };
-    let runner = Runner::new(settings, lake.warehouse().clone(), client, io)?;
+    let runner = Runner::new(settings, lake.warehouse().clone(), clients, io)?;
     let server = FlightServiceServer::new(flight::FlightSql { runner, signer: signer.clone() })
         .max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
     let carry_state = axum::middleware::from_fn_with_state(signer, state::carry);

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tarn_query::QueryArgs;
-use tarn_rpc::LakeClient;
+use tarn_rpc::{CompactionClient, LakeClient};
 use tarn_service::{ClusterArgs, LogArgs, Server, connect, discover};
 use tarn_table::TableIo;
 
@@ -40,7 +40,9 @@ fn main() -> ExitCode {
     tarn_service::run(&args.log, "info", async {
         let (catalog, lake) = (connect(&args.catalog_uri)?, args.cluster.open().await?);
         let client = LakeClient::new(catalog, discover(args.cluster.coordinators().await?).await?);
-        let routes = tarn_query::routes(&args.query, &lake, client, TableIo::new(lake.storage().clone()))?;
+        let compaction = CompactionClient::new(discover(args.cluster.compactors().await?).await?);
+        let routes =
+            tarn_query::routes(&args.query, &lake, (client, compaction), TableIo::new(lake.storage().clone()))?;
         let services = vec![tarn_query::SERVICE_NAME];
         Server { lake, routes, services, grpc_addr: args.flight_addr, http_addr: args.http_addr }.run().await
     })

@@ -143,6 +143,13 @@ fn write_order(cursor: &mut Cursor) -> Result<Vec<Alteration>> {
     Ok([Alteration::Order(keys)].into_iter().chain((by_partition || !locally).then_some(mode)).collect())
 }
 
+pub(super) fn ordering(cursor: &mut Cursor) -> Result<crate::Ordering> {
+    if *cursor.peek(1) == Token::LParen && cursor.eat("ZORDER") {
+        return cursor.list(Cursor::name).map(crate::Ordering::Z);
+    }
+    several(cursor, sort_key).map(crate::Ordering::Keys)
+}
+
 fn sort_key(cursor: &mut Cursor) -> Result<(Term, SortDirection, NullOrder)> {
     let term = term(cursor)?;
     let descending = !cursor.eat("ASC") && cursor.eat("DESC");

@@ -78,8 +78,22 @@ pub fn parse_name(text: &str) -> Result<crate::Name> {
         parts.last_mut().into_iter().for_each(|last| last.push_str(revision));
         return Ok(parts);
     }
+    whole(text, Cursor::name)
+}
+
+/// Parses an expression that a procedure is given as text.
+pub fn parse_expression(text: &str) -> Result<crate::Fragment> {
+    whole(text, Cursor::expr)
+}
+
+/// Parses the `sort_order` of a procedure.
+pub fn parse_ordering(text: &str) -> Result<crate::Ordering> {
+    whole(text, alter::ordering)
+}
+
+fn whole<T>(text: &str, parse: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<T> {
     let mut cursor =
         Cursor::new(text, tokenizer(text).tokenize_with_location().map_err(|error| Error::Syntax(error.to_string()))?);
-    let name = cursor.name()?;
-    cursor.end().map(|()| name)
+    let parsed = parse(&mut cursor)?;
+    cursor.end().map(|()| parsed)
 }

@@ -13,9 +13,8 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
         Write::CreateTable(create(cursor, false)?)
     } else if cursor.eat("DROP TABLE") {
         let (if_exists, name) = (cursor.eat("IF EXISTS"), cursor.name()?);
-        if cursor.sees("PURGE") {
-            return unsupported("DROP TABLE ... PURGE");
-        }
+        // Garbage collection deletes the files either way, once no ref needs them.
+        cursor.eat("PURGE");
         Write::DropTable { name, if_exists }
     } else if cursor.eat("CREATE OR REPLACE TABLE") {
         Write::CreateTable(create(cursor, true)?)

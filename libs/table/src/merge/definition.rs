@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tarn_format::{
-    EARLIER_METADATA, MAIN_BRANCH, NAME_MAPPING, NameMapping, Schema, TableMetadata, TableUpdate, Transform,
-    UnboundPartitionField, UnboundPartitionSpec,
+    MAIN_BRANCH, NAME_MAPPING, NameMapping, Schema, TableMetadata, TableUpdate, Transform, UnboundPartitionField,
+    UnboundPartitionSpec, WINDOW_PROPERTIES,
 };
 
 use super::fields::Fields;
@@ -145,7 +145,7 @@ impl TableMerge {
         let (base, [source, target]) = self.metadata();
         let own = [base, Some(source), Some(target)].map(|side| {
             let all = side.into_iter().flat_map(|side| side.properties().clone());
-            all.filter(|(key, _)| key != EARLIER_METADATA).collect::<BTreeMap<_, _>>()
+            all.filter(|(key, _)| !WINDOW_PROPERTIES.contains(&key.as_str())).collect::<BTreeMap<_, _>>()
         });
         let mut mergeable = own.clone();
         mergeable.iter_mut().for_each(|properties| drop(properties.remove(NAME_MAPPING)));

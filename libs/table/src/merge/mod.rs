@@ -9,14 +9,17 @@
 mod definition;
 mod fields;
 mod keys;
+mod place;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tarn_format::{DataFile, Positions};
 
-use crate::rows::{differing_files, live};
-use crate::{Error, FileKey, Held, Overwritten, Result, RowDelta, RowSet, Table};
+use crate::differing_files;
+use crate::{Error, Held, Overwritten, Result, RowDelta, RowSet, Table, live_rows};
+
+pub use write::Merged;
 
 /// One of the two versions that are merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,42 +68,32 @@ pub fn merge_properties([base, source, target]: [&BTreeMap<String, String>; 3]) 
     Ok(merged)
 }
 
-/// Merges the live positions of one file.
-pub fn merge_positions(base: &Positions, source: &Positions, target: &Positions) -> Positions {
-    (source & target) | (source - base) | (target - base)
-}
-
-/// A data file that is not the same in all three versions.
-struct File {
-    path: String,
-    base: Positions,
-    sides: [Option<Held>; 2],
-}
-
-impl File {
-    fn only_in(&self, side: Side) -> Positions {
-        live(&self.sides[side as usize]) - &self.base - live(&self.sides[side.other() as usize])
-    }
+/// Merges the rows of three versions.
+pub fn merge_rows(base: &RowSet, source: &RowSet, target: &RowSet) -> RowSet {
+    let mut rows = source.and(target);
+    [source, target].iter().for_each(|side| rows.extend(&side.without(base)));
+    rows
 }
 
 /// Three versions of a table, with all in which their rows differ.
 pub struct TableMerge {
     base: Option<Table>,
     sides: [Table; 2],
-    files: BTreeMap<FileKey, File>,
+    /// The data files that are not the same in all three: as the source, the target and the base have them.
+    files: Vec<[Option<Held>; 3]>,
+    /// The rows that the two sides have in those.
+    rows: [RowSet; 2],
+    base_rows: RowSet,
     is_repeat: bool,
 }
 
 impl TableMerge {
     /// Without a base, all that a side has counts as new.
     pub async fn load(base: Option<Table>, source: Table, target: Table) -> Result<Self> {
-        let versions = [base.as_ref(), Some(&source), Some(&target)].map(|table| table.map(Table::current));
-        let files = differing_files(versions.each_ref().map(Option::as_ref)).await?.into_iter().map(|(key, held)| {
-            let path = held.iter().flatten().next().map(|held| held.task.file.path.clone()).unwrap_or_default();
-            let [base, source, target] = held;
-            (key, File { path, base: live(&base), sides: [source, target] })
-        });
-        Ok(Self { files: files.collect(), base, sides: [source, target], is_repeat: false })
+        let versions = [Some(&source), Some(&target), base.as_ref()].map(|table| table.map(Table::current));
+        let files = Vec::from_iter(differing_files(versions.each_ref().map(Option::as_ref)).await?.into_values());
+        let [theirs, ours, base_rows] = [0, 1, 2].map(|version| live_rows(files.iter().map(|held| &held[version])));
+        Ok(Self { files, rows: [theirs, ours], base_rows, base, sides: [source, target], is_repeat: false })
     }
 
     /// Makes the source's new columns count even if the target has had them and dropped them, as a cherry-pick asks.
@@ -108,36 +101,44 @@ impl TableMerge {
         self.is_repeat = true;
     }
 
+    /// Whether the merged table has the target's definition.
+    pub fn keeps_definition(&self) -> bool {
+        self.definition().is_ok_and(|updates| updates.is_empty())
+    }
+
     /// Counts a change that both sides have had as part of the base.
     pub fn count_as_base(&mut self, delta: &RowDelta) {
-        for (key, file) in &mut self.files {
-            file.base = (std::mem::take(&mut file.base) - delta.lost.in_file(*key)) | delta.gained.in_file(*key);
+        self.base_rows = self.base_rows.without(&delta.lost);
+        // Of a file that is the same in all versions, nothing is known.
+        for held in
+            self.files.iter().filter_map(|held| held.iter().flatten().next()).filter(|_| !delta.gained.is_empty())
+        {
+            self.base_rows.extend(&held.origins.rows().and(&delta.gained));
         }
     }
 
     /// The rows that one side has, and neither the base nor the other side.
     pub fn only_in(&self, side: Side) -> RowSet {
-        self.files.iter().map(|(key, file)| (*key, file.only_in(side))).collect()
+        self.rows[side as usize].without(&self.base_rows).without(&self.rows[side.other() as usize])
     }
 
     /// The rows of the base that neither side has.
     pub fn removed_by_both(&self) -> RowSet {
-        self.files
-            .iter()
-            .map(|(key, File { base, sides, .. })| (*key, base - live(&sides[0]) - live(&sides[1])))
-            .collect()
+        self.without_live(&self.base_rows)
     }
 
     /// `rows` without those that a side is known to have. Of a file that is the same in all versions, nothing is known.
     pub fn without_live(&self, rows: &RowSet) -> RowSet {
-        let held =
-            |key| self.files.get(&key).map(|File { sides, .. }| live(&sides[0]) | live(&sides[1])).unwrap_or_default();
-        rows.iter().map(|(key, positions)| (key, positions - held(key))).collect()
+        rows.without(&self.rows[0]).without(&self.rows[1])
     }
 
     /// Says how many rows these are, and where.
     pub fn describe(&self, rows: &RowSet) -> String {
-        let mut paths = rows.iter().filter_map(|(key, _)| self.files.get(&key)?.path.rsplit('/').next());
+        let holders = self
+            .files
+            .iter()
+            .filter_map(|held| held.iter().flatten().next().filter(|held| held.origins.rows().meets(rows)));
+        let mut paths = holders.filter_map(|held| held.task.file.path.rsplit('/').next());
         let place = match (paths.next(), paths.count()) {
             (None, _) => String::new(),
             (Some(first), 0) => format!(" of the file {first}"),
@@ -159,9 +160,13 @@ impl TableMerge {
 
     /// The files of [`Self::only_in`], with those rows.
     fn new_rows(&self, side: Side) -> impl Iterator<Item = (&Held, Positions)> {
-        let files =
-            self.files.values().filter_map(move |file| Some((file.sides[side as usize].as_ref()?, file.only_in(side))));
+        let new = self.only_in(side);
+        let files = self.held(side).map(move |held| (held, held.positions_of(&new)));
         files.filter(|(_, positions)| !positions.is_empty())
+    }
+
+    fn held(&self, side: Side) -> impl Iterator<Item = &Held> {
+        self.files.iter().filter_map(move |held| held[side as usize].as_ref())
     }
 
     fn new_files(&self, side: Side) -> impl Iterator<Item = &DataFile> {

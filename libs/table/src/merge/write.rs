@@ -1,30 +1,44 @@
 //! Makes the merged version: the target, with one more snapshot.
 
-use tarn_data::all_positions;
-use tarn_format::{DataFile, FileFormat, FormatVersion, Positions, Value};
+use std::collections::HashSet;
+
+use tarn_format::{DataFile, Positions, Value};
 
 use super::definition::find_spec;
-use super::{File, Side, TableMerge, merge_positions};
+use super::{Side, TableMerge, merge_rows};
 use crate::partitions::terms;
-use crate::rows::live;
-use crate::{Error, Intent, Result, RowChange, RowDelta, RowIds, Table};
+use crate::restate::Restated;
+
+use crate::{Error, Held, Intent, Result, RowChange, RowDelta, RowIds, Table};
+
+/// The result of a merge.
+pub struct Merged {
+    /// The stored table.
+    pub table: Table,
+    /// How its rows differ from the target's.
+    pub delta: RowDelta,
+    /// Whether it has files from the source.
+    pub borrows: bool,
+}
+
+/// The source's, the target's and the base's version of a file, and the positions that it is to have.
+type Changed<'a> = (&'a [Option<Held>; 3], Positions);
 
 impl TableMerge {
-    /// Stores the merged table, and says how its rows differ from the target's. `None` if it is the target as it is.
-    pub async fn write(&self, row_ids: &RowIds) -> Result<Option<(Table, RowDelta)>> {
+    /// Stores the merged table. `None` if it is the target as it is.
+    pub async fn write(&self, row_ids: &RowIds) -> Result<Option<Merged>> {
         self.write_checked(row_ids).await.map_err(super::as_conflict)
     }
 
-    async fn write_checked(&self, row_ids: &RowIds) -> Result<Option<(Table, RowDelta)>> {
+    async fn write_checked(&self, row_ids: &RowIds) -> Result<Option<Merged>> {
         let [source, target] = &self.sides;
-        let (updates, mut delta, mut changed) = (self.definition()?, RowDelta::default(), Vec::new());
-        for (key, file) in &self.files {
-            let had = live(&file.sides[1]);
-            let result = merge_positions(&file.base, &live(&file.sides[0]), &had);
-            if result != had {
-                delta.gained.add(*key, &result - &had);
-                delta.lost.add(*key, had - &result);
-                changed.push((file, result));
+        let (updates, result) = (self.definition()?, merge_rows(&self.base_rows, &self.rows[0], &self.rows[1]));
+        let (delta, mut changed, mut borrows) = (RowDelta::of(&self.rows[1], &result), Vec::new(), false);
+        for (file @ [theirs, ours, _], rows) in self.files.iter().zip(self.place(&result, &self.schema()?)) {
+            if let Some(held) = ours.as_ref().or(theirs.as_ref())
+                && ours.as_ref().map_or(!rows.is_empty(), |ours| ours.rows != rows)
+            {
+                changed.push((file, held.origins.positions_of(&rows)));
             }
         }
         if updates.is_empty() && changed.is_empty() {
@@ -39,10 +53,13 @@ impl TableMerge {
             let mut change = self.row_change(&edit.table(), changed).await?;
             let only_adds = change.removed.is_empty() && change.added.iter().all(|file| file.deletes_from().is_none());
             change.intent = match () {
+                _ if delta == RowDelta::default() => Intent::Compaction,
                 _ if only_adds => Intent::Append,
                 _ if delta.gained.is_empty() => Intent::Delete,
                 _ => Intent::Update,
             };
+            let [theirs, ours] = Side::BOTH.map(|side| self.paths(side));
+            borrows = change.added.iter().any(|file| theirs.contains(&file.path) && !ours.contains(&file.path));
             edit = edit.write(change, row_ids).await?;
         }
         let merged = edit.save().await?;
@@ -50,57 +67,29 @@ impl TableMerge {
         if RowDelta::between(Some(&target.current()), Some(&merged.current())).await? != delta {
             return Err(Error::Conflict("its delete files cannot be combined without hitting other rows".to_owned()));
         }
-        Ok(Some((merged, delta)))
+        Ok(Some(Merged { table: merged, delta, borrows }))
     }
 
-    /// `table` has the merged definition, and each of `files` comes with the positions that it is to have.
-    async fn row_change(&self, table: &Table, files: Vec<(&File, Positions)>) -> Result<RowChange> {
-        let (mut change, mut deletes) = (RowChange { imported: true, ..RowChange::default() }, Vec::new());
-        let wants_vectors = table.metadata().format_version() >= FormatVersion::V3;
-        for (File { sides: [source, target], .. }, result) in files {
+    /// The differing files of a side, and their deletes.
+    fn paths(&self, side: Side) -> HashSet<&String> {
+        self.held(side)
+            .flat_map(|Held { task, .. }| task.deletes.iter().map(|file| &file.path).chain([&task.file.path]))
+            .collect()
+    }
+
+    /// `table` has the merged definition.
+    async fn row_change(&self, table: &Table, files: Vec<Changed<'_>>) -> Result<RowChange> {
+        let mut restated = Vec::new();
+        for ([source, target, _], live) in files {
             let file = match (source, target) {
-                (_, Some(held)) if result.is_empty() => {
-                    change.removed.push(held.task.file.id());
-                    continue;
-                }
-                (_, Some(held)) => {
-                    let (own, shared): (Vec<_>, Vec<_>) =
-                        held.task.deletes.iter().partition(|file| file.deletes_from().is_some());
-                    change.removed.extend(own.iter().map(|file| file.id()));
-                    let file = self.refit(Side::Target, &held.task.file, table)?;
-                    // Deletes that other files share must stay. With a new sequence number the file is out of their reach.
-                    if !shared.is_empty() && !result.is_subset(&held.live) {
-                        change.removed.push(file.id());
-                        change.added.push(file.clone());
-                    }
-                    file
-                }
-                (Some(held), None) => {
-                    let file = self.refit(Side::Source, &held.task.file, table)?;
-                    change.added.push(file.clone());
-                    file
-                }
+                (_, Some(held)) => self.refit(Side::Target, &held.task.file, table)?,
+                (Some(held), None) => self.refit(Side::Source, &held.task.file, table)?,
                 (None, None) => continue,
             };
-            let dead = all_positions(file.record_count) - &result;
-            match source.as_ref().filter(|held| *held.live == result).map(|held| &held.task.deletes[..]) {
-                _ if dead.is_empty() => {}
-                Some([ready])
-                    if ready.deletes_from().is_some() && (ready.format == FileFormat::Puffin) == wants_vectors =>
-                {
-                    change.added.push(DataFile {
-                        spec_id: file.spec_id,
-                        partition: file.partition,
-                        ..ready.as_ref().clone()
-                    });
-                }
-                _ => deletes.push((file, dead)),
-            }
+            restated.push(Restated { file, live, held: target.as_ref(), elsewhere: source.as_ref() });
         }
-        let (files, positions): (Vec<_>, Vec<_>) = deletes.into_iter().unzip();
-        let deletes = Vec::from_iter(files.iter().zip(positions));
-        change.added.extend(tarn_data::write_deletes(table.storage(), table.metadata(), &deletes).await?);
-        Ok(change)
+        let mut change = RowChange { imported: true, ..RowChange::default() };
+        change.restate(table, restated).await.map(|()| change)
     }
 
     /// A side's file in the terms of the merged table: its ids for the spec and the sort order, and its types.

@@ -79,10 +79,10 @@ async fn files_that_do_not_belong_are_refused() {
 
 proptest::proptest! {
     #[test]
-    fn positions_merge_as_the_formula_says(sets in proptest::prelude::any::<[u8; 3]>()) {
-        let positions = |bits: u8| tarn_format::Positions::from_iter((0..8).filter(|bit| bits >> bit & 1 == 1));
+    fn rows_merge_as_the_formula_says(sets in proptest::prelude::any::<[u8; 3]>()) {
+        let rows = |bits: u8| tarn_table::RowSet::from_iter((0..8).filter(|bit| bits >> bit & 1 == 1).map(|bit| (bit / 4, [bit].into())));
         let [base, source, target] = sets;
-        let merged = tarn_table::merge_positions(&positions(base), &positions(source), &positions(target));
-        assert_eq!(merged, positions((base & source & target) | (source & !base) | (target & !base)));
+        let merged = tarn_table::merge_rows(&rows(base), &rows(source), &rows(target));
+        assert_eq!(merged, rows((base & source & target) | (source & !base) | (target & !base)));
     }
 }

@@ -3,13 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tarn_format::EntryStatus;
 use tarn_history::{Commit, Hash, History};
-use tarn_store::{Lake, Location};
-use tarn_table::TableIo;
+use tarn_store::Location;
+use tarn_table::{Table, TableIo};
 use tonic::Code;
 
+use crate::cluster::Cluster;
 use crate::model::{Effect, Fact, Facts, Model};
 use crate::rows;
+use crate::stores::Stores;
+use crate::upkeep::COLLECTING;
 use crate::workload::{Journal, Record, TABLES, name};
 use crate::world::Simulated;
 
@@ -19,16 +23,59 @@ fn require(holds: bool, problem: impl FnOnce() -> String) -> Verdict {
     if holds { Ok(()) } else { Err(problem()) }
 }
 
-pub(crate) async fn all(lake: &Lake, journal: &Journal, world: &Simulated) -> Verdict {
-    let history = History::new(lake.clone());
+pub(crate) async fn all(cluster: &Cluster, journal: &Journal) -> Verdict {
+    let history = History::new(cluster.archived_lake());
+    answers_are_true(&history, journal, &cluster.world).await?;
+    no_head_lacked_a_file(&history, &cluster.stores).await?;
+    let problems =
+        tarn_maintenance::check_lake(&cluster.sound_lake()).await.map_err(|error| error.to_string())?.problems;
+    require(problems.is_empty(), || format!("the lake is damaged: {problems:?}"))
+}
+
+/// No commit, while a ref or a transaction held it, needed a file that had been deleted.
+async fn no_head_lacked_a_file(history: &History, stores: &Stores) -> Verdict {
+    let (held, deleted) = (stores.held.lock().unwrap().clone(), stores.deleted.lock().unwrap().clone());
+    let io = TableIo::new(history.lake().storage().clone());
+    for (hash, gone_by_then) in held.into_iter().filter(|(_, gone)| *gone > 0) {
+        for entry in history.entries(&history.commit(hash).await.unwrap()).await.unwrap() {
+            let Some(table) = entry.content.table() else { continue };
+            for path in files_of(&io.load(&table.metadata_location).await.unwrap()).await {
+                let key = object_store::path::Path::parse(path.splitn(4, '/').last().unwrap()).unwrap();
+                require(deleted.get(&key).is_none_or(|before| *before >= gone_by_then), || {
+                    format!("{hash} was a head without {path}")
+                })?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn files_of(table: &Table) -> BTreeSet<String> {
+    let versions = table.earlier_versions().await.unwrap().0;
+    let mut paths: BTreeSet<_> = versions.iter().chain(table.metadata_location()).map(ToString::to_string).collect();
+    for snapshot in table.with_history().await.unwrap().metadata().snapshots() {
+        paths.insert(snapshot.manifest_list().to_owned());
+        let list = table.manifests(Some(snapshot)).await.unwrap();
+        let new = list.iter().filter(|manifest| paths.insert(manifest.path.clone())).collect();
+        for entry in table.entries(new, |entry| entry.status != EntryStatus::Deleted).await.unwrap() {
+            paths.extend(tarn_table::sidecar(&entry.file.path).into_iter().chain([entry.file.path]));
+        }
+    }
+    paths
+}
+
+async fn answers_are_true(history: &History, journal: &Journal, world: &Simulated) -> Verdict {
     let former = history.refs().former("").await.unwrap().0.into_iter().map(|(former, _)| former);
     let refs: Vec<_> = history.refs().list("", usize::MAX).await.unwrap().into_iter().chain(former).collect();
-    let (model, commits) = load(&history, refs.iter().map(|found| found.hash).collect()).await?;
+    let (model, commits) = load(history, refs.iter().map(|found| found.hash).collect()).await?;
 
     for commit in commits.iter().filter(|commit| !commit.parents.is_empty()) {
         let asked = |record: &&Record| record.request_ids.iter().any(|id| commit.request_ids.contains(id));
         let effects: Vec<_> = journal.records.iter().filter(asked).map(|record| &record.effect).collect();
-        require(effects.len() == commit.request_ids.len(), || format!("nobody asked for {}", commit.hash))?;
+        // Maintenance is in no record, and so must change nothing.
+        require(effects.len() == commit.request_ids.len() || commit.author == "tarn", || {
+            format!("nobody asked for {}", commit.hash)
+        })?;
         agrees(&model, commit.parents[0], &effects, commit.hash)?;
         if effects.len() > 1 {
             world.count("shared commit");
@@ -42,7 +89,21 @@ pub(crate) async fn all(lake: &Lake, journal: &Journal, world: &Simulated) -> Ve
             .map(|commit| commit.hash)
             .collect();
         let is_answered_truly = match (outcome, &landed[..]) {
-            (Ok(hash), [commit]) => hash == commit,
+            (Ok(hash), [commit]) => {
+                let between = &model.ancestors(&[*commit]) - &model.ancestors(&[branch.hash]);
+                let compacts =
+                    |other: &Arc<Commit>| other.message.starts_with("Compact") && between.contains(&other.hash);
+                if matches!(effect, Effect::Write { removed, .. } if !removed.is_empty())
+                    && commits.iter().any(compacts)
+                {
+                    world.count("delete that passed a compaction");
+                }
+                hash == commit
+            }
+            (Err(error), []) if error.to_string().contains("expired") && world.has_counted(COLLECTING) => {
+                world.count("refusal of what had expired");
+                true
+            }
             (Ok(hash), []) => {
                 agrees(&model, *hash, &[effect], *hash)?;
                 !matches!(effect, Effect::Merge(source) if !model.ancestors(&[*hash]).contains(source))

@@ -3,25 +3,24 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use object_store::memory::InMemory;
 use tarn_history::History;
 use tarn_rpc::{LakeClient, Members};
 use tarn_service::InMemoryServer;
-use tarn_store::{Lake, MemoryRefStore, Storage, Warehouse};
+use tarn_store::{Lake, Storage, Warehouse};
 use tarn_table::TableIo;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tonic::service::Routes;
 
 use crate::faults::Link;
+use crate::stores::Stores;
 use crate::world::{Local, Simulated};
 
 const BUCKET: &str = "lake";
 
 pub(crate) struct Cluster {
     pub(crate) world: Arc<Simulated>,
-    refs: Arc<MemoryRefStore>,
-    files: Arc<InMemory>,
+    pub(crate) stores: Arc<Stores>,
     sound: Lake,
     catalog: InMemoryServer,
     /// All that ever ran. The last two are listed.
@@ -36,15 +35,18 @@ fn warehouse() -> Warehouse {
 
 impl Cluster {
     pub(crate) async fn start(world: &Arc<Simulated>) -> Self {
-        let (refs, files) = (Arc::<MemoryRefStore>::default(), Arc::<InMemory>::default());
-        let sound = Lake::open(refs.clone(), Storage::simulated(BUCKET, files.clone(), Local::new(world)), warehouse())
-            .await
-            .unwrap();
+        let stores = Arc::new(Stores::new(world));
+        let sound = Lake::open(
+            stores.refs.clone(),
+            Storage::simulated(BUCKET, stores.files.clone(), Local::new(world)),
+            warehouse(),
+        )
+        .await
+        .unwrap();
         let catalog = InMemoryServer::start(Routes::new(tarn_catalog::server(History::new(sound.clone()))));
         let cluster = Self {
             world: world.clone(),
-            refs,
-            files,
+            stores,
             sound,
             catalog,
             coordinators: Mutex::default(),
@@ -58,6 +60,25 @@ impl Cluster {
     /// The lake without faults.
     pub(crate) fn sound_lake(&self) -> Lake {
         self.sound.clone()
+    }
+
+    /// The lake without faults, and with the files that have been deleted.
+    pub(crate) fn archived_lake(&self) -> Lake {
+        self.sound.with_storage(Storage::simulated(
+            BUCKET,
+            self.stores.archive.clone(),
+            self.sound.storage().world().clone(),
+        ))
+    }
+
+    /// The lake as one more process sees it.
+    pub(crate) async fn open(&self) -> (Arc<Link>, Lake) {
+        loop {
+            let (link, storage) = self.process();
+            if let Ok(lake) = Lake::open(link.clone(), storage, warehouse()).await {
+                return (link, lake);
+            }
+        }
     }
 
     pub(crate) fn client(&self, number: usize) -> (LakeClient, TableIo) {
@@ -83,16 +104,19 @@ impl Cluster {
     }
 
     fn process(&self) -> (Arc<Link>, Storage) {
-        let (world, refs, files) = (self.world.clone(), self.refs.clone(), self.files.clone());
-        let link = Arc::new(Link { world, refs, files, frozen_until: Instant::now().into() });
+        let link = Arc::new(Link {
+            world: self.world.clone(),
+            stores: self.stores.clone(),
+            frozen_until: Arc::new(Instant::now().into()),
+        });
         (link.clone(), Storage::simulated(BUCKET, link, Local::new(&self.world)))
     }
 
     async fn add_coordinator(&self) {
         let started = loop {
-            let (link, storage) = self.process();
-            if let Ok(lake) = Lake::open(link.clone(), storage.clone(), warehouse()).await
-                && let Ok(server) = tarn_coordinator::server(History::new(lake), TableIo::new(storage)).await
+            let (link, lake) = self.open().await;
+            if let Ok(server) =
+                tarn_coordinator::server(History::new(lake.clone()), TableIo::new(lake.storage().clone())).await
             {
                 break (link, InMemoryServer::start(Routes::new(server)));
             }

@@ -6,26 +6,27 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::stream::BoxStream;
-use object_store::memory::InMemory;
+use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions,
     PutOptions, PutPayload, PutResult,
 };
-use tarn_store::{Error, ErrorKind, MemoryRefStore, Order, RefStore, Swap, Versioned};
+use tarn_store::{Error, ErrorKind, Order, RefStore, Swap, Versioned};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::stores::Stores;
 use crate::world::Simulated;
 
 const READ_ODDS: usize = 400;
 const WRITE_ODDS: usize = 150;
 const SWAP_ODDS: usize = 12;
 
+#[derive(Clone)]
 pub(crate) struct Link {
     pub(crate) world: Arc<Simulated>,
-    pub(crate) refs: Arc<MemoryRefStore>,
-    pub(crate) files: Arc<InMemory>,
-    pub(crate) frozen_until: Mutex<Instant>,
+    pub(crate) stores: Arc<Stores>,
+    pub(crate) frozen_until: Arc<Mutex<Instant>>,
 }
 
 impl Link {
@@ -63,23 +64,23 @@ fn no_response<T>() -> object_store::Result<T> {
 #[async_trait::async_trait]
 impl RefStore for Link {
     async fn get(&self, key: &str) -> tarn_store::Result<Option<Versioned>> {
-        self.call(READ_ODDS, self.refs.get(key)).await.unwrap_or_else(no_answer)
+        self.call(READ_ODDS, self.stores.refs.get(key)).await.unwrap_or_else(no_answer)
     }
 
     async fn list(&self, keys: Range<String>, order: Order, limit: usize) -> tarn_store::Result<Vec<Versioned>> {
-        self.call(READ_ODDS, self.refs.list(keys, order, limit)).await.unwrap_or_else(no_answer)
+        self.call(READ_ODDS, self.stores.refs.list(keys, order, limit)).await.unwrap_or_else(no_answer)
     }
 
     async fn swap(&self, swap: Swap) -> tarn_store::Result<bool> {
         if self.world.strikes("late swap", SWAP_ODDS) {
-            let (refs, delay) = (self.refs.clone(), self.world.millis(1..400));
+            let (stores, delay) = (self.stores.clone(), self.world.millis(1..400));
             tokio::spawn(async move {
                 sleep(delay).await;
-                refs.swap(swap).await
+                stores.swap(swap).await
             });
             return no_answer();
         }
-        let landed = self.call(SWAP_ODDS, self.refs.swap(swap)).await.unwrap_or_else(no_answer)?;
+        let landed = self.call(SWAP_ODDS, self.stores.swap(swap)).await.unwrap_or_else(no_answer)?;
         if !landed {
             self.world.count("lost swap");
         }
@@ -90,11 +91,13 @@ impl RefStore for Link {
 #[async_trait::async_trait]
 impl ObjectStore for Link {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> object_store::Result<PutResult> {
-        self.call(WRITE_ODDS, self.files.put_opts(path, payload, options)).await.unwrap_or_else(no_response)
+        self.call(WRITE_ODDS, self.stores.put(path, payload, options)).await.unwrap_or_else(no_response)
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> object_store::Result<GetResult> {
-        self.call(READ_ODDS, self.files.get_opts(path, options)).await.unwrap_or_else(no_response)
+        let found =
+            self.call(READ_ODDS, self.stores.files.get_opts(path, options)).await.unwrap_or_else(no_response)?;
+        Ok(GetResult { meta: self.stores.dated(found.meta.clone()), ..found })
     }
 
     async fn put_multipart_opts(
@@ -102,26 +105,38 @@ impl ObjectStore for Link {
         path: &Path,
         options: PutMultipartOptions,
     ) -> object_store::Result<Box<dyn MultipartUpload>> {
-        self.files.put_multipart_opts(path, options).await
+        self.stores.files.put_multipart_opts(path, options).await
     }
 
     fn delete_stream(
         &self,
         paths: BoxStream<'static, object_store::Result<Path>>,
     ) -> BoxStream<'static, object_store::Result<Path>> {
-        self.files.delete_stream(paths)
+        let link = self.clone();
+        let delete = move |path: Path| {
+            let link = link.clone();
+            async move { link.call(WRITE_ODDS, link.stores.delete(&path)).await.unwrap_or_else(no_response).map(|()| path) }
+        };
+        paths.map_ok(delete).try_buffered(16).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, object_store::Result<ObjectMeta>> {
-        self.files.list(prefix)
+        let (link, prefix) = (self.clone(), prefix.cloned());
+        let listed = async move {
+            let list = async {
+                link.stores.files.list(prefix.as_ref()).map_ok(|file| link.stores.dated(file)).collect::<Vec<_>>().await
+            };
+            link.call(READ_ODDS, list).await.unwrap_or_else(|| vec![no_response()])
+        };
+        futures::stream::once(listed).flat_map(futures::stream::iter).boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> object_store::Result<ListResult> {
-        self.files.list_with_delimiter(prefix).await
+        self.stores.files.list_with_delimiter(prefix).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> object_store::Result<()> {
-        self.files.copy_opts(from, to, options).await
+        self.stores.files.copy_opts(from, to, options).await
     }
 }
 

@@ -1,5 +1,5 @@
-//! Concurrent clients drive real coordinators over stores that fail, and a naive model then checks
-//! every commit. All runs on one thread with a virtual clock, so a seed replays its run.
+//! Concurrent clients and maintenance drive real coordinators over stores that fail, and a naive model
+//! then checks every commit. All runs on one thread with a virtual clock, so a seed replays its run.
 //!
 //! `TARN_SEEDS=17..18` chooses the seeds, and `make simulate` runs many.
 
@@ -8,6 +8,8 @@ mod cluster;
 mod faults;
 mod model;
 mod rows;
+mod stores;
+mod upkeep;
 mod workload;
 mod world;
 
@@ -16,15 +18,28 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use cluster::Cluster;
+use futures::future::{join, join_all};
 use workload::{Client, Journal};
 use world::Simulated;
 
+use crate::upkeep::Keeper;
+
 const CLIENTS: usize = 4;
 const STEPS: usize = 12;
-const DEFAULT_SEEDS: Range<u64> = 0..8;
+const KEEPERS: usize = 2;
+const KEEPER_STEPS: usize = 7;
+const DEFAULT_SEEDS: Range<u64> = 0..12;
 
 /// A run of the default seeds in which one of these never happened would prove too little.
-const MUST_HAPPEN: [&str; 14] = [
+const MUST_HAPPEN: [&str; 22] = [
+    "bin-packing",
+    "sort",
+    "rewrite of deletes",
+    "rewrite of manifests",
+    "expiry",
+    "garbage deleted",
+    "delete that passed a compaction",
+    "refusal of what had expired",
     "fault before",
     "fault after",
     "late swap",
@@ -54,18 +69,23 @@ fn run(seed: u64) -> Run {
         let world = Simulated::new(seed);
         let (cluster, journal) = (Cluster::start(&world).await, Arc::new(Mutex::new(Journal::default())));
         Client::new(&cluster, 0, &journal).create_tables().await;
+        let mut keepers = Vec::new();
+        for number in 0..KEEPERS {
+            // In a quarter of the runs nothing is deleted, so no request has an excuse.
+            keepers.push(Keeper::new(&cluster, number, !seed.is_multiple_of(4)).await.work(KEEPER_STEPS));
+        }
         world.set_faults(true);
         let clients = (0..CLIENTS).map(|number| Client::new(&cluster, number, &journal).work(STEPS));
         tokio::select! {
             biased;
-            _ = futures::future::join_all(clients) => {}
+            _ = join(join_all(clients), join_all(keepers)) => {}
             () = cluster.disturb() => {}
         }
         world.set_faults(false);
         // Frozen coordinators wake up, and late swaps arrive.
         tokio::time::sleep(std::time::Duration::from_secs(120)).await;
         let journal = std::mem::take(&mut *journal.lock().unwrap());
-        let verdict = check::all(&cluster.sound_lake(), &journal, &world).await;
+        let verdict = check::all(&cluster, &journal).await;
         let (trace, counts) = world.report();
         Run { trace, counts, verdict }
     })

@@ -12,10 +12,11 @@ use tarn_table::{RowChange, Table, TableDefinition, TableIo};
 use crate::cluster::Cluster;
 use crate::model::{Effect, Fact, Facts, Row};
 use crate::rows;
+use crate::upkeep::COLLECTING;
 use crate::world::{Local, Simulated};
 
 pub(crate) const TABLES: usize = 2;
-const BRANCHES: [&str; 4] = [MAIN, MAIN, "left", "right"];
+pub(crate) const BRANCHES: [&str; 4] = [MAIN, MAIN, "left", "right"];
 
 /// One request to add a commit to a branch.
 pub(crate) struct Record {
@@ -89,7 +90,7 @@ impl Client {
             // A step that fails before it sends its request has no effect to check.
             if let Err(error) = self.step().await {
                 self.world.trace(format!("gave up: {error}"));
-                assert!(error.code() != tonic::Code::DataLoss, "{error}");
+                assert!(error.code() != tonic::Code::DataLoss || self.world.has_counted(COLLECTING), "{error}");
             }
         }
     }
@@ -97,7 +98,7 @@ impl Client {
     async fn step(&self) -> Result<()> {
         let [own, other] = [0; 2].map(|_| self.world.choose(&BRANCHES).unwrap());
         let (branch, table) = (&self.read(own).await?, self.world.below(TABLES));
-        match self.world.below(40) {
+        match self.world.below(42) {
             0..6 => self.append(branch, table).await?,
             6..17 => {
                 let (change, removed, added) = self.statement(branch.hash, table).await?;
@@ -124,7 +125,7 @@ impl Client {
                 })
                 .await;
             }
-            37 => {
+            37..39 => {
                 let commit = self.recent(branch, 4).await?;
                 let source = Source::Restore(commit, name(table));
                 self.record("restore", branch, Effect::Restore { commit, table }, async |lake| {
@@ -132,13 +133,16 @@ impl Client {
                 })
                 .await;
             }
-            38 => self.add_column(branch, table).await?,
+            39 => self.add_column(branch, table).await?,
             _ => {
-                let start = self.read(other).await?.hash;
+                let start = self.recent(&self.read(other).await?, 3).await?;
                 self.world.trace(format!("{own} starts again at {:.6}", start.to_string()));
                 if own != MAIN && self.world.below(2) == 0 {
                     self.lake.drop_ref(branch).await?;
-                    self.lake.create_ref(own, RefKind::Branch, start).await?;
+                    // The start may have expired, and the other clients need the branch.
+                    if self.lake.create_ref(own, RefKind::Branch, start).await.is_err() {
+                        self.lake.create_ref(own, RefKind::Branch, self.read(MAIN).await?.hash).await?;
+                    }
                 } else {
                     self.lake.assign_ref(branch, start).await?;
                 }

@@ -62,6 +62,10 @@ impl Simulated {
         *self.report.lock().unwrap().1.entry(what.to_owned()).or_default() += 1;
     }
 
+    pub(crate) fn has_counted(&self, what: &str) -> bool {
+        self.report.lock().unwrap().1.contains_key(what)
+    }
+
     pub(crate) fn trace(&self, line: String) {
         self.report.lock().unwrap().0.push(format!("{:>6} ms {line}", self.start.elapsed().as_millis()));
     }

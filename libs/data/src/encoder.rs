@@ -1,0 +1,117 @@
+//! Encodes rows as Parquet. The columns of a large write are encoded side by side.
+
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::writer::SerializedFileWriter;
+
+use crate::{Error, Result};
+
+/// Fewer rows are not worth starting threads for.
+const PARALLEL_ROWS: usize = 4096;
+
+/// For each column, the writers of its leaves.
+type Columns = Vec<Vec<ArrowColumnWriter>>;
+
+pub(crate) struct Encoder {
+    file: SerializedFileWriter<Vec<u8>>,
+    factory: ArrowRowGroupWriterFactory,
+    /// Empty between row groups.
+    open: Columns,
+    pub(crate) open_rows: usize,
+}
+
+impl Encoder {
+    pub(crate) fn new(schema: SchemaRef, options: ArrowWriterOptions) -> Result<Self> {
+        let (file, factory) =
+            ArrowWriter::try_new_with_options(Vec::new(), schema, options)?.into_serialized_writer()?;
+        Ok(Self { file, factory, open: Vec::new(), open_rows: 0 })
+    }
+
+    pub(crate) async fn write(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        if self.open.is_empty() {
+            let schema = self.file.schema_descr();
+            self.open.resize_with(schema.root_schema().get_fields().len(), Vec::new);
+            for (leaf, writer) in self.factory.create_column_writers(self.row_groups())?.into_iter().enumerate() {
+                self.open[schema.get_column_root_idx(leaf)].push(writer);
+            }
+        }
+        self.open_rows += rows;
+        if rows < PARALLEL_ROWS {
+            return self.open.iter_mut().enumerate().try_for_each(|column| encode(column, &batches));
+        }
+        let mut columns = std::mem::take(&mut self.open);
+        let encoded = tokio::task::spawn_blocking(move || encode_all(&mut columns, &batches).map(|()| columns));
+        self.open = encoded.await.map_err(|error| Error::Invalid(error.to_string()))??;
+        Ok(())
+    }
+
+    pub(crate) fn row_groups(&self) -> usize {
+        self.file.flushed_row_groups().len()
+    }
+
+    pub(crate) fn bytes_written(&self) -> usize {
+        self.file.bytes_written()
+    }
+
+    /// The size of the open row group, estimated from above.
+    pub(crate) fn open_bytes(&self) -> usize {
+        self.open.iter().flatten().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.open.iter().flatten().map(ArrowColumnWriter::memory_size).sum()
+    }
+
+    pub(crate) fn end_row_group(&mut self) -> Result<()> {
+        let columns = std::mem::take(&mut self.open);
+        if std::mem::take(&mut self.open_rows) > 0 {
+            let mut group = self.file.next_row_group()?;
+            for writer in columns.into_iter().flatten() {
+                writer.close()?.append_to_row_group(&mut group)?;
+            }
+            group.close()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(&mut self) -> Result<ParquetMetaData> {
+        self.end_row_group()?;
+        Ok(self.file.finish()?)
+    }
+
+    /// The file's bytes since the last call.
+    pub(crate) fn take_bytes(&mut self) -> Vec<u8> {
+        std::mem::take(self.file.inner_mut())
+    }
+}
+
+fn encode((position, writers): (usize, &mut Vec<ArrowColumnWriter>), batches: &[RecordBatch]) -> Result<()> {
+    for batch in batches {
+        let leaves = compute_leaves(batch.schema_ref().field(position), batch.column(position))?;
+        writers.iter_mut().zip(leaves).try_for_each(|(writer, leaf)| writer.write(&leaf))?;
+    }
+    Ok(())
+}
+
+fn encode_all(columns: &mut Columns, batches: &[RecordBatch]) -> Result<()> {
+    let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(columns.len());
+    // The largest go first, so that all threads end at about the same time.
+    let mut waiting: Vec<_> = columns.iter_mut().enumerate().collect();
+    waiting.sort_by_cached_key(|(position, _)| batches[0].column(*position).get_buffer_memory_size());
+    let waiting = Mutex::new(waiting);
+    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    let work = || std::iter::from_fn(next).try_for_each(|column| encode(column, batches));
+    std::thread::scope(|scope| {
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+        let joined =
+            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        std::iter::once(work()).chain(joined).collect()
+    })
+}

@@ -1,0 +1,89 @@
+//! `expire_snapshots`: the spec's "Snapshot Retention Policy". It edits one branch's metadata, and deletes no file.
+
+use std::collections::{BTreeMap, HashSet};
+
+use tarn_format::{MAIN_BRANCH, MaintenanceSettings, SnapshotRef, SnapshotRetention, TableMetadata, TableUpdate};
+use tarn_rpc::{Action, Result};
+
+use crate::{Figures, Maintainer, Subject, invalid};
+
+/// Which snapshots expire. What is not given comes from the table's properties.
+#[derive(Clone, Debug, Default)]
+pub struct Expiry {
+    /// Those from before this time, in milliseconds since 1970.
+    pub older_than_ms: Option<i64>,
+    /// But not so many of the newest.
+    pub retain_last: Option<usize>,
+    /// And these, whatever their age.
+    pub ids: Vec<i64>,
+}
+
+impl Expiry {
+    /// The snapshots that go, and the table's own Iceberg refs that do.
+    pub(crate) fn choose(
+        &self,
+        metadata: &TableMetadata,
+        all: &BTreeMap<i64, SnapshotRef>,
+        now_ms: i64,
+    ) -> Result<(Vec<i64>, Vec<String>)> {
+        let settings = MaintenanceSettings::new(metadata.properties())?;
+        let older_than = self.older_than_ms.unwrap_or(now_ms.saturating_sub_unsigned(settings.max_snapshot_age_ms));
+        let (mut kept, mut reached, mut old_refs) = (HashSet::new(), HashSet::new(), Vec::new());
+        for (name, reference) in tarn_format::snapshot_refs(metadata)? {
+            let Some(head) = all.get(&reference.snapshot_id) else { continue };
+            let (SnapshotRetention::Tag { max_ref_age_ms } | SnapshotRetention::Branch { max_ref_age_ms, .. }) =
+                reference.retention;
+            let max_age =
+                max_ref_age_ms.map(i64::unsigned_abs).or(settings.max_ref_age_ms).filter(|_| name != MAIN_BRANCH);
+            if max_age.is_some_and(|age| head.timestamp_ms() < now_ms.saturating_sub_unsigned(age)) {
+                old_refs.push(name);
+                continue;
+            }
+            if self.ids.contains(&reference.snapshot_id) {
+                return Err(invalid(format!(
+                    "the snapshot {} cannot expire: it is that of the Iceberg ref {name}",
+                    reference.snapshot_id
+                )));
+            }
+            kept.insert(reference.snapshot_id);
+            if let SnapshotRetention::Branch { min_snapshots_to_keep: count, max_snapshot_age_ms: age, .. } =
+                reference.retention
+            {
+                let count = count
+                    .map(|count| count.unsigned_abs() as usize)
+                    .or(self.retain_last)
+                    .unwrap_or(settings.min_snapshots);
+                let since = age.map_or(older_than, |age| now_ms.saturating_sub(age));
+                let line = std::iter::successors(Some(head), |snapshot| all.get(&snapshot.parent_snapshot_id()?))
+                    .take(all.len());
+                let recent = line
+                    .clone()
+                    .enumerate()
+                    .take_while(|(position, snapshot)| *position < count || snapshot.timestamp_ms() >= since);
+                kept.extend(recent.map(|(_, snapshot)| snapshot.snapshot_id()));
+                reached.extend(line.map(|snapshot| snapshot.snapshot_id()));
+            }
+        }
+        if let Some(id) = self.ids.iter().find(|id| !all.contains_key(id)) {
+            return Err(tarn_rpc::Error::new(tonic::Code::NotFound, format!("the table has no snapshot {id}")));
+        }
+        let is_old = |id: &i64| !kept.contains(id) && (reached.contains(id) || all[id].timestamp_ms() < older_than);
+        Ok((all.keys().copied().filter(|id| is_old(id) || self.ids.contains(id)).collect(), old_refs))
+    }
+}
+
+impl Maintainer {
+    /// Removes snapshots from the table on this branch.
+    pub async fn expire_snapshots(&self, subject: &Subject, expiry: &Expiry) -> Result<Figures> {
+        let now_ms = self.io.storage().world().now_micros().div_euclid(1000);
+        let (snapshot_ids, refs) =
+            expiry.choose(subject.table.metadata(), &subject.table.snapshots().await?, now_ms)?;
+        let figures = [("expired_snapshots_count", snapshot_ids.len() as u64)].into();
+        if !(snapshot_ids.is_empty() && refs.is_empty()) {
+            let refs = refs.into_iter().map(|ref_name| TableUpdate::RemoveSnapshotRef { ref_name });
+            let updates = refs.chain([TableUpdate::RemoveSnapshots { snapshot_ids }]).collect();
+            self.commit(subject, "Expire snapshots of", Action::UpdateTable(Vec::new(), updates)).await?;
+        }
+        Ok(figures)
+    }
+}

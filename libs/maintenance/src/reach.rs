@@ -1,0 +1,110 @@
+//! Follows a version of a table to all the files that it needs.
+
+use std::collections::HashMap;
+
+use futures::StreamExt;
+use tarn_format::{DataFile, EntryStatus, FileContent, ManifestFile, SnapshotRef};
+use tarn_rpc::{Error, Result};
+use tarn_table::{FileKey, Table, file_key};
+
+const LISTS_AT_ONCE: usize = 64;
+const CONCURRENT_READS: usize = 16;
+
+/// Is told what is reached. A manifest is followed once, however many snapshots list it.
+pub(crate) trait Visitor: Send {
+    /// A file that describes others.
+    fn metadata(&mut self, path: &str);
+    /// A data or delete file, without its metrics. Returns whether it is of note.
+    fn file(&mut self, table: &Table, file: DataFile) -> bool;
+    /// A file could not be read. Returning the error ends the walk.
+    fn failed(&mut self, error: Error) -> Result<()>;
+}
+
+/// The manifest lists and manifests that have been followed, each with whether it leads to a file of note.
+#[derive(Default)]
+pub(crate) struct Walk(HashMap<FileKey, bool>);
+
+impl Walk {
+    /// Follows all that a version has not let expire. Returns whether that leads to a file of note.
+    pub(crate) async fn whole(&mut self, table: &Table, visitor: &mut impl Visitor) -> Result<bool> {
+        let metadata = table.metadata();
+        let (files, earlier) = match table.earlier_versions().await {
+            Ok(found) => found,
+            Err(error) => visitor.failed(error.into()).map(|()| Default::default())?,
+        };
+        files.iter().for_each(|file| visitor.metadata(&file.to_string()));
+        let snapshots = tarn_format::all_snapshots(metadata, &earlier)?;
+        drop(earlier);
+        self.snapshots(table, &Vec::from_iter(snapshots.into_values()), visitor).await
+    }
+
+    /// Follows only the current snapshot.
+    pub(crate) async fn current(&mut self, table: &Table, visitor: &mut impl Visitor) -> Result<bool> {
+        self.snapshots(table, &Vec::from_iter(table.metadata().current_snapshot().cloned()), visitor).await
+    }
+
+    async fn snapshots(
+        &mut self,
+        table: &Table,
+        snapshots: &[SnapshotRef],
+        visitor: &mut impl Visitor,
+    ) -> Result<bool> {
+        let new: Vec<_> =
+            snapshots.iter().filter(|snapshot| !self.0.contains_key(&file_key(snapshot.manifest_list()))).collect();
+        for chunk in new.chunks(LISTS_AT_ONCE) {
+            let reads = Vec::from_iter(chunk.iter().map(|snapshot| table.manifests(Some(snapshot))));
+            let mut lists = Vec::new();
+            for list in futures::future::join_all(reads).await {
+                lists.push(list.or_else(|error| visitor.failed(error.into()).map(|()| Default::default()))?);
+            }
+            let mut manifests: Vec<_> = lists
+                .iter()
+                .flat_map(|list| list.iter())
+                .map(|manifest| (file_key(&manifest.path), manifest))
+                .collect();
+            manifests.retain(|(key, _)| !self.0.contains_key(key) && self.0.insert(*key, false).is_none());
+            let reads = Vec::from_iter(manifests.iter().map(|(_, manifest)| live_files(table, manifest)));
+            let mut reads = futures::stream::iter(reads).buffered(CONCURRENT_READS);
+            for (key, manifest) in &manifests {
+                visitor.metadata(&manifest.path);
+                match reads.next().await {
+                    Some(Err(error)) => visitor.failed(error)?,
+                    files => {
+                        let noted = files.into_iter().flatten().flatten().map(|file| visitor.file(table, file));
+                        self.0.insert(*key, noted.filter(|is_noted| *is_noted).count() > 0);
+                    }
+                }
+            }
+            for (snapshot, list) in chunk.iter().zip(&lists) {
+                visitor.metadata(snapshot.manifest_list());
+                let is_noted = list.iter().any(|manifest| self.is_noted(&manifest.path));
+                self.0.insert(file_key(snapshot.manifest_list()), is_noted);
+            }
+        }
+        Ok(snapshots.iter().any(|snapshot| self.is_noted(snapshot.manifest_list())))
+    }
+
+    fn is_noted(&self, path: &str) -> bool {
+        self.0.get(&file_key(path)) == Some(&true)
+    }
+}
+
+/// The metrics go at once, since they are most of an entry.
+async fn live_files(table: &Table, manifest: &ManifestFile) -> Result<Vec<DataFile>> {
+    let entries = table.entries(vec![manifest], |entry| entry.status != EntryStatus::Deleted).await?;
+    Ok(entries.into_iter().map(|entry| DataFile { columns: Default::default(), ..entry.file }).collect())
+}
+
+/// The statistics files that a version names.
+pub(crate) fn statistics(table: &Table) -> impl Iterator<Item = &String> {
+    let of_partitions = table.metadata().partition_statistics_iter().map(|file| &file.statistics_path);
+    table.metadata().statistics_iter().map(|file| &file.statistics_path).chain(of_partitions)
+}
+
+/// The sidecar that a data file needs, if it does.
+pub(crate) fn sidecar(table: &Table, file: &DataFile) -> Option<String> {
+    table
+        .packing(&file.path)
+        .filter(|_| file.content == FileContent::Data)
+        .and_then(|_| tarn_table::sidecar(&file.path))
+}

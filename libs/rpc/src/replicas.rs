@@ -1,0 +1,71 @@
+//! Which replica of a service a request goes to.
+//!
+//! Rendezvous hashing sends all requests for one ref to one coordinator, where they share a swap,
+//! and moves few refs when one comes or goes. Any choice is safe.
+
+use std::collections::BTreeMap;
+
+use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+use tonic::Code;
+use tonic::transport::Channel;
+
+use crate::{Error, Result};
+
+/// The replicas of a service, by address.
+pub type Members = BTreeMap<String, Channel>;
+
+/// The replicas of one service that are running.
+#[derive(Clone)]
+pub struct Replicas(watch::Receiver<Members>);
+
+impl From<watch::Receiver<Members>> for Replicas {
+    fn from(members: watch::Receiver<Members>) -> Self {
+        Self(members)
+    }
+}
+
+impl From<Channel> for Replicas {
+    fn from(only: Channel) -> Self {
+        Self(watch::channel([(String::new(), only)].into()).1)
+    }
+}
+
+impl Replicas {
+    /// Makes a call to the replica for `name`, and gives it up if that stops. `None` if there is none.
+    pub(crate) async fn call<T, F>(
+        &self,
+        service: &str,
+        (name, failures): (&str, usize),
+        call: impl FnOnce(Channel) -> F,
+    ) -> Option<Result<T>>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let (address, channel) = self.choose(name, failures)?;
+        Some(tokio::select! {
+            biased;
+            answer = call(channel) => answer,
+            () = self.departure_of(&address) => {
+                Err(Error::new(Code::Unavailable, format!("the {service} at {address} has stopped")))
+            }
+        })
+    }
+
+    /// The replica for a name, or after some failures, one further down its list.
+    fn choose(&self, name: &str, failures: usize) -> Option<(String, Channel)> {
+        let members = self.0.borrow();
+        let mut ranked: Vec<_> = members.iter().collect();
+        ranked.sort_by_cached_key(|(address, _)| Sha256::digest(format!("{address} {name}")).to_vec());
+        let (address, channel) = ranked[failures.checked_rem(ranked.len())?];
+        Some((address.clone(), channel.clone()))
+    }
+
+    /// Ends when a replica is no longer listed. One that hangs would never answer.
+    async fn departure_of(&self, address: &str) {
+        let is_fixed = self.0.clone().wait_for(|members| !members.contains_key(address)).await.is_err();
+        if is_fixed {
+            std::future::pending().await
+        }
+    }
+}

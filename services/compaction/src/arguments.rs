@@ -1,0 +1,73 @@
+//! The arguments that are SQL: `sort_order` and `where`.
+
+use std::sync::Arc;
+
+use tarn_data::Zone;
+use tarn_engine::TableScan;
+use tarn_format::{Filter, NullOrder, SortDirection, Term, Transform};
+use tarn_maintenance::Strategy;
+use tarn_planner::{Planner, Relation};
+use tarn_proto::compaction::v1::{Condition, RewriteDataFiles};
+use tarn_rpc::{Error, Result};
+use tarn_sql::{Fragment, Ordering};
+use tarn_table::Table;
+use tonic::Code;
+
+use crate::procedures::from_engine;
+
+fn invalid(message: impl ToString) -> Error {
+    Error::new(Code::InvalidArgument, message.to_string())
+}
+
+pub(crate) fn strategy(
+    table: &Table,
+    RewriteDataFiles { strategy, sort_order, .. }: &RewriteDataFiles,
+) -> Result<Strategy> {
+    let own = &table.metadata().default_sort_order().fields;
+    match (strategy.to_lowercase().as_str(), sort_order.as_str()) {
+        ("" | "binpack", "") => Ok(Strategy::Binpack),
+        ("binpack", _) => Err(invalid("binpack takes no sort_order; use strategy => 'sort'")),
+        ("sort", "") if own.is_empty() => Err(invalid("the table has no sort order, so give a sort_order")),
+        ("sort", "") => Ok(Strategy::Sort(own.clone())),
+        ("" | "sort", text) => order(table, text).map_err(|error| error.context("cannot sort by the sort_order")),
+        (other, _) => Err(invalid(format!("there is no strategy {other}; there are binpack and sort"))),
+    }
+}
+
+fn order(table: &Table, text: &str) -> Result<Strategy> {
+    let schema = table.metadata().current_schema();
+    Ok(match tarn_sql::parse_ordering(text).map_err(invalid)? {
+        Ordering::Keys(keys) => {
+            Strategy::Sort(keys.iter().map(|key| Ok(tarn_table::sort_field(schema, key)?.0)).collect::<Result<_>>()?)
+        }
+        Ordering::Z(columns) => {
+            let key =
+                |column| (Term { column, transform: Transform::Identity }, SortDirection::Ascending, NullOrder::First);
+            let fields = columns.into_iter().map(|column| {
+                tarn_table::sort_field(schema, &key(column)).map(|(field, kind)| (field.source_id, kind))
+            });
+            Strategy::ZOrder(fields.collect::<Result<_, _>>()?)
+        }
+    })
+}
+
+/// The filter that a query with this condition would skip files by.
+pub(crate) async fn filter(planner: &Planner, table: &Table, condition: Option<Condition>) -> Result<Filter> {
+    let Some(Condition { sql, time_zone }) = condition else { return Ok(Filter::ALL) };
+    let planned = async {
+        let zone = if time_zone.is_empty() { Zone::default() } else { time_zone.parse().map_err(invalid)? };
+        let condition = tarn_sql::parse_expression(&sql).map_err(invalid)?;
+        let query = Fragment::default().sql("SELECT 1 FROM t WHERE").expr(&condition).to_query().map_err(invalid)?;
+        if query.tables().len() > 1 {
+            return Err(invalid("it cannot read other tables"));
+        }
+        // Without a snapshot there is nothing to read, and the scan is still given its filter.
+        let version = tarn_table::TableVersion { snapshot: None, ..table.current() };
+        let scan = Arc::new(TableScan::new(String::new(), version, zone.clone())?.for_change()?);
+        let relation = Relation { catalog: String::new(), namespace: String::new(), provider: scan.clone() };
+        let plan = planner.at(chrono::Utc::now(), &zone).plan(&query, &[relation]).map_err(from_engine)?;
+        drop(plan.execute().await.map_err(from_engine)?);
+        Ok(Filter::Or(scan.take_observed().filters))
+    };
+    planned.await.map_err(|error| error.context("the where condition is not valid"))
+}

@@ -1,0 +1,124 @@
+//! The jobs' records in the ref store.
+//!
+//! A running job is stored under its subject, so each table of each branch has at most one, and so has garbage
+//! collection. Its worker writes the record again and again. One that stays unwritten for a lease, by the clock of
+//! whoever looks, is abandoned. No two clocks are ever compared.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use prost::Message;
+use tarn_proto::compaction::v1::task::Procedure;
+use tarn_proto::compaction::v1::{Gc, Job, JobState, Task};
+use tarn_rpc::Result;
+use tarn_store::{Lake, Order, Revision, Swap, Versioned};
+use tokio::time::Instant;
+
+const RUNNING: &str = "jobs/running";
+const ENDED: &str = "jobs/ended";
+/// The last collection of the whole lake that succeeded.
+const COLLECTED: &str = "jobs/collected";
+const LEASE: Duration = Duration::from_secs(10);
+const KEPT: usize = 1000;
+/// Old records are removed once for so many new ones.
+const PRUNED_EVERY: usize = 50;
+
+/// A running job, as one read saw it.
+pub(crate) struct Claim {
+    pub(crate) job: Job,
+    pub(crate) revision: Revision,
+    pub(crate) is_abandoned: bool,
+}
+
+pub(crate) struct Board {
+    lake: Lake,
+    /// Since when each running job's record has been as it is.
+    seen: Mutex<HashMap<String, (Revision, Instant)>>,
+    ended: AtomicUsize,
+}
+
+/// The key of a task while it runs.
+pub(crate) fn subject(task: &Task) -> String {
+    match (&task.procedure, &task.table) {
+        (Some(Procedure::Gc(_) | Procedure::RemoveOrphanFiles(_)), _) | (_, None) => format!("{RUNNING}/gc"),
+        (_, Some(table)) => format!("{RUNNING}/{}:{}", task.branch, table.parts.join(":").to_lowercase()),
+    }
+}
+
+fn key(job: &Job) -> String {
+    subject(job.task.as_ref().unwrap_or(&Task::default()))
+}
+
+impl Board {
+    pub(crate) fn new(lake: Lake) -> Self {
+        Self { lake, seen: Mutex::default(), ended: AtomicUsize::new(0) }
+    }
+
+    pub(crate) async fn claim_of(&self, job: &Job) -> Result<Option<Claim>> {
+        self.lake.refs().get(&key(job)).await?.map(|found| self.observe(found)).transpose()
+    }
+
+    pub(crate) async fn claims(&self) -> Result<Vec<Claim>> {
+        let all = self.lake.refs().list_all(RUNNING).await?;
+        self.seen
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(|key, _| all.iter().any(|found| found.key == *key));
+        all.into_iter().map(|found| self.observe(found)).collect()
+    }
+
+    fn observe(&self, found: Versioned) -> Result<Claim> {
+        let (job, revision, mut seen) =
+            (found.decode()?, found.revision, self.seen.lock().unwrap_or_else(PoisonError::into_inner));
+        let known = seen.entry(found.key).or_insert((revision, Instant::now()));
+        if known.0 != revision {
+            *known = (revision, Instant::now());
+        }
+        Ok(Claim { job, revision, is_abandoned: known.1.elapsed() >= LEASE })
+    }
+
+    /// Stores a job that has not ended before, if its subject is as expected.
+    pub(crate) async fn write(&self, job: &Job, expected: Option<Revision>) -> Result<bool> {
+        let (running, ended) = (key(job), format!("{ENDED}/{}", job.id));
+        let swap = Swap::default().expect(&running, expected).expect(&ended, None);
+        if job.ended_micros.is_none() {
+            return Ok(self.lake.refs().swap(swap.put(running, job.encode_to_vec())).await?);
+        }
+        let mut swap = swap.delete(running).put(ended, job.encode_to_vec());
+        let procedure = job.task.as_ref().and_then(|task| task.procedure.as_ref());
+        if job.state() == JobState::Succeeded && matches!(procedure, Some(Procedure::Gc(Gc { dry_run: false, .. }))) {
+            swap = swap.put(COLLECTED, job.encode_to_vec());
+        }
+        if self.ended.fetch_add(1, Ordering::Relaxed).is_multiple_of(PRUNED_EVERY) {
+            let all = self.lake.refs().list_all(ENDED).await?;
+            self.lake.refs().delete_all(&all[..all.len().saturating_sub(KEPT)]).await?;
+        }
+        Ok(self.lake.refs().swap(swap).await?)
+    }
+
+    pub(crate) async fn ended(&self, id: &str) -> Result<Option<Job>> {
+        self.read(&format!("{ENDED}/{id}")).await
+    }
+
+    pub(crate) async fn last_collection(&self) -> Result<Option<Job>> {
+        self.read(COLLECTED).await
+    }
+
+    async fn read(&self, key: &str) -> Result<Option<Job>> {
+        Ok(self.lake.refs().get(key).await?.map(|found| found.decode()).transpose()?)
+    }
+
+    /// Oldest first.
+    pub(crate) async fn list(&self) -> Result<Vec<Job>> {
+        // In this order, so that a job which ends in between is found.
+        let mut running: Vec<_> = self.claims().await?.into_iter().map(|claim| claim.job).collect();
+        let ended = self.lake.refs().list(format!("{ENDED}/")..format!("{ENDED}0"), Order::Descending, KEPT).await?;
+        let mut jobs = ended.iter().map(Versioned::decode).collect::<Result<Vec<Job>, _>>()?;
+        running.retain(|job| jobs.iter().all(|ended| ended.id != job.id));
+        jobs.extend(running);
+        jobs.sort_by_key(|job| job.started_micros);
+        Ok(jobs)
+    }
+}

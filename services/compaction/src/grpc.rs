@@ -1,0 +1,68 @@
+//! Converts the service's messages.
+
+use std::sync::Arc;
+
+use tarn_history::{Key, MAIN, Ref};
+use tarn_proto::compaction::v1::compaction_service_server::CompactionService;
+use tarn_proto::compaction::v1::task::Procedure;
+use tarn_proto::compaction::v1::{
+    CancelJobRequest, CancelJobResponse, CheckLakeRequest, CheckLakeResponse, ListJobsRequest, ListJobsResponse,
+    RunJobRequest, RunJobResponse, Task,
+};
+use tarn_rpc::{Error, Result};
+use tonic::{Code, Request, Response, Status};
+
+use crate::worker::{Worker, new_job};
+
+/// A task is stored with every heartbeat.
+const MAX_TASK_BYTES: usize = 64 << 10;
+
+pub(crate) struct Service(pub(crate) Arc<Worker>);
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidArgument, message)
+}
+
+fn checked(task: Option<Task>) -> Result<Task> {
+    let mut task =
+        task.filter(|task| task.procedure.is_some()).ok_or_else(|| invalid("the task has no known procedure"))?;
+    if prost::Message::encoded_len(&task) > MAX_TASK_BYTES {
+        return Err(invalid(format!("a job's arguments may take at most {MAX_TASK_BYTES} bytes")));
+    }
+    if matches!(task.procedure, Some(Procedure::Gc(_))) {
+        let is_whole = task.table.is_none() && task.branch.is_empty();
+        return if is_whole { Ok(task) } else { Err(invalid("gc takes no table or branch")) };
+    }
+    if task.branch.is_empty() {
+        MAIN.clone_into(&mut task.branch);
+    }
+    Ref::check_name(&task.branch)?;
+    Key::try_from(task.table.clone())?;
+    Ok(task)
+}
+
+#[tonic::async_trait]
+impl CompactionService for Service {
+    async fn run_job(&self, request: Request<RunJobRequest>) -> Result<Response<RunJobResponse>, Status> {
+        let RunJobRequest { job_id, task } = request.into_inner();
+        // Ended jobs are kept in the order of their ids.
+        let id = job_id.parse::<uuid::Uuid>().ok().filter(|id| id.get_version_num() == 7);
+        if id.is_none() && !job_id.is_empty() {
+            return Err(invalid("a job's id must be a version 7 UUID").into());
+        }
+        Ok(Response::new(self.0.run(new_job(id, checked(task)?, false)).await?))
+    }
+
+    async fn list_jobs(&self, _: Request<ListJobsRequest>) -> Result<Response<ListJobsResponse>, Status> {
+        Ok(Response::new(ListJobsResponse { jobs: self.0.board.list().await? }))
+    }
+
+    async fn cancel_job(&self, request: Request<CancelJobRequest>) -> Result<Response<CancelJobResponse>, Status> {
+        self.0.cancel(&request.into_inner().job_id).await?;
+        Ok(Response::new(CancelJobResponse {}))
+    }
+
+    async fn check_lake(&self, _: Request<CheckLakeRequest>) -> Result<Response<CheckLakeResponse>, Status> {
+        Ok(Response::new(tarn_maintenance::check_lake(self.0.procedures.history.lake()).await?))
+    }
+}

@@ -1,0 +1,241 @@
+//! Starts the jobs that nobody asks for.
+//!
+//! Every replica looks at every branch, and whichever claims a job first runs it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tarn_history::{Commit, Entry, Hash, History, Key, MAIN, Ref, RefKind};
+use tarn_maintenance::Chores;
+use tarn_proto::compaction::v1::task::Procedure;
+use tarn_proto::compaction::v1::{ExpireSnapshots, Gc, RewriteDataFiles, Task};
+use tarn_rpc::Result;
+use tokio::time::{Instant, sleep, sleep_until};
+use tonic::Code;
+
+use crate::procedures::MIN_FILES;
+use crate::worker::{Worker, new_job};
+
+/// With more than one, a large table does not hold up the others.
+const CONCURRENT_TABLES: usize = 3;
+/// How long a job that has failed is not tried again.
+const PAUSE: Duration = Duration::from_mins(10);
+/// How often it is checked whether a collection is due, at the least.
+const GC_WATCH: Duration = Duration::from_mins(1);
+
+/// The flags of automatic maintenance.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Maintenance")]
+pub struct ScheduleArgs {
+    /// How often changed tables are looked at, to compact them and expire their snapshots; or "off"
+    #[arg(long, env = "TARN_MAINTENANCE_INTERVAL", value_name = "TIME", default_value = "30s", value_parser = interval)]
+    maintenance_interval: Interval,
+    /// How often garbage is collected; or "off"
+    #[arg(long, env = "TARN_GC_INTERVAL", value_name = "TIME", default_value = "6h", value_parser = interval)]
+    gc_interval: Interval,
+}
+
+#[derive(Clone, Debug)]
+struct Interval(Option<Duration>);
+
+fn interval(text: &str) -> Result<Interval, &'static str> {
+    let allowed = Duration::from_millis(100)..=Duration::from_hours(366 * 24);
+    match humantime::parse_duration(text) {
+        Ok(time) if allowed.contains(&time) => Ok(Interval(Some(time))),
+        _ if text == "off" => Ok(Interval(None)),
+        _ => Err("give a time from 100ms to a year, such as 30s or 6h, or \"off\""),
+    }
+}
+
+fn millis(time: Duration) -> i64 {
+    time.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// What is known of one branch.
+#[derive(Default)]
+struct Branch {
+    /// The epoch and head at the last look, and the epoch's first commit.
+    seen: Option<(u64, Hash, Hash)>,
+    /// When each table is to be looked at again, in milliseconds since 1970.
+    due: BTreeMap<Key, i64>,
+    /// The tables that are not to be looked at before some time, however they change.
+    held_back: BTreeMap<Key, i64>,
+}
+
+/// Never ends, unless it is turned off.
+pub(crate) async fn maintain_tables(worker: Arc<Worker>, args: ScheduleArgs) {
+    let Interval(Some(interval)) = args.maintenance_interval else { return };
+    let (mut branches, mut running) = (HashMap::<String, Branch>::new(), FuturesUnordered::new());
+    let (mut waiting, mut next_look) = (std::collections::VecDeque::new(), Instant::now() + interval);
+    loop {
+        while running.len() < CONCURRENT_TABLES
+            && let Some((name, start, key)) = waiting.pop_front()
+        {
+            running.push(tend(&worker, name, start, key));
+        }
+        tokio::select! {
+            Some((name, key, next)) = running.next() => {
+                if let Some(branch) = branches.get_mut(&name) {
+                    branch.plan(key, next, worker.now_micros() / 1000);
+                }
+            }
+            () = sleep_until(next_look) => {
+                match look(&worker, &mut branches).await {
+                    Ok(due) => waiting.extend(due),
+                    Err(error) => tracing::debug!(%error, "cannot look for tables to maintain"),
+                }
+                next_look = Instant::now() + interval;
+            }
+        }
+    }
+}
+
+/// The tables that are due, each with its branch and the first commit of that. They are held back until they are done.
+async fn look(worker: &Worker, branches: &mut HashMap<String, Branch>) -> Result<Vec<(String, Hash, Key)>> {
+    let (history, now_ms) = (&worker.procedures.history, worker.now_micros() / 1000);
+    let (mut known, refs, mut due) = (HashMap::new(), history.refs().all().await?, Vec::new());
+    for found in refs.into_iter().filter(|found| found.kind == RefKind::Branch) {
+        let mut branch = branches.remove(&found.name).unwrap_or_default();
+        if let Err(error) = branch.catch_up(history, &found).await {
+            tracing::debug!(branch = found.name, %error, "cannot look for tables to maintain");
+        }
+        branch.held_back.retain(|_, until| *until > now_ms);
+        let ready = branch.due.extract_if(.., |key, time| *time <= now_ms && !branch.held_back.contains_key(key));
+        for (key, _) in Vec::from_iter(ready) {
+            branch.held_back.insert(key.clone(), i64::MAX);
+            due.extend(branch.seen.map(|(.., start)| (found.name.clone(), start, key)));
+        }
+        known.insert(found.name, branch);
+    }
+    *branches = known;
+    Ok(due)
+}
+
+impl Branch {
+    /// Makes the tables due that have changed since the last look.
+    async fn catch_up(&mut self, history: &History, found: &Ref) -> Result<()> {
+        let (last, start) = match self.seen.filter(|(epoch, ..)| *epoch == found.epoch) {
+            Some((_, head, _)) if head == found.hash => return Ok(()),
+            Some((_, head, start)) => (Some(head), start),
+            None => {
+                let events = history.refs().events(&found.name, found.epoch.saturating_sub(1)).await?;
+                let start = events.first().and_then(|event| event.after).unwrap_or(found.hash);
+                ((found.name != MAIN).then_some(start), start)
+            }
+        };
+        let head = history.commit(found.hash).await?;
+        let changed = match last {
+            Some(last) => Vec::from_iter(
+                history
+                    .diff(history.commit(last).await?.as_ref(), &head)
+                    .await?
+                    .into_iter()
+                    .filter_map(|change| change.to),
+            ),
+            None => history.entries(&head).await?,
+        };
+        self.due
+            .extend(changed.into_iter().filter(|entry| entry.content.table().is_some()).map(|entry| (entry.key, 0)));
+        self.seen = Some((found.epoch, found.hash, start));
+        Ok(())
+    }
+
+    fn plan(&mut self, key: Key, next: Result<Option<i64>>, now_ms: i64) {
+        self.held_back.remove(&key);
+        let next = next.unwrap_or_else(|error| {
+            if !matches!(error.code(), Code::Aborted | Code::Unavailable | Code::NotFound) {
+                self.held_back.insert(key.clone(), now_ms + millis(PAUSE));
+            }
+            Some(now_ms)
+        });
+        if let Some(next) = next {
+            self.due.entry(key).or_insert(next);
+        }
+    }
+}
+
+/// Does a table's chores. Gives back its names, with when to look again if it does not change.
+async fn tend(worker: &Arc<Worker>, branch: String, start: Hash, key: Key) -> (String, Key, Result<Option<i64>>) {
+    let tended = async {
+        let (history, now_ms) = (&worker.procedures.history, worker.now_micros() / 1000);
+        let head = history.commit(history.refs().get(&branch).await?.hash).await?;
+        let Some(entry) = history.get(&head, &key).await? else { return Ok(None) };
+        let Some(object) = entry.content.table() else { return Ok(None) };
+        if branch != MAIN && !has_changed(history, &head, start, &entry).await? {
+            return Ok(None);
+        }
+        let chores = async { Chores::of(&worker.procedures.io.load(&object.metadata_location).await?, now_ms).await };
+        let chores = chores
+            .await
+            .inspect_err(|error| tracing::warn!(branch, table = %key, %error, "cannot maintain a table"))?;
+        let compaction = chores.compaction.map(|count| {
+            Procedure::RewriteDataFiles(RewriteDataFiles {
+                options: [(MIN_FILES.to_owned(), count.to_string())].into(),
+                ..Default::default()
+            })
+        });
+        for procedure in
+            compaction.into_iter().chain(chores.expiry.then(|| Procedure::ExpireSnapshots(ExpireSnapshots::default())))
+        {
+            if !run(
+                worker,
+                Task { branch: branch.clone(), table: Some((&entry.key).into()), procedure: Some(procedure) },
+            )
+            .await?
+            {
+                return Ok(Some(now_ms));
+            }
+        }
+        Ok(chores.next_ms)
+    };
+    let next = tended.await;
+    (branch, key, next)
+}
+
+/// Whether a branch has changed a table itself. Maintaining any other would only copy what it shares.
+async fn has_changed(history: &History, head: &Arc<Commit>, start: Hash, entry: &Entry) -> Result<bool> {
+    let main = history.commit(history.refs().get(MAIN).await?.hash).await?;
+    let bases = history.merge_bases(std::slice::from_ref(head), &[main]).await?;
+    for earlier in bases.into_iter().chain([history.commit(start).await?]) {
+        let was = match history.compare(&earlier, head).await?.remove(&entry.identity()) {
+            Some([was, _]) => was,
+            None => return Ok(false),
+        };
+        if was.is_some_and(|was| was.content.is_equivalent(&entry.content)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Returns whether it ran here. It does not if its subject has another job.
+async fn run(worker: &Arc<Worker>, task: Task) -> Result<bool> {
+    let Some(running) = worker.start(new_job(None, task, true), None).await? else { return Ok(false) };
+    running.await.map_or(Ok(false), |answer| answer.map(|_| true))
+}
+
+/// Never ends, unless it is turned off.
+pub(crate) async fn collect_garbage(worker: Arc<Worker>, args: ScheduleArgs) {
+    let Interval(Some(interval)) = args.gc_interval else { return };
+    loop {
+        sleep(GC_WATCH.min(interval / 4)).await;
+        let task = Task { procedure: Some(Procedure::Gc(Gc::default())), ..Task::default() };
+        if is_collection_due(&worker, interval).await.unwrap_or(false) && run(&worker, task).await.is_err() {
+            sleep(PAUSE.min(interval)).await;
+        }
+    }
+}
+
+/// A lake that is younger than the grace period has no garbage.
+async fn is_collection_due(worker: &Worker, interval: Duration) -> Result<bool> {
+    let (history, now) = (&worker.procedures.history, worker.now_micros());
+    let ago = |time| now.saturating_sub(millis(time).saturating_mul(1000));
+    if let Some(last) = worker.board.last_collection().await? {
+        return Ok(last.ended_micros <= Some(ago(interval)));
+    }
+    let main = history.commit(history.refs().get(MAIN).await?.hash).await?;
+    Ok(history.newest_by(main, ago(worker.procedures.grace)).await?.is_some())
+}

@@ -1,0 +1,196 @@
+//! Runs jobs under claims: starts them, keeps their records alive, ends them, and takes over abandoned ones.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use tarn_maintenance::Progress;
+use tarn_proto::compaction::v1::{Job, JobState, RunJobResponse, Task};
+use tarn_rpc::{Error, Result};
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tonic::Code;
+
+use crate::board::{Board, Claim};
+use crate::procedures::{Output, Procedures, describe};
+
+const HEARTBEAT: Duration = Duration::from_millis(500);
+/// How often a caller looks whether the job before its own has ended.
+const WAIT: Duration = Duration::from_millis(100);
+const WATCH: Duration = Duration::from_secs(2);
+/// A job that has outlived so many workers may be what kills them.
+const MAX_ATTEMPTS: u32 = 3;
+/// How often the end of a job is written, or its cancellation, before that is given up.
+const MAX_WRITES: usize = 20;
+
+pub(crate) struct Worker {
+    name: String,
+    pub(crate) board: Board,
+    pub(crate) procedures: Procedures,
+    pub(crate) stop: CancellationToken,
+}
+
+/// Gives the answer for the job's caller. It closes without one if the job has passed to another worker.
+pub(crate) type Running = oneshot::Receiver<Result<RunJobResponse>>;
+
+impl Worker {
+    pub(crate) fn new(name: &str, procedures: Procedures) -> Self {
+        let board = Board::new(procedures.history.lake().clone());
+        Self { name: name.to_owned(), board, procedures, stop: CancellationToken::new() }
+    }
+
+    /// Runs `work` until it ends or the replica stops.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
+    }
+
+    pub(crate) fn now_micros(&self) -> i64 {
+        self.procedures.history.lake().storage().world().now_micros()
+    }
+
+    /// Sees a job through, whichever replica runs it.
+    pub(crate) async fn run(self: &Arc<Self>, job: Job) -> Result<RunJobResponse> {
+        while !self.stop.is_cancelled() {
+            if let Some(ended) = self.board.ended(&job.id).await? {
+                return answer(ended, Output::default());
+            }
+            let running = match self.board.claim_of(&job).await? {
+                None => self.start(job.clone(), None).await?,
+                Some(claim) if claim.is_abandoned => {
+                    let is_own = claim.job.id == job.id;
+                    self.start(claim.job.clone(), Some(&claim)).await?.filter(|_| is_own)
+                }
+                Some(_) => None,
+            };
+            if let Some(running) = running
+                && let Ok(answer) = running.await
+            {
+                return answer;
+            }
+            sleep(WAIT).await;
+        }
+        Err(Error::new(Code::Unavailable, "the compaction service is stopping"))
+    }
+
+    /// Claims a job, in place of `abandoned`. `None` if its subject is taken.
+    pub(crate) async fn start(self: &Arc<Self>, mut job: Job, abandoned: Option<&Claim>) -> Result<Option<Running>> {
+        (job.worker, job.attempts, job.progress) = (self.name.clone(), job.attempts + 1, 0.0);
+        if abandoned.is_none() {
+            job.started_micros = self.now_micros();
+        }
+        // The claim and the work go together, even if the caller goes away in between.
+        let (worker, expected) = (self.clone(), abandoned.map(|claim| claim.revision));
+        let (claimed, claim) = oneshot::channel();
+        self.spawn(async move {
+            let (sender, running) = oneshot::channel();
+            let written = worker.board.write(&job, expected).await;
+            let is_claimed = matches!(written, Ok(true));
+            let _ = claimed.send(written.map(|is_claimed| is_claimed.then_some(running)));
+            if is_claimed && let Some(answer) = worker.work(job).await {
+                let _ = sender.send(answer);
+            }
+        });
+        claim.await.unwrap_or(Ok(None))
+    }
+
+    /// `None` if the job has passed to another worker.
+    async fn work(&self, job: Job) -> Option<Result<RunJobResponse>> {
+        let (progress, cancelled) =
+            (Arc::<Progress>::default(), || Error::new(Code::Cancelled, "the job was cancelled"));
+        let run = AssertUnwindSafe(self.procedures.run(&job, &progress)).catch_unwind();
+        let outcome = match job.state() {
+            JobState::Cancelling => Err(cancelled()),
+            _ if job.attempts > MAX_ATTEMPTS => {
+                Err(Error::new(Code::Internal, format!("{MAX_ATTEMPTS} workers have stopped while they ran the job")))
+            }
+            _ => tokio::select! {
+                outcome = run => {
+                    outcome.unwrap_or_else(|_| Err(Error::new(Code::Internal, "the job hit a bug; see its worker's log")))
+                }
+                is_own = self.keep_alive(&job, &progress) => is_own.then(|| Err(cancelled()))?,
+            },
+        };
+        let mut ended = Job { ended_micros: Some(self.now_micros()), progress: progress.share(), ..job.clone() };
+        match &outcome {
+            Ok(output) => {
+                ended.result = output.figures.iter().map(|(name, count)| ((*name).to_owned(), *count)).collect();
+                (ended.state, ended.progress) = (JobState::Succeeded.into(), 1.0);
+                tracing::info!(job = ended.id, task = describe(&ended), result = ?ended.result, "a job has succeeded");
+            }
+            Err(error) => {
+                ended.set_state(if error.code() == Code::Cancelled { JobState::Cancelled } else { JobState::Failed });
+                (ended.error, ended.error_code) = (error.to_string(), error.code().into());
+                tracing::warn!(job = ended.id, task = describe(&ended), %error, "a job has stopped");
+            }
+        }
+        for _ in 0..MAX_WRITES {
+            match self.update(&ended, |stored| *stored = ended.clone()).await {
+                Ok(_) => break,
+                Err(_) => sleep(HEARTBEAT).await,
+            }
+        }
+        Some(answer(ended, outcome.unwrap_or_default()))
+    }
+
+    /// Ends when the job is to stop. Returns whether it is still this worker's.
+    async fn keep_alive(&self, job: &Job, progress: &Progress) -> bool {
+        loop {
+            sleep(HEARTBEAT).await;
+            match self.update(job, |stored| stored.progress = progress.share()).await {
+                Ok(None) => return false,
+                Ok(Some(JobState::Cancelling)) => return true,
+                Ok(Some(_)) => {}
+                Err(error) => tracing::debug!(%error, "cannot renew a claim"),
+            }
+        }
+    }
+
+    /// Edits the record of one attempt of a job, and returns its state. `None` if that attempt is over.
+    async fn update(&self, job: &Job, edit: impl Fn(&mut Job)) -> Result<Option<JobState>> {
+        for _ in 0..MAX_WRITES {
+            let is_it = |claim: &Claim| (&claim.job.id, claim.job.attempts) == (&job.id, job.attempts);
+            let Some(mut claim) = self.board.claim_of(job).await?.filter(is_it) else { return Ok(None) };
+            edit(&mut claim.job);
+            if self.board.write(&claim.job, Some(claim.revision)).await? {
+                return Ok(Some(claim.job.state()));
+            }
+        }
+        Err(Error::new(Code::Unavailable, format!("the job {} changes too fast; try again", job.id)))
+    }
+
+    pub(crate) async fn cancel(&self, id: &str) -> Result<()> {
+        let claim = self.board.claims().await?.into_iter().find(|claim| claim.job.id == id);
+        if let Some(Claim { job, .. }) = claim
+            && self.update(&job, |stored| stored.set_state(JobState::Cancelling)).await?.is_some()
+        {
+            return Ok(());
+        }
+        Err(Error::new(Code::NotFound, format!("no job {id} is running; system.jobs lists them")))
+    }
+
+    /// Never ends.
+    pub(crate) async fn adopt_abandoned(self: Arc<Self>) {
+        loop {
+            for claim in self.board.claims().await.unwrap_or_default().into_iter().filter(|claim| claim.is_abandoned) {
+                if let Ok(Some(_)) = self.start(claim.job.clone(), Some(&claim)).await {
+                    tracing::info!(job = claim.job.id, from = claim.job.worker, "took over a job");
+                }
+            }
+            sleep(WATCH).await;
+        }
+    }
+}
+
+pub(crate) fn new_job(id: Option<uuid::Uuid>, task: Task, automatic: bool) -> Job {
+    let id = id.unwrap_or_else(uuid::Uuid::now_v7).to_string();
+    Job { id, task: Some(task), automatic, state: JobState::Running.into(), ..Job::default() }
+}
+
+fn answer(job: Job, Output { orphans, tables, .. }: Output) -> Result<RunJobResponse> {
+    match job.state() {
+        JobState::Succeeded => Ok(RunJobResponse { job: Some(job), orphans, tables }),
+        _ => Err(Error::new(job.error_code.into(), job.error)),
+    }
+}

@@ -1,0 +1,47 @@
+//! Keeps a commit from naming files that garbage collection does not know to be in use.
+
+use futures::{StreamExt, TryStreamExt};
+use tarn_merge::Workspace;
+use tarn_rpc::{Action, Change, Error, Result};
+use tarn_store::{ErrorKind, Location, Storage};
+use tonic::Code;
+
+const CONCURRENT_LOOKUPS: usize = 32;
+
+/// When the oldest of the files that the writer stored for `changes` was written. [`i64::MIN`] if one is gone.
+pub(crate) async fn oldest(storage: &Storage, changes: &[Change]) -> Result<i64> {
+    let mut paths = Vec::new();
+    for Change { action, .. } in changes {
+        match action {
+            Action::WriteRows(change) if !change.imported => {
+                paths.extend(change.added.iter().map(|file| file.path.clone()))
+            }
+            Action::ReplaceManifests { added_avro, .. } => {
+                paths.extend(tarn_format::decode_manifest_list(added_avro)?.into_iter().map(|manifest| manifest.path));
+            }
+            _ => {}
+        }
+    }
+    paths.dedup();
+    let lookups = Vec::from_iter(paths.into_iter().map(|path| written_micros(storage, path)));
+    let times: Vec<_> = futures::stream::iter(lookups).buffer_unordered(CONCURRENT_LOOKUPS).try_collect().await?;
+    Ok(times.into_iter().fold(i64::MAX, i64::min))
+}
+
+async fn written_micros(storage: &Storage, path: String) -> Result<i64> {
+    match storage.stat(&path.parse()?).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(i64::MIN),
+        found => Ok(found?.written_micros),
+    }
+}
+
+/// Files that were there before must lie outside the warehouse.
+pub(crate) fn check_imported<'a>(workspace: &Workspace, mut paths: impl Iterator<Item = &'a str>) -> Result<()> {
+    let warehouse = workspace.history.lake().warehouse();
+    match paths.find(|path| path.parse::<Location>().is_ok_and(|path| path.is_within(warehouse))) {
+        Some(path) => {
+            Err(Error::new(Code::InvalidArgument, format!("{path} lies in the warehouse, and cannot be imported")))
+        }
+        None => Ok(()),
+    }
+}
