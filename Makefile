@@ -31,7 +31,7 @@ lint: tools
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 
-# All four programs. The three cluster services link etcd's client, which needs protoc.
+# All five programs. The four cluster services link etcd's client, which needs protoc.
 build: tools
 	cargo build --workspace --locked
 

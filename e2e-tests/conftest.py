@@ -38,7 +38,7 @@ def embedded(unstarted, tmp_path):
 
 @pytest.fixture
 def cluster(unstarted, tmp_path, etcd, minio):
-    """The three services on etcd and MinIO."""
+    """The four services on etcd and MinIO."""
     unstarted.start_cluster(tmp_path, etcd, minio)
     return unstarted
 

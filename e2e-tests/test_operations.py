@@ -38,6 +38,7 @@ def test_each_process_has_health_and_reflection_and_stops_cleanly(lake):
     assert described >= {
         "arrow.flight.protocol.FlightService",
         "tarn.catalog.v1.CatalogService",
+        "tarn.compaction.v1.CompactionService",
         "tarn.coordinator.v1.CoordinatorService",
     }
     lake.connect()("CREATE NAMESPACE keeps_connections_open")

@@ -1,4 +1,4 @@
-"""A lake as one process or as three, and a stock ADBC connection to it."""
+"""A lake as one process or as four, and a stock ADBC connection to it."""
 
 import uuid
 from pathlib import Path
@@ -51,10 +51,16 @@ class Lake:
     def __init__(self) -> None:
         self.services: list[Service] = []
         self.connections: list[Connection] = []
+        # The warehouse as a path in its file system.
+        self.warehouse = ""
 
     @property
     def uri(self) -> str:
         return f"grpc://{self.services[-1].grpc}"
+
+    @property
+    def compactors(self) -> list[Service]:
+        return [service for service in self.services if Path(service.command[0]).name in ["tarn", "tarn-compaction"]]
 
     def connect(self, **options: Any) -> Connection:
         self.connections.append(Connection(self.uri, **options))
@@ -67,13 +73,19 @@ class Lake:
             service.kill()
 
     def start_embedded(self, folder: Path, *flags: object) -> None:
+        self.warehouse = str(folder / "lake/warehouse")
         self.services.append(Service(folder, "tarn", "--flight-addr", "serve", "--data-dir", folder / "lake", *flags))
 
-    def start_cluster(self, folder: Path, etcd: Etcd, minio: Minio, coordinators: int = 1) -> None:
+    def start_cluster(
+        self, folder: Path, etcd: Etcd, minio: Minio, coordinators: int = 1, compactors: int = 1, *maintenance: object
+    ) -> None:
         name = uuid.uuid4().hex
+        self.warehouse = f"{BUCKET}/{name}"
         flags = ["--etcd", etcd.url, "--etcd-prefix", f"/{name}"]
-        flags += ["--warehouse", f"s3://{BUCKET}/{name}", "--s3-endpoint", minio.url]
+        flags += ["--warehouse", f"s3://{self.warehouse}", "--s3-endpoint", minio.url]
         for program in ["tarn-catalog", *["tarn-coordinator"] * coordinators]:
             self.services.append(Service(folder, program, "--grpc-addr", *flags))
         flags += ["--catalog-uri", self.services[0].grpc]
+        for _ in range(compactors):
+            self.services.append(Service(folder, "tarn-compaction", "--grpc-addr", *flags, *maintenance))
         self.services.append(Service(folder, "tarn-query", "--flight-addr", *flags))

@@ -32,10 +32,11 @@ class Minio(Process):
         }
         command = [SERVERS / "minio", "server", folder / "minio", "--address", self.address]
         super().__init__(command, f"{self.url}/minio/health/cluster", folder / "minio.log", environment)
-        S3FileSystem(
+        self.files = S3FileSystem(
             access_key=ACCESS_KEY,
             secret_key=SECRET_KEY,
             endpoint_override=self.url,
             region="us-east-1",
             allow_bucket_creation=True,
-        ).create_dir(BUCKET)
+        )
+        self.files.create_dir(BUCKET)

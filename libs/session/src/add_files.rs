@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use arrow::array::Array;
 use futures::{StreamExt, TryStreamExt};
 use percent_encoding::percent_decode_str;
 use tarn_format::{Filter, NAME_MAPPING, NestedFieldRef, Partition, TableUpdate, Transform, Value};

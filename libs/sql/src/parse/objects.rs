@@ -37,7 +37,9 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
             cursor.eat_token(&Token::RArrow);
             Ok((name, cursor.expr()?))
         };
-        Statement::Call { procedure, arguments: cursor.list(argument)? }
+        let is_bare = cursor.sees_token(&Token::LParen) && *cursor.peek(1) == Token::RParen;
+        let is_bare = is_bare && cursor.eat_token(&Token::LParen) && cursor.eat_token(&Token::RParen);
+        Statement::Call { procedure, arguments: if is_bare { Vec::new() } else { cursor.list(argument)? } }
     } else {
         return Ok(None);
     }))

@@ -1,39 +1,12 @@
 //! Merges with deletes by value, which other engines write and Tarn's SQL does not.
 
-use std::sync::Arc;
-
-use arrow::array::{AsArray, Int32Array, RecordBatch};
-use arrow::datatypes::Int32Type;
-use futures::TryStreamExt;
-use tarn_data::{FileRead, TableWriter};
-use tarn_format::{DataFile, FileContent, Filter};
+use tarn_format::FileContent;
 use tarn_history::{Behaviors, MAIN, RefKind};
-use tarn_rpc::{Action, MergeRequest};
-use tarn_table::{Intent, RowChange};
+use tarn_rpc::MergeRequest;
 
-use crate::{Fixture, change};
+use crate::Fixture;
 
 impl Fixture {
-    async fn write(&self, branch: &str, content: FileContent, ids: &[i32]) {
-        let table = self.load(branch).await;
-        let columns = table.metadata().current_schema().as_struct().fields().to_vec();
-        let mut writer = TableWriter::new(table.storage().clone(), table.metadata(), columns, usize::MAX).unwrap();
-        writer
-            .write(
-                &RecordBatch::try_new(writer.schema().clone(), vec![Arc::new(Int32Array::from(ids.to_vec()))]).unwrap(),
-            )
-            .await
-            .unwrap();
-        let (intent, equality_ids) =
-            if content == FileContent::Data { (Intent::Append, Vec::new()) } else { (Intent::Delete, vec![1]) };
-        let added = vec![DataFile { content, equality_ids, ..writer.finish().await.unwrap().remove(0) }];
-        let change = change("default.t", Action::WriteRows(RowChange { intent, added, ..RowChange::default() }));
-        self.client(0)
-            .commit(&self.history.refs().get(branch).await.unwrap(), String::new(), vec![change])
-            .await
-            .unwrap();
-    }
-
     /// The ids that the target has afterwards.
     async fn merge(&self, source: &str, target: &str) -> Result<Vec<i32>, String> {
         let refs = self.history.refs();
@@ -47,18 +20,7 @@ impl Fixture {
         };
         self.client(0).merge(merge).await.map_err(|error| error.to_string())?;
 
-        let (table, mut ids) = (self.load(target).await, Vec::new());
-        let columns = table.metadata().current_schema().as_struct().fields().to_vec();
-        let read = FileRead::of_columns(table.storage(), table.metadata(), columns).unwrap();
-        for task in table.current().plan_scan(&Filter::ALL).await.unwrap().files {
-            let mut batches =
-                read.clone().rows_at(&task, &tarn_table::all_positions(task.file.record_count)).await.unwrap();
-            while let Some(batch) = batches.try_next().await.unwrap() {
-                ids.extend(batch.column(0).as_primitive::<Int32Type>().values());
-            }
-        }
-        ids.sort_unstable();
-        Ok(ids)
+        Ok(self.ids(target).await)
     }
 }
 

@@ -3,6 +3,8 @@
 mod batches;
 mod equality_deletes;
 mod faults;
+mod maintenance;
+mod rows;
 
 use std::sync::Arc;
 
