@@ -18,11 +18,11 @@ SEEDS ?= 0..1000
 simulate: tools
 	TARN_SEEDS=$(SEEDS) cargo test --workspace --locked --release --test simulation -- --nocapture
 
-# PARTS may name some of: contention age size
+# PARTS may name some of: contention age size compaction memory collection
 benchmark: tools
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement e2e-tests/benchmarks/requirements.txt
 	cargo build --workspace --locked --release --bin tarn
-	cd e2e-tests && TARN_PROFILE=release $(PYTHON) -m benchmarks.commits $(PARTS)
+	cd e2e-tests && TARN_PROFILE=release $(PYTHON) -m benchmarks $(PARTS)
 
 lint: tools
 	cargo fmt --check

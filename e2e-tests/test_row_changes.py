@@ -1,8 +1,6 @@
 """Row changes under contention, and statements under a memory limit."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -52,9 +50,8 @@ def test_a_write_to_10_000_partitions_stays_near_the_memory_limit(unstarted, tmp
     sql = unstarted.connect()
     sql("""CREATE TABLE t PARTITIONED BY (part) AS
            SELECT value AS id, value % 10000 AS part FROM generate_series(1, 200000)""")
-    status = Path(f"/proc/{unstarted.services[0].process.pid}/status").read_text()
     # The program itself and its caches of metadata are outside the limit.
-    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < (128 + 256) * 1024
+    assert unstarted.services[0].peak_memory() < (128 + 256) * 2**20
     assert sql("SELECT count(*), sum(record_count) FROM t.files") == [(10_000, 200_000)]
 
 

@@ -14,6 +14,14 @@ from harness.histories import History
 from harness.spark import start_spark
 
 MODES = [(2, "merge-on-read"), (3, "merge-on-read"), (2, "copy-on-write"), (3, "copy-on-write")]
+UPKEEP = [
+    "CALL system.rewrite_data_files('{}', options => map('min-input-files', '2'))",
+    "CALL system.rewrite_data_files('{}', 'sort', 'id DESC', map('rewrite-all', 'true'))",
+    "CALL system.rewrite_position_delete_files('{}', map('rewrite-all', 'true'))",
+    "CALL system.rewrite_manifests('{}')",
+    "CALL system.expire_snapshots('{}', now())",
+    "CALL system.remove_orphan_files('{}', now())",
+]
 
 
 @pytest.fixture(scope="module")
@@ -55,11 +63,13 @@ def read_in_spark(spark, sql, table):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "4"))))
 def test_a_random_history_gives_the_same_rows(sql, spark, minio, seed):
     table = f"db.t{seed}"
-    history = History(seed, table)
+    history, upkeep = History(seed, table), random.Random(seed)
     steps = [history.create(*MODES[seed % len(MODES)]), history.insert(), *(history.step() for _ in range(18))]
     for step in [*steps, history.insert(), history.update()]:
         spark.sql(step)
         sql(step)
+        if upkeep.random() < 0.3:
+            sql(upkeep.choice(UPKEEP).format(table))
         expected = comparable(spark.table(table).collect())
         assert comparable(sql(f"SELECT * FROM {table}")) == expected, step
 
@@ -278,3 +288,37 @@ def test_other_engines_read_merged_tables_and_get_the_models_rows(sql, spark, mi
 
     listed = json.loads(Path(sql.metadata_file("db.t").removeprefix("file://")).read_text())["snapshots"]
     assert len(listed) <= 5 < sql.value("SELECT count(*) FROM db.t.snapshots")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_procedures_answer_as_sparks_do_and_keep_rows_and_lineage(sql, spark, minio, version):
+    table, name = f"db.kept{version}", "db.kept"
+    spark.sql(f"""CREATE TABLE {table} (id INT, k STRING) USING iceberg PARTITIONED BY (k) TBLPROPERTIES (
+        'format-version' = '{version}', 'write.delete.mode' = 'merge-on-read',
+        'write.delete.granularity' = 'partition')""")
+    for start in range(0, 30, 6):
+        spark.sql(f"INSERT INTO {table} SELECT id, IF(id < 20, 'a', 'b') FROM range({start}, {start + 6}, 1, 1)")
+    spark.sql(f"DELETE FROM {table} WHERE id IN (1, 7, 25)")
+    register(sql, spark, table, name)
+    columns = ["*", *(["_row_id", "_last_updated_sequence_number"] if version == 3 else [])]
+    expected = comparable(spark.table(table).select(*columns).collect())
+
+    # With each call, how many of its first columns do not depend on the sizes of files.
+    calls = {
+        "rewrite_data_files(table => '{}', options => map('min-input-files', '3'))": 3,
+        "rewrite_manifests('{}')": 0,
+        "rewrite_position_delete_files('{}')": 0,
+        "expire_snapshots('{}', TIMESTAMP '2000-01-01 00:00:00')": 6,
+        "remove_orphan_files('{}')": 1,
+    }
+    for call, compared in calls.items():
+        theirs, ours = spark.sql(f"CALL system.{call.format(table)}"), sql.arrow(f"CALL system.{call.format(name)}")
+        types = {"int": pa.int32(), "bigint": pa.int64(), "string": pa.string()}
+        assert ours.schema == pa.schema((column, types[kind]) for column, kind in theirs.dtypes)
+        assert [list(row.values())[:compared] for row in ours.to_pylist()] == [
+            list(row)[:compared] for row in theirs.collect()
+        ]
+        assert comparable(read_in_spark(spark, sql, name).select(*columns).collect()) == expected
+    assert sql(f"SELECT partition.k, record_count FROM {name}.delete_files") == [("b", 1)]
+    in_duckdb = open_duckdb(minio).execute("SELECT count(*) FROM iceberg_scan(?)", [sql.metadata_file(name)])
+    assert in_duckdb.fetchall() == [(27,)]

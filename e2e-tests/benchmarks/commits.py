@@ -1,18 +1,14 @@
-"""What a commit costs: under contention, as a table ages, and as the catalog grows. Prints Markdown tables.
-
-Name the parts to run, or none for all: `python -m benchmarks.commits contention age size`.
-"""
+"""What a commit costs: under contention, as a table ages, and as the catalog grows."""
 
 import functools
 import statistics
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from .measure import header, row, scratch, timed
 from .systems import ROWS, Append, DeltaRs, DuckLake, PyIceberg, System, Tarn, TarnInsert
 
 SECONDS = 10
@@ -27,28 +23,6 @@ SYSTEMS: dict[str, Callable[[Path], System]] = {
 # Long enough to hold several slides of the snapshot window and merges of manifests.
 AGE_SPAN = 500
 CREATORS = 32
-# Nothing is deleted before the end: on some file systems that slows the creation of files for minutes.
-ROOT = tempfile.TemporaryDirectory(prefix="tarn-benchmark-")
-
-
-def scratch() -> Path:
-    return Path(tempfile.mkdtemp(dir=ROOT.name))
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*names: str) -> None:
-    print()
-    row(*names)
-    print("|---" * len(names) + "|")
-
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def throughput(system: System, writers: int) -> str:
@@ -123,10 +97,3 @@ def size() -> None:
             made = tables
             cycles = [cycle(number) for number in range(99)]
             row(f"{tables:,}", *(f"{statistics.median(times) * 1000:.1f} ms" for times in zip(*cycles, strict=True)))
-
-
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in [contention, age, size]}
-    with ROOT:
-        for chosen in sys.argv[1:] or parts:
-            parts[chosen]()

@@ -92,6 +92,11 @@ class Process:
             raise RuntimeError(f"{self.command[0]} exited: {self.log.read_text()[-2000:]}")
         return http_get(self.ready_url)[0] == 200
 
+    def peak_memory(self) -> int:
+        """The most bytes that it has had resident."""
+        [line] = [line for line in Path(f"/proc/{self.process.pid}/status").read_text().splitlines() if "VmHWM" in line]
+        return int(line.split()[1]) * 1024
+
     def stop(self) -> int:
         """Sends SIGTERM, and returns the exit code."""
         self.process.send_signal(signal.SIGTERM)

@@ -23,6 +23,8 @@ struct Checker {
     findings: Findings,
     /// What is being checked.
     place: String,
+    /// Several versions may need one damaged file.
+    causes: HashSet<String>,
     seen: HashSet<FileKey>,
     waiting: Vec<DataFile>,
 }
@@ -39,6 +41,9 @@ impl Visitor for Checker {
     fn failed(&mut self, error: Error) -> Result<()> {
         if matches!(error.code(), Code::Unavailable | Code::PermissionDenied) {
             return Err(error.context("the check could not finish"));
+        }
+        if !self.causes.insert(error.cause().to_string()) {
+            return Ok(());
         }
         self.findings.problem_count += 1;
         if self.findings.problems.len() < MAX_LISTED {

@@ -74,8 +74,13 @@ impl Roots {
         }
         roots.restart();
         for (fork, reaching) in history.forks(&commits).await? {
-            let names: Vec<_> = reaching.iter().take(4).map(|position| label(&heads[position as usize])).collect();
-            let holder = format!("the merge base of {}", names.join(" and ")).into();
+            let mut names = reaching.iter().map(|position| label(&heads[position as usize]));
+            let pair = Vec::from_iter(names.by_ref().take(2));
+            let holder = match names.count() {
+                0 => pair.join(" and "),
+                others => format!("{} and {others} more", pair.join(", ")),
+            };
+            let holder = format!("the merge base of {holder}").into();
             roots.visit(history, (fork, holder), true, spares(i64::MAX)).await?;
         }
         roots.restart();
