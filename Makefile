@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/venv/bin/python
 export PROTOC := $(TOOLS)/servers/bin/protoc
 
-.PHONY: test test-rust test-e2e simulate benchmark lint build tools
+.PHONY: test test-rust test-e2e test-compose test-long simulate benchmark lint build tools
 
 test: test-rust test-e2e
 
@@ -12,6 +12,14 @@ test-rust: tools
 
 test-e2e: build
 	$(PYTHON) -m pytest e2e-tests
+
+# The end-to-end tests that suit a cluster, against docker-compose.yml with several replicas. It needs Docker.
+test-compose: build
+	$(PYTHON) -m pytest e2e-tests --compose
+
+# A cluster under load, with one fault after another.
+test-long: build
+	$(PYTHON) -m pytest e2e-tests -m long
 
 # The simulation with many more seeds than `make test` gives it.
 SEEDS ?= 0..1000
@@ -35,13 +43,13 @@ lint: tools
 build: tools
 	cargo build --workspace --locked
 
-tools: $(TOOLS)/venv/.done $(TOOLS)/servers/.done
+tools: $(TOOLS)/venv/.done $(TOOLS)/servers/.done $(TOOLS)/deploy/.done
 
 $(TOOLS)/venv/.done: e2e-tests/requirements.txt
 	python3 -m venv --clear $(@D)
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-$(TOOLS)/servers/.done: e2e-tests/install_servers.py | $(TOOLS)/venv/.done
+$(TOOLS)/servers/.done $(TOOLS)/deploy/.done: e2e-tests/install_servers.py | $(TOOLS)/venv/.done
 	$(PYTHON) $< $(@D)
 	touch $@

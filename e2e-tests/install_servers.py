@@ -1,4 +1,4 @@
-"""Installs etcd, MinIO, protoc and Java from conda-forge into a folder, with no need for conda or root."""
+"""Installs a set of programs from conda-forge into the folder of that name, with no need for conda or root."""
 
 import asyncio
 import os
@@ -7,11 +7,21 @@ from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
 
-PACKAGES = ["etcd ==3.4.16", "minio-server ==2025.01.20.14.49.07", "libprotobuf ==7.35.1", "openjdk ==17.0.18"]
+PACKAGES = {
+    "servers": ["etcd ==3.4.16", "minio-server ==2025.01.20.14.49.07", "libprotobuf ==7.35.1", "openjdk ==17.0.18"],
+    "deploy": [
+        "curl ==8.23.0",
+        "docker-compose ==5.5.1",
+        "kubernetes-helm ==4.2.0",
+        "minio-client ==2025.08.13.08.35.41",
+        "nginx ==1.31.1",
+        "prometheus ==2.34.0",
+    ],
+}
 
 
 async def main(prefix: Path) -> None:
-    records = await solve(["conda-forge"], PACKAGES, virtual_packages=VirtualPackage.detect())
+    records = await solve(["conda-forge"], PACKAGES[prefix.name], virtual_packages=VirtualPackage.detect())
     await install(records, target_prefix=prefix, show_progress=False)
 
 

@@ -26,12 +26,12 @@ def test_a_script_runs_on_a_data_dir_and_stops_at_the_first_error(tmp_path):
     assert sql("--data-dir", data_dir, "--format", "csv", "-e", "SELECT * FROM t") == "word\n"
 
 
-def test_each_format_keeps_every_value(embedded):
+def test_each_format_keeps_every_value(any_lake):
     query = """SELECT 'a,"b' AS text, NULL AS nothing, CAST('NaN' AS DOUBLE) AS nan, 1.50 AS price,
                       map(1, array(2)) AS m, TIMESTAMP '2026-03-01 12:00:00' AS at"""
 
     def printed(form):
-        return sql("--server", embedded.uri, "--format", form, "-e", query)
+        return sql("--server", any_lake.uri, "--format", form, "-e", query)
 
     at = "2026-03-01T12:00:00Z"
     expected = {"text": 'a,"b', "nothing": None, "nan": "NaN", "price": 1.5, "m": {"1": [2]}, "at": at}

@@ -60,14 +60,8 @@ def test_each_connection_keeps_its_own_ref_even_over_a_restart(lake):
     assert lake.services[-1].stop() == 0
     lake.services[-1].start()
 
-    def reconnected(connection):
-        try:
-            return connection("SELECT 1")
-        except flight_sql.Error:
-            return False
-
     for connection, value in [(first, 1), (second, 2)]:
-        wait_until(lambda connection=connection: reconnected(connection), "the client to reconnect")
+        wait_until(lambda connection=connection: not connection.fails("SELECT 1"), "the client to reconnect")
         connection(f"INSERT INTO t VALUES ({value})")
     assert first("SELECT (SELECT id FROM `t@a`), (SELECT id FROM `t@b`), (SELECT count(*) FROM `t@main`)") == [
         (1, 2, 0)
@@ -76,22 +70,22 @@ def test_each_connection_keeps_its_own_ref_even_over_a_restart(lake):
         assert cursor.execute("SHOW REFERENCE").fetchone()[1] == "main"
 
 
-def test_use_is_refused_to_a_client_that_would_forget_it(embedded):
-    client = flight.connect(embedded.uri)
+def test_use_is_refused_to_a_client_that_would_forget_it(any_lake):
+    client = flight.connect(any_lake.uri)
     rows(client, "CREATE BRANCH dev")
     handshake_token = flight.FlightCallOptions(headers=[client.authenticate_basic_token("any", "any")])
     for options in [None, handshake_token]:
         with pytest.raises(pa.ArrowException, match="needs a client that returns"):
             rows(client, "USE BRANCH dev", options)
 
-    with_cookies = flight.connect(embedded.uri, middleware=[Cookies()])
+    with_cookies = flight.connect(any_lake.uri, middleware=[Cookies()])
     rows(with_cookies, "SELECT 1")
     rows(with_cookies, "USE BRANCH dev", handshake_token)
     assert rows(with_cookies, "SHOW REFERENCE", handshake_token)[0]["name"] == "dev"
 
 
-def test_damaged_state_and_tickets_fail_and_do_not_fall_back_to_main(embedded):
-    client = flight.connect(embedded.uri)
+def test_damaged_state_and_tickets_fail_and_do_not_fall_back_to_main(any_lake):
+    client = flight.connect(any_lake.uri)
     name, token = client.authenticate_basic_token("any", "any")
     altered = token[:20] + (b"A" if token[20:21] != b"A" else b"B") + token[21:]
     with pytest.raises(flight.FlightUnauthenticatedError, match="connect again"):
@@ -101,8 +95,8 @@ def test_damaged_state_and_tickets_fail_and_do_not_fall_back_to_main(embedded):
         client.do_get(flight.Ticket(endpoint.ticket.ticket.replace(b"SELECT 1", b"SELECT 2"))).read_all()
 
 
-def test_a_statement_takes_effect_once_and_a_ticket_reads_one_commit(embedded):
-    sql, client = embedded.connect(), flight.connect(embedded.uri)
+def test_a_statement_takes_effect_once_and_a_ticket_reads_one_commit(any_lake):
+    sql, client = any_lake.connect(), flight.connect(any_lake.uri)
     with sql.adbc.cursor() as cursor:
         cursor.execute("CREATE TABLE t (id INT)")
         cursor.adbc_prepare("INSERT INTO t VALUES (0)")
@@ -116,20 +110,20 @@ def test_a_statement_takes_effect_once_and_a_ticket_reads_one_commit(embedded):
     assert sql("SELECT count(*), sum(id) FROM t") == [(4, 106)]
 
 
-def test_results_have_the_written_names_plain_types_and_small_messages(embedded):
-    sql = embedded.connect()
+def test_results_have_the_written_names_plain_types_and_small_messages(any_lake):
+    sql = any_lake.connect()
     sql("CREATE TABLE t AS SELECT 1 AS Id, 'a' AS Name")
     result = sql.arrow("SELECT ID + 1, *, count(*) OVER (), arrow_cast(name, 'Utf8View') AS V FROM t")
     assert result.schema.names == ["ID + 1", "Id", "Name", "count(*) OVER ()", "V"]
     assert result.schema.field("V").type == pa.string()
 
     skewed = "SELECT repeat('x', CASE WHEN value < 20 THEN 500000 ELSE 1 END) AS text FROM generate_series(0, 7999)"
-    strict = flight.connect(embedded.uri, generic_options=[("grpc.max_receive_message_length", 4 << 20)])
+    strict = flight.connect(any_lake.uri, generic_options=[("grpc.max_receive_message_length", 4 << 20)])
     assert sum(len(row["text"]) for row in rows(strict, skewed)) == 20 * 500_000 + 7980
 
 
-def test_the_log_has_nessies_columns_and_follows_first_parents(embedded):
-    sql = embedded.connect()
+def test_the_log_has_nessies_columns_and_follows_first_parents(any_lake):
+    sql = any_lake.connect()
     for step in [
         "CREATE BRANCH dev",
         "CREATE TABLE `t@dev` AS SELECT 1 AS id",
@@ -145,8 +139,8 @@ def test_the_log_has_nessies_columns_and_follows_first_parents(embedded):
     assert sql.arrow(f"SHOW LOG main AT {log['hash'][1]}") == log.slice(1)
 
 
-def test_ingest_modes_match_columns_by_name_and_convert_types(embedded):
-    sql = embedded.connect()
+def test_ingest_modes_match_columns_by_name_and_convert_types(any_lake):
+    sql = any_lake.connect()
     noon = datetime.datetime(2026, 3, 1, 12)
     first = pa.table(
         {
@@ -180,8 +174,8 @@ def test_ingest_modes_match_columns_by_name_and_convert_types(embedded):
     assert sql.arrow("SELECT * FROM empty").schema.names == first.schema.names
 
 
-def test_an_ingest_that_breaks_off_commits_nothing(embedded):
-    sql = embedded.connect()
+def test_an_ingest_that_breaks_off_commits_nothing(any_lake):
+    sql = any_lake.connect()
     sql("CREATE TABLE t (id BIGINT)")
     batch = pa.record_batch({"id": list(range(1000))})
 
@@ -194,10 +188,10 @@ def test_an_ingest_that_breaks_off_commits_nothing(embedded):
         with pytest.raises(Exception, match="the source went away"):
             sql.ingest("t", pa.RecordBatchReader.from_batches(batch.schema, failing()))
     # A clean stop waits for all calls that are still running.
-    [server] = embedded.services
-    assert server.stop() == 0
-    server.start()
-    assert embedded.connect().value("SELECT count(*) FROM t") == 0
+    for server in any_lake.replicas("query"):
+        assert server.stop() == 0
+        server.start()
+    assert any_lake.connect(server.grpc).value("SELECT count(*) FROM t") == 0
 
 
 def test_sigterm_lets_a_running_load_finish(embedded):
@@ -210,7 +204,7 @@ def test_sigterm_lets_a_running_load_finish(embedded):
     def source():
         yield from [batch] * 4
         stopper.start()
-        wait_until(lambda: "stopping" in server.log.read_text(), "the server to begin stopping")
+        wait_until(lambda: "stopping" in server.logged(), "the server to begin stopping")
         yield batch
 
     assert sql.ingest("t", pa.RecordBatchReader.from_batches(batch.schema, source())) == 2_500_000
@@ -218,8 +212,8 @@ def test_sigterm_lets_a_running_load_finish(embedded):
     assert exits == [0]
 
 
-def test_show_create_table_makes_the_same_table_again(embedded):
-    sql = embedded.connect()
+def test_show_create_table_makes_the_same_table_again(any_lake):
+    sql = any_lake.connect()
     sql("""CREATE TABLE t (id INT NOT NULL DEFAULT -1 COMMENT 'it''s the key', `a``b` FIXED(2) DEFAULT X'00ff',
              at TIMESTAMP DEFAULT '2026-03-01 12:00:00',
              s STRUCT<`x y`: DECIMAL(4, 1) NOT NULL, m: MAP<UUID, ARRAY<TIME>>>)

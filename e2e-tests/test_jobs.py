@@ -19,7 +19,7 @@ def test_a_stream_of_tiny_writes_levels_off_and_no_writer_fails(unstarted, tmp_p
     if kind == "embedded":
         unstarted.start_embedded(tmp_path, *QUICK)
     else:
-        unstarted.start_cluster(tmp_path, etcd, minio, 1, 2, *QUICK)
+        unstarted.start_cluster(tmp_path, etcd, minio, {"TARN_MAINTENANCE_INTERVAL": QUICK[1]}, compaction=2)
     sql = unstarted.connect()
     sql("CREATE TABLE t (writer INT, id INT) TBLPROPERTIES ('tarn.maintenance.min-input-files' = '10')")
     counts = []
@@ -114,14 +114,14 @@ def stalled(lake):
 
 
 def test_a_dead_workers_job_is_taken_over_and_its_caller_gets_the_result(unstarted, tmp_path, etcd, minio):
-    unstarted.start_cluster(tmp_path, etcd, minio, compactors=2)
+    unstarted.start_cluster(tmp_path, etcd, minio, compaction=2)
     sql = unstarted.connect()
     with stalled(unstarted) as (job, worker, answer):
-        [dead] = [service for service in unstarted.compactors if service.grpc == worker]
+        [dead] = [service for service in unstarted.replicas("compaction") if service.grpc == worker]
         dead.kill()
         wait_until(lambda: sql.value("SELECT attempts FROM system.jobs") == 2, "the takeover")
     assert answer.result()[0][1] == 1
-    [survivor] = [service.grpc for service in unstarted.compactors if service is not dead]
+    [survivor] = [service.grpc for service in unstarted.replicas("compaction") if service is not dead]
     assert sql("SELECT id, state, worker FROM system.jobs") == [(job, "succeeded", survivor)]
     assert sql.value("SELECT count(*) FROM t.files") == 1
 
@@ -136,7 +136,7 @@ def test_a_cancelled_job_stops_and_frees_its_table(cluster):
 
 
 def test_a_grpc_client_runs_a_job_once_however_often_it_asks(lake):
-    sql, address = lake.connect(), lake.compactors[0].grpc
+    sql, address = lake.connect(), lake.replicas("compaction")[0].grpc
     sql("CREATE TABLE t AS SELECT 1 AS id")
     sql("INSERT INTO t VALUES (2)")
     method = "tarn.compaction.v1.CompactionService/RunJob"

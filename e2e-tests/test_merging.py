@@ -40,18 +40,10 @@ def test_a_transaction_holds_a_bulk_load_and_outlives_a_restart(embedded):
     sql.ingest("t", sql.arrow("SELECT 1 AS id"))
     embedded.services[0].kill()
     embedded.services[0].start()
-    wait_until(lambda: not fails(sql, "SELECT 1") and not fails(other, "SELECT 1"), "the clients to reconnect")
+    wait_until(lambda: not sql.fails("SELECT 1") and not other.fails("SELECT 1"), "the clients to reconnect")
     assert other("SELECT * FROM t") == []
     sql("COMMIT")
     assert other("SELECT * FROM t") == [(1,)]
-
-
-def fails(sql, statement):
-    try:
-        sql(statement)
-    except flight_sql.Error:
-        return True
-    return False
 
 
 def test_an_expired_transaction_lands_nothing(unstarted, tmp_path):
@@ -59,7 +51,7 @@ def test_an_expired_transaction_lands_nothing(unstarted, tmp_path):
     sql = unstarted.connect()
     sql("BEGIN")
     sql("CREATE TABLE t (id INT)")
-    wait_until(lambda: fails(sql, "SELECT * FROM t"), "the transaction to expire")
+    wait_until(lambda: sql.fails("SELECT * FROM t"), "the transaction to expire")
     for statement in ["INSERT INTO t VALUES (1)", "COMMIT"]:
         with pytest.raises(flight_sql.Error, match="has ended or expired"):
             sql(statement)
@@ -105,3 +97,6 @@ def test_added_files_keep_their_column_names_through_reverts_and_merges(unstarte
     add("t@dev", id=3, word="three")
     sql("MERGE BRANCH dev")
     assert sql("SELECT * FROM t ORDER BY id") == [(2, None), (3, "three")]
+    sql("CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))")
+    with pytest.raises(flight_sql.Error, match="already has the file"):
+        add("t", id=2)

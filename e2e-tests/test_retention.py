@@ -78,8 +78,8 @@ def test_with_one_branch_and_one_snapshot_only_its_files_are_left(lake, minio):
     assert sql.ingest("t", pa.table({"id": [5]})) == 1
 
 
-def test_a_dry_run_names_what_pins_old_files(embedded):
-    sql = embedded.connect()
+def test_a_dry_run_names_what_pins_old_files(any_lake):
+    sql = any_lake.connect()
     sql("CREATE TABLE t AS SELECT 1 AS id")
     sql("CREATE TABLE unchanged AS SELECT 1 AS id")
     old = sql.value("SELECT file_size_in_bytes FROM t.files")
@@ -91,7 +91,7 @@ def test_a_dry_run_names_what_pins_old_files(embedded):
         return [(row[0], *row[3:6]) for row in sql(f"CALL system.gc('{grace}', true)") if row[3]]
 
     assert pins("0s") == [
-        ("default.t", 1, old, ["dev", "frozen", "idle", "main", "the merge base of main, dev and 2 more"])
+        ("default.t", 1, old, ["dev", "frozen", "idle", "main", "the merge base of main, dev, frozen and idle"])
     ]
     for statement in ["DROP TAG frozen", "DROP BRANCH idle"]:
         sql(statement)
@@ -192,3 +192,49 @@ def test_fsck_names_each_kind_of_damage_and_collection_stops_at_what_it_cannot_r
                 before, collected = content(), run("tarn", "sql", *lake, "-e", "CALL system.gc('0s')")
                 assert ("deleted nothing" in collected.stderr, content()) == (True, before), collected
         file.write_bytes(sound[file])
+
+
+def test_the_base_of_two_branches_is_named_and_merging_them_lets_it_go(embedded):
+    sql = embedded.connect()
+    script = """CREATE TABLE t AS SELECT 1 AS id; CREATE BRANCH x; CREATE TABLE `u@x` (id INT); CREATE BRANCH y FROM x;
+        TRUNCATE TABLE t; MERGE BRANCH main INTO x; MERGE BRANCH main INTO y"""
+    for statement in script.split(";"):
+        sql(statement)
+
+    def pins():
+        for ref in ["main", "x", "y"]:
+            sql(f"CALL system.expire_snapshots('t@{ref}', now())")
+        return [holder for row in sql("CALL system.gc('0s')") for holder in row[5]]
+
+    assert "the merge base of x and y" in pins()
+    sql("MERGE BRANCH x INTO y")
+    assert (pins(), list(Path(embedded.warehouse).rglob("*.parquet"))) == ([], [])
+
+
+def test_a_table_with_gc_enabled_off_keeps_all_its_snapshots_and_files(embedded):
+    sql = embedded.connect()
+    sql(
+        "CREATE TABLE t TBLPROPERTIES ('gc.enabled' = 'false', 'history.expire.max-snapshot-age-ms' = '0') AS SELECT 1 AS id"
+    )
+    sql("INSERT OVERWRITE t VALUES (2)")
+    orphan = Path(bare(sql.metadata_file("t"))).with_name("orphan")
+    orphan.touch()
+    for procedure in ["expire_snapshots", "remove_orphan_files"]:
+        with pytest.raises(Exception, match=r"gc\.enabled is false"):
+            sql(f"CALL system.{procedure}('t', now())")
+    sql("CALL system.gc('0s')")
+    assert (orphan.exists(), sql("SELECT advice FROM system.table_health")) == (True, [([],)])
+    sql("ALTER TABLE t UNSET TBLPROPERTIES ('gc.enabled')")
+    sql("CALL system.gc('0s')")
+    assert not orphan.exists()
+
+
+def test_collection_names_the_past_version_that_it_cannot_read(embedded):
+    sql = embedded.connect()
+    sql("CREATE TABLE t AS SELECT 1 AS id")
+    Path(bare(sql.value("SELECT path FROM t.manifests"))).unlink()
+    sql("DROP TABLE t")
+    with pytest.raises(
+        Exception, match=r"default\.t, as main within the grace period needs it.*let the grace period pass"
+    ):
+        sql("CALL system.gc()")

@@ -10,10 +10,10 @@ def in_parallel(lake, clients, work):
         list(pool.map(lambda client: work(lake.connect(), client), range(clients)))
 
 
-def test_16_clients_that_each_add_one_20_times_reach_320(embedded):
-    sql = embedded.connect()
+def test_16_clients_that_each_add_one_20_times_reach_320(any_lake):
+    sql = any_lake.connect()
     sql("CREATE TABLE t AS SELECT * FROM (VALUES (1, 0), (2, 0)) v(id, n)")
-    in_parallel(embedded, 16, lambda sql, _: [sql("UPDATE t SET n = n + 1 WHERE id = 1") for _ in range(20)])
+    in_parallel(any_lake, 16, lambda sql, _: [sql("UPDATE t SET n = n + 1 WHERE id = 1") for _ in range(20)])
     assert sql("SELECT id, n FROM t ORDER BY id") == [(1, 320), (2, 0)]
 
 
@@ -66,8 +66,8 @@ def test_a_merge_source_that_is_too_large_for_memory_is_still_read_once(unstarte
     ]
 
 
-def test_describe_extended_shows_what_describe_leaves_out(embedded):
-    sql = embedded.connect()
+def test_describe_extended_shows_what_describe_leaves_out(any_lake):
+    sql = any_lake.connect()
     sql("CREATE TABLE t (id INT NOT NULL)")
     for change in [
         "ADD PARTITION FIELD bucket(4, id) AS shard",

@@ -6,16 +6,16 @@ import duckdb
 from pyiceberg.table import StaticTable
 
 from .process import ACCESS_KEY, SECRET_KEY
-from .stores import Minio
+from .stores import Store
 
 
-def open_pyiceberg(metadata_file: str, minio: Minio) -> StaticTable:
+def open_pyiceberg(metadata_file: str, minio: Store) -> StaticTable:
     properties = {"endpoint": minio.url, "access-key-id": ACCESS_KEY, "secret-access-key": SECRET_KEY}
     properties["region"] = "us-east-1"
     return StaticTable.from_metadata(metadata_file, {f"s3.{key}": value for key, value in properties.items()})
 
 
-def open_duckdb(minio: Minio) -> duckdb.DuckDBPyConnection:
+def open_duckdb(minio: Store) -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
     for name in ["avro", "httpfs", "iceberg"]:
         folder = importlib.resources.files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"

@@ -1,14 +1,16 @@
 """A lake as one process or as four, and a stock ADBC connection to it."""
 
+import re
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import adbc_driver_flightsql.dbapi as flight_sql
 import pyarrow as pa
 
-from .process import PROGRAMS, Process, free_address
-from .stores import BUCKET, Etcd, Minio
+from .process import PROGRAMS, Process, free_address, http_get, wait_until
+from .stores import BUCKET, Etcd, Store
 
 
 class Connection:
@@ -33,59 +35,103 @@ class Connection:
         with self.adbc.cursor() as cursor:
             return int(cursor.adbc_ingest(table, rows, mode=mode, **options))  # type: ignore[arg-type]
 
+    def fails(self, sql: str) -> bool:
+        try:
+            self(sql)
+        except flight_sql.Error:
+            return True
+        return False
+
     def metadata_file(self, table: str) -> str:
         return str(self.value(f"SELECT file FROM {table}.metadata_log_entries ORDER BY timestamp DESC LIMIT 1"))
 
 
-class Service(Process):
-    """One of Tarn's programs, on addresses of its own."""
+class Replica(Protocol):
+    """One of Tarn's programs, as a process or in a container."""
 
-    def __init__(self, folder: Path, program: str, address_flag: str, *arguments: object) -> None:
-        self.grpc, self.http = free_address(), f"http://{free_address()}"
-        command = [PROGRAMS / program, *arguments, address_flag, self.grpc]
-        command += ["--http-addr", self.http.removeprefix("http://")]
-        super().__init__(command, f"{self.http}/readyz", folder / f"{program}.log")
+    program: str
+    grpc: str
+    http: str
+
+    def kill(self) -> None: ...
+
+
+def metric(replica: Replica, name: str, **labels: str) -> float:
+    """The sum of the series that have these labels."""
+    lines = re.findall(rf"^tarn_{name}(\{{.*\}})? (\S+)$", http_get(f"{replica.http}/metrics")[1], re.MULTILINE)
+    return sum(float(value) for found, value in lines if all(f'{k}="{v}"' in found for k, v in labels.items()))
+
+
+class Service(Process):
+    """One of Tarn's programs, on addresses of its own. Its flags may be given as variables."""
+
+    def __init__(self, folder: Path, program: str, *arguments: object, **environment: str) -> None:
+        self.program, self.grpc, self.http = program, free_address(), f"http://{free_address()}"
+        flag = "--flight-addr" if program in ["tarn", "tarn-query"] else "--grpc-addr"
+        command = [PROGRAMS / program, *arguments, flag, self.grpc, "--http-addr", self.http.removeprefix("http://")]
+        super().__init__(command, f"{self.http}/readyz", folder / f"{program}-{self.grpc[-5:]}.log", environment)
 
 
 class Lake:
     def __init__(self) -> None:
-        self.services: list[Service] = []
+        # They are in the order in which they started.
+        self.services: list[Any] = []
         self.connections: list[Connection] = []
         # The warehouse as a path in its file system.
         self.warehouse = ""
 
     @property
     def uri(self) -> str:
-        return f"grpc://{self.services[-1].grpc}"
+        return f"grpc://{self.replicas('query')[-1].grpc}"
 
-    @property
-    def compactors(self) -> list[Service]:
-        return [service for service in self.services if Path(service.command[0]).name in ["tarn", "tarn-compaction"]]
+    def replicas(self, role: str) -> list[Any]:
+        return [service for service in self.services if service.program in ["tarn", f"tarn-{role}"]]
 
-    def connect(self, **options: Any) -> Connection:
-        self.connections.append(Connection(self.uri, **options))
+    def connect(self, address: str = "", **options: Any) -> Connection:
+        self.connections.append(Connection(f"grpc://{address}" if address else self.uri, **options))
         return self.connections[-1]
 
+    def disconnect(self) -> None:
+        while self.connections:
+            self.connections.pop().adbc.close()
+
     def close(self) -> None:
-        for connection in self.connections:
-            connection.adbc.close()
+        self.disconnect()
         for service in self.services:
             service.kill()
 
     def start_embedded(self, folder: Path, *flags: object) -> None:
         self.warehouse = str(folder / "lake/warehouse")
-        self.services.append(Service(folder, "tarn", "--flight-addr", "serve", "--data-dir", folder / "lake", *flags))
+        self.services.append(Service(folder, "tarn", "serve", "--data-dir", folder / "lake", *flags))
+
+    def plan_cluster(self, folder: Path, etcd: str, minio: Store, **environment: str) -> None:
+        """Chooses a new lake, and the variables that all its services get."""
+        name = uuid.uuid4().hex
+        self.folder, self.warehouse = folder, f"{BUCKET}/{name}"
+        self.environment = {"TARN_ETCD": etcd, "TARN_ETCD_PREFIX": f"/{name}", "TARN_S3_ENDPOINT": minio.url}
+        self.environment |= {"TARN_WAREHOUSE": f"s3://{self.warehouse}"} | environment
+
+    def add(self, role: str, **environment: str) -> Service:
+        self.services.append(service := Service(self.folder, f"tarn-{role}", **self.environment | environment))
+        return service
+
+    def start_replicas(self, **counts: int) -> None:
+        """One of each service unless a count says otherwise. It returns when the query replicas know of one another."""
+        for role in ["catalog", "coordinator", "compaction", "query"]:
+            for _ in range(counts.get(role, 1)):
+                self.add(role)
+        self.wait_for_discovery()
+
+    def wait_for_discovery(self) -> None:
+        def is_known(role: str) -> bool:
+            return all(
+                metric(query, "replicas", role=role) == len(self.replicas(role)) for query in self.replicas("query")
+            )
+
+        wait_until(lambda: all(map(is_known, ["catalog", "coordinator", "compaction", "query"])), "discovery")
 
     def start_cluster(
-        self, folder: Path, etcd: Etcd, minio: Minio, coordinators: int = 1, compactors: int = 1, *maintenance: object
+        self, folder: Path, etcd: Etcd, minio: Store, environment: Mapping[str, str] | None = None, **counts: int
     ) -> None:
-        name = uuid.uuid4().hex
-        self.warehouse = f"{BUCKET}/{name}"
-        flags = ["--etcd", etcd.url, "--etcd-prefix", f"/{name}"]
-        flags += ["--warehouse", f"s3://{self.warehouse}", "--s3-endpoint", minio.url]
-        for program in ["tarn-catalog", *["tarn-coordinator"] * coordinators]:
-            self.services.append(Service(folder, program, "--grpc-addr", *flags))
-        flags += ["--catalog-uri", self.services[0].grpc]
-        for _ in range(compactors):
-            self.services.append(Service(folder, "tarn-compaction", "--grpc-addr", *flags, *maintenance))
-        self.services.append(Service(folder, "tarn-query", "--flight-addr", *flags))
+        self.plan_cluster(folder, etcd.url, minio, **environment or {})
+        self.start_replicas(**counts)

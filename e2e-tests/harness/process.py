@@ -7,12 +7,13 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / os.environ.get("TARN_PROFILE", "debug")
-SERVERS = ROOT / ".tools/servers/bin"
+SERVERS, DEPLOY_TOOLS = ROOT / ".tools/servers/bin", ROOT / ".tools/deploy/bin"
 
 ACCESS_KEY, SECRET_KEY = "tarn-test", "tarn-test-secret"
 # Nothing of the developer's own set-up may reach a test, and no client may look for cloud credentials.
@@ -90,7 +91,19 @@ class Process:
     def _is_ready(self) -> bool:
         if self.process.poll() is not None:
             raise RuntimeError(f"{self.command[0]} exited: {self.log.read_text()[-2000:]}")
-        return http_get(self.ready_url)[0] == 200
+        return not self.ready_url or http_get(self.ready_url)[0] == 200
+
+    def logged(self) -> str:
+        return self.log.read_text()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """It keeps its sockets open, and answers nothing."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def peak_memory(self) -> int:
         """The most bytes that it has had resident."""

@@ -1,27 +1,57 @@
 """etcd and MinIO."""
 
+import json
+import subprocess
 from pathlib import Path
 
 from pyarrow.fs import S3FileSystem
 
-from .process import ACCESS_KEY, SECRET_KEY, SERVERS, Process, free_address
+from .process import ACCESS_KEY, SECRET_KEY, SERVERS, Process, free_address, http_get, wait_until
 
 BUCKET = "lakes"
 
 
 class Etcd(Process):
-    def __init__(self, folder: Path) -> None:
-        self.url, peer = f"http://{free_address()}", f"http://{free_address()}"
-        command: list[object] = [SERVERS / "etcd", "--data-dir", folder / "etcd", f"--initial-cluster=default={peer}"]
+    """One member. `peers` has the peer URL of each, and this one's comes at `number`."""
+
+    def __init__(self, folder: Path, peers: list[str] | None = None, number: int = 0) -> None:
+        self.url, peers = f"http://{free_address()}", peers or [f"http://{free_address()}"]
+        command: list[object] = [SERVERS / "etcd", "--name", number, "--data-dir", folder / f"etcd{number}"]
+        command += ["--initial-cluster", ",".join(f"{name}={peer}" for name, peer in enumerate(peers))]
         command += ["--listen-client-urls", self.url, "--advertise-client-urls", self.url]
-        command += ["--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer]
-        super().__init__(command, f"{self.url}/health", folder / "etcd.log")
+        command += ["--listen-peer-urls", peers[number], "--initial-advertise-peer-urls", peers[number]]
+        # One of several answers nothing until most of them run.
+        super().__init__(command, f"{self.url}/health" if len(peers) == 1 else "", folder / f"etcd{number}.log")
+
+    def control(self, *arguments: str) -> str:
+        command = [str(SERVERS / "etcdctl"), "--endpoints", self.url, *arguments]
+        return subprocess.run(command, env={}, capture_output=True, text=True, check=True).stdout
+
+    def is_leader(self) -> bool:
+        [member] = json.loads(self.control("endpoint", "status", "--write-out=json"))
+        return bool(member["Status"].get("leader") == member["Status"]["header"]["member_id"])
+
+    def wait_for_health(self) -> None:
+        wait_until(lambda: http_get(f"{self.url}/health")[0] == 200, "etcd")
 
 
-class Minio(Process):
+class Store:
+    """A client's view of an S3 server."""
+
+    def __init__(self, address: str) -> None:
+        self.address, self.url = address, f"http://{address}"
+        self.files = S3FileSystem(
+            access_key=ACCESS_KEY,
+            secret_key=SECRET_KEY,
+            endpoint_override=self.url,
+            region="us-east-1",
+            allow_bucket_creation=True,
+        )
+
+
+class Minio(Store, Process):
     def __init__(self, folder: Path) -> None:
-        self.address = free_address()
-        self.url = f"http://{self.address}"
+        Store.__init__(self, free_address())
         environment = {
             "HOME": str(folder),
             "MINIO_ROOT_USER": ACCESS_KEY,
@@ -31,12 +61,5 @@ class Minio(Process):
             "MINIO_CALLHOME_ENABLE": "off",
         }
         command = [SERVERS / "minio", "server", folder / "minio", "--address", self.address]
-        super().__init__(command, f"{self.url}/minio/health/cluster", folder / "minio.log", environment)
-        self.files = S3FileSystem(
-            access_key=ACCESS_KEY,
-            secret_key=SECRET_KEY,
-            endpoint_override=self.url,
-            region="us-east-1",
-            allow_bucket_creation=True,
-        )
+        Process.__init__(self, command, f"{self.url}/minio/health/cluster", folder / "minio.log", environment)
         self.files.create_dir(BUCKET)

@@ -79,6 +79,11 @@ impl FileRead {
         Ok(Self { storage, metadata, schema, mapping, columns, filter, deletes, output })
     }
 
+    /// What it was made from, besides its storage.
+    pub fn request(&self) -> (&TableMetadata, &SchemaRef, &[NestedFieldRef], &Filter) {
+        (&self.metadata, &self.schema, &self.columns, &self.filter)
+    }
+
     /// The schema of the batches.
     pub fn output(&self) -> &arrow::datatypes::SchemaRef {
         &self.output

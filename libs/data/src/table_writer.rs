@@ -86,6 +86,11 @@ impl TableWriter {
         &self.keys
     }
 
+    /// What rows should share a writer by, if there are several. There are no keys if any may take any row.
+    pub fn distribution_keys(&self) -> SortKeys {
+        SortKeys::new(&self.layout, self.layout.settings.clusters, RowOrder::Fields(Vec::new()))
+    }
+
     /// Takes rows.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         for (position, rows) in self.route(batch)? {

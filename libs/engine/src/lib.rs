@@ -17,6 +17,8 @@ mod write;
 pub use changes::table_changes;
 pub use metadata_tables::{MetadataTable, text_maps};
 pub use provider::{Observed, TableScan};
+pub use scan::{Replica, ScanExec, ScanSource};
+pub use splits::{Split, divide, total_cost};
 pub use spool::spool;
 pub use streamed::streamed;
 pub use write::{sort, write_rows};

@@ -63,7 +63,13 @@ impl TableScan {
             .extend(own.map(|(id, name, kind)| Arc::new(NestedField::optional(id, name, Type::Primitive(kind)))));
         self.columns.extend(tarn_data::lineage_columns(self.version.table.metadata()));
         let schema = Arc::new(self.zone.label_schema(&tarn_data::arrow_schema(&self.columns)?));
-        Ok(Self { schema, observed: Some(Mutex::default()), ..self })
+        Ok(Self { schema, ..self.observing() })
+    }
+
+    /// Keeps track of what is read.
+    #[must_use]
+    pub fn observing(self) -> Self {
+        Self { observed: Some(Mutex::default()), ..self }
     }
 
     /// From now on, files whose rows all pass the scan's predicates are noted and not read.
@@ -136,7 +142,7 @@ impl TableProvider for TableScan {
         let is_filtered = filter != Filter::ALL;
         let read = FileRead::new(table.storage().clone(), (table.metadata().clone(), schema.clone()), columns, filter)
             .map_err(external)?;
-        Ok(Arc::new(ScanExec::new(
+        Ok(Arc::new(ScanExec::planned(
             &self.name,
             plan,
             (read, self.zone.clone()),

@@ -14,9 +14,11 @@ const MIN_SHARE_BYTES: i64 = 1 << 20;
 
 /// The row groups of a file that start within a range of bytes. A file's ranges cover all offsets.
 #[derive(Clone, Debug)]
-pub(crate) struct Split {
-    pub(crate) task: Arc<FileTask>,
-    pub(crate) bytes: Range<i64>,
+pub struct Split {
+    /// The file and its deletes.
+    pub task: Arc<FileTask>,
+    /// The range.
+    pub bytes: Range<i64>,
 }
 
 impl Split {
@@ -29,21 +31,30 @@ impl Split {
     }
 }
 
-/// Makes between one and `threads` shares of about equal cost, and keeps the files' order.
+/// Makes between one and `threads` shares, each of which is worth a thread.
 pub(crate) fn share_out(files: Vec<FileTask>, threads: usize) -> Vec<Vec<Split>> {
     let splits: Vec<_> = files.into_iter().flat_map(cut).collect();
-    let total = splits.iter().map(Split::cost).fold(0, i64::saturating_add);
-    let share = (total / threads.max(1) as i64 + 1).max(MIN_SHARE_BYTES);
-    let mut shares = vec![Vec::new(); threads.max(1)];
-    let mut before = 0i64;
-    for split in splits {
-        let middle = before.saturating_add(split.cost() / 2);
-        before = before.saturating_add(split.cost());
-        shares[((middle / share) as usize).min(threads.max(1) - 1)].push(split);
-    }
+    let count = usize::try_from(total_cost(&splits) / MIN_SHARE_BYTES).map_or(threads, |worth| threads.min(worth + 1));
+    let mut shares = divide(&splits, count.max(1));
     shares.retain(|share| !share.is_empty());
     shares.resize(shares.len().max(1), Vec::new());
     shares
+}
+
+/// Makes `count` shares of about equal cost, and keeps the order. Some may be empty.
+pub fn divide(splits: &[Split], count: usize) -> Vec<Vec<Split>> {
+    let (share, mut shares, mut before) = (total_cost(splits) / count as i64 + 1, vec![Vec::new(); count], 0i64);
+    for split in splits {
+        let middle = before.saturating_add(split.cost() / 2);
+        before = before.saturating_add(split.cost());
+        shares[((middle / share) as usize).min(count - 1)].push(split.clone());
+    }
+    shares
+}
+
+/// What reading them takes, in bytes.
+pub fn total_cost<'a>(splits: impl IntoIterator<Item = &'a Split>) -> i64 {
+    splits.into_iter().map(Split::cost).fold(0, i64::saturating_add)
 }
 
 fn cut(task: FileTask) -> Vec<Split> {

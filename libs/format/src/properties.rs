@@ -169,6 +169,8 @@ impl CommitSettings {
 pub struct MaintenanceSettings {
     /// Whether it is compacted and expired without being asked.
     pub is_automatic: bool,
+    /// Iceberg's `gc.enabled`. Without it no snapshot expires, and no file is collected.
+    pub is_collected: bool,
     /// How many small files of a partition make that happen.
     pub min_files: usize,
     /// Snapshots may expire at this age.
@@ -187,6 +189,7 @@ impl MaintenanceSettings {
         let count = |key| parse::<std::num::NonZeroUsize>(properties, key, "a positive number");
         Ok(Self {
             is_automatic: choice(properties, "tarn.maintenance.enabled", ["true", "false"])? == "true",
+            is_collected: choice(properties, "gc.enabled", ["true", "false"])? == "true",
             min_files: count("tarn.maintenance.min-input-files")?.map_or(50, usize::from),
             max_snapshot_age_ms: age("history.expire.max-snapshot-age-ms")?.unwrap_or(FIVE_DAYS_MS),
             min_snapshots: count("history.expire.min-snapshots-to-keep")?.map_or(1, usize::from),

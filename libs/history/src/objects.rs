@@ -92,7 +92,9 @@ impl History {
         hash: Hash,
         decode: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<Arc<T>> {
-        if let Some((object, _)) = cache.get(&hash) {
+        let cached = cache.get(&hash);
+        tarn_telemetry::metrics::count_lookup("history", cached.is_some());
+        if let Some((object, _)) = cached {
             return Ok(object);
         }
         let location = self.location(folder, hash)?;

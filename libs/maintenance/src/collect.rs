@@ -67,6 +67,8 @@ pub struct Collected {
     pub pinned: (u64, u64),
     /// What needs those.
     pub pinned_by: BTreeSet<String>,
+    /// Whether a version that is kept has `gc.enabled` off, and so nothing in the folder is garbage.
+    is_exempt: bool,
 }
 
 /// Marks the files of one table.
@@ -76,6 +78,7 @@ struct Marker<'a> {
     current: HashSet<FileKey>,
     is_current: bool,
     is_base: bool,
+    is_exempt: bool,
     pinned: (u64, u64),
 }
 
@@ -113,6 +116,7 @@ impl Marker<'_> {
             Ok(table) => table,
             Err(error) => return self.failed(error.into()).map(|()| false),
         };
+        self.is_exempt |= !version.is_base && crate::check_collected(&table).is_err();
         self.is_current = is_on_main;
         let has_old_files = walk.current(&table, self).await?;
         self.is_current = false;
@@ -134,6 +138,7 @@ impl Collection {
         {
             return Err(invalid(format!("{within} is not in the table's folder, {}", folder.location)));
         }
+        self.check_not_paused(lake).await?;
         let (cutoff, now) = self.cutoff(history, table).await?;
         let mut folders: BTreeMap<_, _> = match &self.only {
             Some((folder, _)) => [(folder.location.clone(), (folder.clone(), i64::MAX))].into(),
@@ -163,10 +168,13 @@ impl Collection {
             progress.add(1);
         }
 
+        // Marking can take hours.
+        self.check_not_paused(lake).await?;
         let (live, cutoff, listed) = (&live, &cutoff, &AtomicUsize::new(0));
         let sweeps = folders.values().map(|(folder, recorded)| {
             let (report, since) = (reports.remove(&folder.uuid), cutoff.of(folder.uuid));
             let is_unused = report.is_none() && *recorded < since;
+            let since = if report.as_ref().is_some_and(|report| report.is_exempt) { i64::MIN } else { since };
             let mut report = report.unwrap_or_else(|| Collected { name: folder.name.clone(), ..Collected::default() });
             async move {
                 let is_garbage = |file: &StoredFile| {
@@ -187,6 +195,15 @@ impl Collection {
         }
         reports.retain(|report| report.garbage.0 + report.pinned.0 > 0);
         Ok(reports)
+    }
+
+    async fn check_not_paused(&self, lake: &Lake) -> Result<()> {
+        if self.dry_run || !lake.is_gc_paused().await? {
+            return Ok(());
+        }
+        let message = "garbage collection is paused, because this lake's refs were restored or copied. It would delete what \
+            only another copy knows of. When this copy of the lake is the one to keep, CALL system.resume_gc()";
+        Err(Error::new(Code::FailedPrecondition, message))
     }
 
     /// The cutoff, which is published unless this is a dry run, and the time by the store's clock.
@@ -244,16 +261,32 @@ impl Collection {
 }
 
 async fn mark(io: &TableIo, roots: &Roots, versions: &[&Version], live: &mut HashSet<FileKey>) -> Result<Collected> {
-    let mut marker = Marker { live, current: HashSet::new(), is_current: false, is_base: false, pinned: (0, 0) };
+    let mut marker =
+        Marker { live, current: HashSet::new(), is_current: false, is_base: false, is_exempt: false, pinned: (0, 0) };
     let (mut walk, mut pinned_by) = (Walk::default(), BTreeSet::new());
     for version in versions {
         let is_on_main = roots.holders(version).next().is_some_and(|holder| &**holder == MAIN);
         let marked = marker.version(io, &mut walk, version, is_on_main).await;
-        if marked.map_err(|error| error.context(&version.entry.key))? {
+        if marked.map_err(|error| unreadable(roots, version, &error))? {
             pinned_by.extend(roots.holders(version).map(ToString::to_string));
         }
     }
-    Ok(Collected { name: versions[0].entry.key.to_string(), pinned: marker.pinned, pinned_by, ..Collected::default() })
+    Ok(Collected {
+        name: versions[0].entry.key.to_string(),
+        pinned: marker.pinned,
+        pinned_by,
+        is_exempt: marker.is_exempt,
+        ..Collected::default()
+    })
+}
+
+fn unreadable(roots: &Roots, version: &Version, error: &Error) -> Error {
+    let (key, holder) = (&version.entry.key, roots.holders(version).next().map_or("", AsRef::as_ref));
+    let remedy = match error.code() {
+        Code::DataLoss => ". Put the file back, or repair or drop the table and let the grace period pass",
+        _ => "",
+    };
+    Error::new(error.code(), format!("{key}, as {holder} needs it: {}{remedy}", error.cause()))
 }
 
 fn folder_of(lake: &Lake, version: &Version) -> Option<Folder> {

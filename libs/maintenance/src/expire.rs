@@ -27,6 +27,9 @@ impl Expiry {
         now_ms: i64,
     ) -> Result<(Vec<i64>, Vec<String>)> {
         let settings = MaintenanceSettings::new(metadata.properties())?;
+        if !settings.is_collected {
+            return Ok(Default::default());
+        }
         let older_than = self.older_than_ms.unwrap_or(now_ms.saturating_sub_unsigned(settings.max_snapshot_age_ms));
         let (mut kept, mut reached, mut old_refs) = (HashSet::new(), HashSet::new(), Vec::new());
         for (name, reference) in tarn_format::snapshot_refs(metadata)? {
@@ -72,9 +75,21 @@ impl Expiry {
     }
 }
 
+/// Refuses a table whose owner wants all its files kept, as Iceberg does.
+pub fn check_collected(table: &tarn_table::Table) -> Result<()> {
+    if MaintenanceSettings::new(table.metadata().properties())?.is_collected {
+        return Ok(());
+    }
+    Err(tarn_rpc::Error::new(
+        tonic::Code::FailedPrecondition,
+        "the table's property gc.enabled is false, so it keeps all its snapshots and files",
+    ))
+}
+
 impl Maintainer {
     /// Removes snapshots from the table on this branch.
     pub async fn expire_snapshots(&self, subject: &Subject, expiry: &Expiry) -> Result<Figures> {
+        check_collected(&subject.table)?;
         let now_ms = self.io.storage().world().now_micros().div_euclid(1000);
         let (snapshot_ids, refs) =
             expiry.choose(subject.table.metadata(), &subject.table.snapshots().await?, now_ms)?;

@@ -30,7 +30,7 @@ use tonic::Code;
 
 pub use check::check_lake;
 pub use collect::{Age, Collected, Collection};
-pub use expire::Expiry;
+pub use expire::{Expiry, check_collected};
 pub use group::{Batches, Sorter};
 pub use health::{Chores, Health};
 pub use options::{DeleteOptions, RewriteOptions};

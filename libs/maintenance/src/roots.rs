@@ -10,6 +10,8 @@ use tarn_store::Location;
 use tarn_table::{FileKey, file_key};
 use uuid::Uuid;
 
+const MAX_NAMED_REFS: usize = 10;
+
 /// One metadata file, and who needs it.
 pub(crate) struct Version {
     pub(crate) entry: Entry,
@@ -75,11 +77,12 @@ impl Roots {
         roots.restart();
         for (fork, reaching) in history.forks(&commits).await? {
             let mut names = reaching.iter().map(|position| label(&heads[position as usize]));
-            let pair = Vec::from_iter(names.by_ref().take(2));
-            let holder = match names.count() {
-                0 => pair.join(" and "),
-                others => format!("{} and {others} more", pair.join(", ")),
+            let mut named = Vec::from_iter(names.by_ref().take(MAX_NAMED_REFS));
+            let last = match names.count() {
+                0 => named.pop().unwrap_or_default(),
+                others => format!("{others} more"),
             };
+            let holder = format!("{} and {last}", named.join(", "));
             let holder = format!("the merge base of {holder}").into();
             roots.visit(history, (fork, holder), true, spares(i64::MAX)).await?;
         }

@@ -20,12 +20,10 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
-use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::planner::PlannerContext;
-use futures::StreamExt;
-use futures::stream::Fuse;
+use futures::{Stream, StreamExt};
 use tarn_data::Zone;
 use tarn_sql::{Query, ast};
 
@@ -36,9 +34,6 @@ use crate::{output, repair, syntax};
 
 /// Without a limit, the first sort to merge its spills takes all memory, and the others fail.
 const SPILLS_PER_MERGE: usize = 8;
-
-/// A merge holds a batch of each spill, so a query that is short of memory uses small ones.
-const LEAN_BATCH_ROWS: usize = 1024;
 
 /// What one of a query's table names stands for.
 #[derive(Clone)]
@@ -108,6 +103,16 @@ impl Planner {
         state.mark_start_execution();
         state.execution_props_mut().query_execution_start_time = Some(time);
         Self { state: Arc::new(state), task_context: self.task_context() }
+    }
+
+    /// Completes the state in which a worker runs part of a plan, so that functions do what they do here.
+    pub fn worker_state(&self, builder: SessionStateBuilder, zone: &Zone) -> Result<SessionState> {
+        let mut state = builder.with_runtime_env(self.state.runtime_env().clone()).build();
+        state.config_mut().options_mut().execution.time_zone = Some(tarn_data::UTC.to_owned());
+        if *zone != Zone::default() {
+            set_zone(&mut state, zone);
+        }
+        repair::register_functions(&mut state).map(|()| state)
     }
 
     /// Plans a query. `relations` has one item for each of [`Query::tables`].
@@ -247,26 +252,20 @@ impl Plan {
         Ok(!self.state.optimize(&self.plan)?.exists(may_vary)?)
     }
 
-    /// Starts the query. Dropping the stream stops it.
-    pub async fn execute(self) -> Result<SendableRecordBatchStream> {
-        let mut batches = self.start(&self.state).await?;
-        let mut first = batches.next().await;
-        // A hash join cannot spill. It takes its memory before it yields a row, so another join can still be tried.
-        if let Some(Err(error)) = &first
-            && matches!(error.find_root(), DataFusionError::ResourcesExhausted(cause) if cause.contains("HashJoin"))
-        {
-            drop(batches);
-            let mut state = self.state.as_ref().clone();
-            *state.config_mut() = state.config().clone().with_batch_size(LEAN_BATCH_ROWS);
-            state.config_mut().options_mut().optimizer.prefer_hash_join = false;
-            (first, batches) = (None, self.start(&state).await?);
-        }
-        let schema = self.schema.clone();
-        let batches = futures::stream::iter(first).chain(batches).map(move |batch| output::conform(&batch?, &schema));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema, batches)))
+    /// The plan, and the settings that it was made with.
+    pub fn parts(&self) -> (&LogicalPlan, &SessionState) {
+        (&self.plan, &self.state)
     }
 
-    async fn start(&self, state: &SessionState) -> Result<Fuse<SendableRecordBatchStream>> {
-        Ok(execute_stream(state.create_physical_plan(&self.plan).await?, state.task_ctx())?.fuse())
+    /// Gives the batches of the running plan the result's schema.
+    pub fn conform(
+        &self,
+        batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> SendableRecordBatchStream {
+        let schema = self.schema.clone();
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema.clone(),
+            batches.map(move |batch| output::conform(&batch?, &schema)),
+        ))
     }
 }

@@ -1,10 +1,13 @@
 //! The client's calls to the catalog.
 
+use futures::TryStreamExt;
 use tarn_history::{At, Entry, Hash, Key, Ref};
 use tarn_proto::catalog::v1 as catalog;
+use tarn_proto::catalog::v1::catalog_service_client::CatalogServiceClient;
 use tarn_proto::lake::v1 as lake;
+use tonic::{Response, Status};
 
-use crate::{LakeClient, Result, retry};
+use crate::{LakeClient, Result, Traced};
 
 impl LakeClient {
     /// Reads a ref, with the hash that it has now or had at some point.
@@ -13,107 +16,112 @@ impl LakeClient {
             At::Hash(prefix) => catalog::get_ref_request::At::Hash(prefix),
             At::Time(micros) => catalog::get_ref_request::At::TimeMicros(micros),
         });
-        let request = catalog::GetRefRequest { name: name.to_owned(), at };
-        let found = retry::read("catalog", || async { self.catalog.clone().get_ref(request.clone()).await }).await?;
-        Ok(found.r#ref.try_into()?)
+        let request = &catalog::GetRefRequest { name: name.to_owned(), at };
+        Ok(self.read(|mut client| async move { client.get_ref(request.clone()).await }).await?.r#ref.try_into()?)
     }
 
     /// Lists all refs by name.
     pub async fn list_refs(&self) -> Result<Vec<Ref>> {
-        let (mut request, mut refs) = (catalog::ListRefsRequest::default(), Vec::new());
-        loop {
-            let page =
-                retry::read("catalog", || async { self.catalog.clone().list_refs(request.clone()).await }).await?;
-            for found in page.refs {
-                refs.push(Some(found).try_into()?);
-            }
-            if page.next_page_token.is_empty() {
-                return Ok(refs);
-            }
-            request.page_token = page.next_page_token;
-        }
+        let refs = self.pages(
+            |mut client, page_token, _| async move {
+                client.list_refs(catalog::ListRefsRequest { page_token, page_size: 0 }).await
+            },
+            |page| (page.refs, page.next_page_token),
+            usize::MAX,
+        );
+        refs.await?.into_iter().map(|found| Ok(Some(found).try_into()?)).collect()
     }
 
     /// Looks up a name in a commit.
     pub async fn get_entry(&self, commit: Hash, key: &Key) -> Result<Option<Entry>> {
-        let request = catalog::GetEntryRequest { commit: commit.to_string(), name: Some(key.into()) };
-        let found = retry::read("catalog", || async { self.catalog.clone().get_entry(request.clone()).await }).await?;
-        Ok(found.entry.map(Entry::try_from).transpose()?)
+        let request = &catalog::GetEntryRequest { commit: commit.to_string(), name: Some(key.into()) };
+        entry(self.read(|mut client| async move { client.get_entry(request.clone()).await }).await?.entry)
     }
 
     /// Lists all that lies directly in a namespace, or at the top level.
     pub async fn list_entries(&self, commit: Hash, parent: Option<&Key>) -> Result<Vec<Entry>> {
-        let parent = parent.map(Into::into);
-        let mut request = catalog::ListEntriesRequest { commit: commit.to_string(), parent, ..Default::default() };
-        let mut entries = Vec::new();
-        loop {
-            let page =
-                retry::read("catalog", || async { self.catalog.clone().list_entries(request.clone()).await }).await?;
-            for entry in page.entries {
-                entries.push(entry.try_into()?);
-            }
-            if page.next_page_token.is_empty() {
-                return Ok(entries);
-            }
-            request.page_token = page.next_page_token;
-        }
+        let entries = self.pages(
+            |mut client, page_token, _| async move {
+                let (commit, parent) = (commit.to_string(), parent.map(Into::into));
+                client.list_entries(catalog::ListEntriesRequest { commit, parent, page_token, page_size: 0 }).await
+            },
+            |page| (page.entries, page.next_page_token),
+            usize::MAX,
+        );
+        entries.await?.into_iter().map(|entry| Ok(entry.try_into()?)).collect()
     }
 
     /// Lists a commit and its first parents, newest first, up to `limit`.
     pub async fn log(&self, commit: Hash, limit: usize) -> Result<Vec<lake::Commit>> {
-        let mut request = catalog::GetLogRequest { commit: commit.to_string(), ..Default::default() };
-        let mut commits = Vec::new();
-        while commits.len() < limit {
-            request.page_size = (limit - commits.len()).try_into().unwrap_or(u32::MAX);
-            let page = retry::read("catalog", || async { self.catalog.clone().get_log(request.clone()).await }).await?;
-            commits.extend(page.commits);
-            if page.next_page_token.is_empty() {
-                break;
-            }
-            request.page_token = page.next_page_token;
-        }
-        Ok(commits)
+        let commits = self.pages(
+            |mut client, page_token, page_size| async move {
+                client.get_log(catalog::GetLogRequest { commit: commit.to_string(), page_token, page_size }).await
+            },
+            |page| (page.commits, page.next_page_token),
+            limit,
+        );
+        commits.await
     }
 
     /// Lists the refs that were dropped or assigned, each as it was last and with the time when that ended.
     pub async fn former_refs(&self) -> Result<Vec<(Ref, i64)>> {
-        let (mut request, mut refs) = (catalog::ListFormerRefsRequest::default(), Vec::new());
-        loop {
-            let page =
-                retry::read("catalog", || async { self.catalog.clone().list_former_refs(request.clone()).await })
-                    .await?;
-            for former in page.refs {
-                refs.push((former.r#ref.try_into()?, former.until_micros));
-            }
-            if page.next_page_token.is_empty() {
-                return Ok(refs);
-            }
-            request.page_token = page.next_page_token;
-        }
+        let refs = self.pages(
+            |mut client, page_token, _| async move {
+                client.list_former_refs(catalog::ListFormerRefsRequest { page_token }).await
+            },
+            |page| (page.refs, page.next_page_token),
+            usize::MAX,
+        );
+        refs.await?.into_iter().map(|former| Ok((former.r#ref.try_into()?, former.until_micros))).collect()
     }
 
     /// Finds a commit that any ref holds or has held, by the first digits of its hash.
     pub async fn find_commit(&self, prefix: &str) -> Result<Hash> {
-        let request = catalog::FindCommitRequest { prefix: prefix.to_owned() };
-        let found =
-            retry::read("catalog", || async { self.catalog.clone().find_commit(request.clone()).await }).await?;
-        Ok(found.hash.parse()?)
+        let request = &catalog::FindCommitRequest { prefix: prefix.to_owned() };
+        Ok(self.read(|mut client| async move { client.find_commit(request.clone()).await }).await?.hash.parse()?)
     }
 
     /// Lists what differs between two commits, with its entry in each.
     pub async fn diff(&self, from: Hash, to: Hash) -> Result<Vec<[Option<Entry>; 2]>> {
-        let mut request = catalog::GetDiffRequest { from: from.to_string(), to: to.to_string(), ..Default::default() };
-        let mut pairs = Vec::new();
-        loop {
-            let page =
-                retry::read("catalog", || async { self.catalog.clone().get_diff(request.clone()).await }).await?;
-            for catalog::Difference { from, to } in page.differences {
-                pairs.push([from.map(Entry::try_from).transpose()?, to.map(Entry::try_from).transpose()?]);
-            }
-            if page.next_page_token.is_empty() {
-                return Ok(pairs);
-            }
-            request.page_token = page.next_page_token;
-        }
+        let pairs = self.pages(
+            |mut client, page_token, _| async move {
+                client
+                    .get_diff(catalog::GetDiffRequest { from: from.to_string(), to: to.to_string(), page_token })
+                    .await
+            },
+            |page| (page.differences, page.next_page_token),
+            usize::MAX,
+        );
+        pairs.await?.into_iter().map(|pair| Ok([entry(pair.from)?, entry(pair.to)?])).collect()
     }
+
+    /// The content of a backup file.
+    pub async fn backup(&self) -> Result<Vec<u8>> {
+        let pieces = self.read(|mut client| async move { client.backup(catalog::BackupRequest {}).await }).await?;
+        Ok(pieces.map_ok(|piece| piece.content).try_concat().await?)
+    }
+
+    /// Joins the pages of a listing. `call` gets a page's token, and how many items are still wanted.
+    async fn pages<P, T, F>(
+        &self,
+        call: impl Fn(CatalogServiceClient<Traced>, String, u32) -> F,
+        open: fn(P) -> (Vec<T>, String),
+        limit: usize,
+    ) -> Result<Vec<T>>
+    where
+        F: Future<Output = Result<Response<P>, Status>>,
+    {
+        let (mut all, mut next) = (Vec::new(), Some(String::new()));
+        while let Some(token) = next.filter(|_| all.len() < limit) {
+            let wanted = (limit - all.len()).try_into().unwrap_or(u32::MAX);
+            let (items, token) = open(self.read(|client| call(client, token.clone(), wanted)).await?);
+            all.extend(items);
+            next = Some(token).filter(|token| !token.is_empty());
+        }
+        Ok(all)
+    }
+}
+
+fn entry(found: Option<lake::Entry>) -> Result<Option<Entry>> {
+    Ok(found.map(Entry::try_from).transpose()?)
 }

@@ -141,7 +141,7 @@ impl TryFrom<Change> for proto::Change {
                 ProtoAction::WriteRows(proto::WriteRows {
                     imported,
                     intent: encode_enum(&INTENTS, intent),
-                    added: added.into_iter().map(file::encode).collect(),
+                    added: added.into_iter().map(file::encode_file).collect(),
                     removed: removed
                         .into_iter()
                         .map(|(path, content_offset)| proto::FileId { path, content_offset })
@@ -185,7 +185,7 @@ impl TryFrom<proto::Change> for Change {
             ),
             Some(ProtoAction::WriteRows(write)) => Action::WriteRows(RowChange {
                 intent: decode_enum(&INTENTS, write.intent, "valid intent")?,
-                added: write.added.into_iter().map(file::decode).collect::<Result<_>>()?,
+                added: write.added.into_iter().map(file::decode_file).collect::<Result<_>>()?,
                 removed: write.removed.into_iter().map(|file| (file.path, file.content_offset)).collect(),
                 read: write.read.map(decode_filter).transpose()?,
                 overwritten: write.overwritten.map(decode_filter).transpose()?,

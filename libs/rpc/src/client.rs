@@ -1,18 +1,17 @@
 //! The client of the catalog and the coordinator, and its calls to the coordinator.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use tarn_history::{Behaviors, Hash, Key, MergeStep, Ref, RefKind};
-use tarn_proto::catalog::v1::catalog_service_client::CatalogServiceClient;
 use tarn_proto::coordinator::v1 as proto;
 use tarn_proto::lake::v1 as lake;
 use tarn_store::{RealWorld, World};
-use tonic::transport::Channel;
 use uuid::Uuid;
 
 use crate::change::encode_behavior;
-use crate::{Change, MAX_MESSAGE_BYTES, Replicas, Result, Source};
+use crate::{Change, Replicas, Result, Source};
 
 /// Tarn does not know who its callers are.
 const ANONYMOUS: &str = "anonymous";
@@ -22,7 +21,8 @@ const ANONYMOUS: &str = "anonymous";
 /// A write that fails with `Code::Unknown` may have landed. After any other error it has not.
 #[derive(Clone)]
 pub struct LakeClient {
-    pub(crate) catalog: CatalogServiceClient<Channel>,
+    pub(crate) catalogs: Replicas,
+    pub(crate) catalog_turn: Arc<AtomicUsize>,
     pub(crate) coordinators: Replicas,
     pub(crate) world: Arc<dyn World>,
     pub(crate) author: &'static str,
@@ -45,9 +45,14 @@ pub struct MergeRequest {
 
 impl LakeClient {
     /// Makes a client of these services.
-    pub fn new(catalog: Channel, coordinators: impl Into<Replicas>) -> Self {
-        let catalog = CatalogServiceClient::new(catalog).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Self { catalog, coordinators: coordinators.into(), world: Arc::new(RealWorld), author: ANONYMOUS }
+    pub fn new(catalogs: impl Into<Replicas>, coordinators: impl Into<Replicas>) -> Self {
+        Self {
+            catalogs: catalogs.into(),
+            catalog_turn: Arc::default(),
+            coordinators: coordinators.into(),
+            world: Arc::new(RealWorld),
+            author: ANONYMOUS,
+        }
     }
 
     /// The same client, with its request ids from `world`.

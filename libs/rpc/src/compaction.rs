@@ -5,12 +5,12 @@ use futures::FutureExt;
 use tarn_proto::compaction::v1::compaction_service_client::CompactionServiceClient;
 use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{
-    CancelJobRequest, CheckLakeRequest, CheckLakeResponse, Job, ListJobsRequest, RunJobRequest, RunJobResponse, Task,
+    CancelJobRequest, CheckLakeRequest, CheckLakeResponse, Job, ListJobsRequest, ResumeGcRequest, RunJobRequest,
+    RunJobResponse, Task,
 };
-use tonic::transport::Channel;
 use tonic::{Code, Response, Status};
 
-use crate::{Error, MAX_MESSAGE_BYTES, Replicas, Result, retry};
+use crate::{MAX_MESSAGE_BYTES, Replicas, Result, Traced, retry};
 
 const SERVICE: &str = "compaction service";
 /// Together these outlast the lease of a replica that has died.
@@ -44,12 +44,17 @@ impl CompactionClient {
             .map(drop)
     }
 
+    /// Ends the pause of garbage collection that a restore leaves.
+    pub async fn resume_gc(&self) -> Result<()> {
+        self.call("", |mut client| async move { client.resume_gc(ResumeGcRequest {}).await }).await.map(drop)
+    }
+
     /// Checks the whole lake.
     pub async fn check(&self) -> Result<CheckLakeResponse> {
         self.call("", |mut client| async move { client.check_lake(CheckLakeRequest {}).await }).await
     }
 
-    async fn call<T, F>(&self, name: &str, call: impl Fn(CompactionServiceClient<Channel>) -> F) -> Result<T>
+    async fn call<T, F>(&self, name: &str, call: impl Fn(CompactionServiceClient<Traced>) -> F) -> Result<T>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
@@ -57,7 +62,7 @@ impl CompactionClient {
             let answer = call(CompactionServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES));
             answer.map(|answer| retry::answered(SERVICE, answer))
         };
-        let (mut tries, none) = (0.., || Err(Error::new(Code::Unavailable, format!("no {SERVICE} is running"))));
+        let (mut tries, none) = (0.., || Err(retry::absent(SERVICE)));
         let attempt = || {
             self.0.call(SERVICE, (name, tries.next().unwrap_or_default()), send).map(|sent| sent.unwrap_or_else(none))
         };

@@ -90,6 +90,12 @@ impl std::error::Error for Error {}
 
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
+        if status.code() == Code::Unimplemented && status.message().is_empty() {
+            return Self::new(
+                Code::Unimplemented,
+                "the server does not offer this call; it is another of the services, or another version",
+            );
+        }
         let Some(mut cause) = std::error::Error::source(&status) else {
             // The headers of one call's response do not belong in another's.
             return Self(Status::with_details(status.code(), status.message(), status.details().to_vec().into()));

@@ -37,7 +37,8 @@ macro_rules! convert {
     };
 }
 
-pub(crate) fn encode(file: DataFile) -> proto::DataFile {
+/// A file's protobuf form.
+pub fn encode_file(file: DataFile) -> proto::DataFile {
     let metrics = |column: ColumnMetrics| convert!(column => proto::ColumnMetrics { size_bytes, value_count, null_count, nan_count, lower_bound, upper_bound; });
     convert!(file => proto::DataFile {
         path, spec_id, record_count, size_bytes, split_offsets, equality_ids, sort_order_id, key_metadata,
@@ -49,7 +50,8 @@ pub(crate) fn encode(file: DataFile) -> proto::DataFile {
     })
 }
 
-pub(crate) fn decode(file: proto::DataFile) -> Result<DataFile> {
+/// Reads the description of a file.
+pub fn decode_file(file: proto::DataFile) -> Result<DataFile> {
     let metrics = |column: proto::ColumnMetrics| convert!(column => ColumnMetrics { size_bytes, value_count, null_count, nan_count, lower_bound, upper_bound; });
     Ok(convert!(file => DataFile {
         path, spec_id, record_count, size_bytes, split_offsets, equality_ids, sort_order_id, key_metadata,

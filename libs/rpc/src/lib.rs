@@ -18,8 +18,9 @@ pub use change::{Action, Change, Source, decode_behavior};
 pub use client::{LakeClient, MergeRequest};
 pub use compaction::{CompactionClient, procedure_name};
 pub use error::{Error, Result};
+pub use file::{decode_file, encode_file};
 pub use filter::{decode_filter, encode_filter};
-pub use replicas::{Members, Replicas};
+pub use replicas::{Members, Replicas, Traced, traced};
 pub use turns::Turns;
 
 /// The largest gRPC message that a service sends or takes. A commit describes each of its files.

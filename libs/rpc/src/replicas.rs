@@ -4,13 +4,31 @@
 //! and moves few refs when one comes or goes. Any choice is safe.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
-use tonic::Code;
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
+use tonic::{Code, Request, Status};
 
 use crate::{Error, Result};
+
+/// A replica that stops on purpose leaves the list first, and then finishes its calls.
+const PARTING_TIME: Duration = Duration::from_secs(1);
+
+/// A channel whose calls belong to the caller's trace.
+pub type Traced = InterceptedService<Channel, fn(Request<()>) -> Result<Request<()>, Status>>;
+
+/// Makes each call on `channel` name the span that it is made in.
+pub fn traced(channel: Channel) -> Traced {
+    InterceptedService::new(channel, |mut request| {
+        if let Some(parent) = tarn_telemetry::trace_parent().and_then(|parent| parent.parse().ok()) {
+            request.metadata_mut().insert(tarn_telemetry::TRACE_HEADER, parent);
+        }
+        Ok(request)
+    })
+}
 
 /// The replicas of a service, by address.
 pub type Members = BTreeMap<String, Channel>;
@@ -32,12 +50,17 @@ impl From<Channel> for Replicas {
 }
 
 impl Replicas {
+    /// Those that are listed now.
+    pub fn members(&self) -> Members {
+        self.0.borrow().clone()
+    }
+
     /// Makes a call to the replica for `name`, and gives it up if that stops. `None` if there is none.
     pub(crate) async fn call<T, F>(
         &self,
         service: &str,
         (name, failures): (&str, usize),
-        call: impl FnOnce(Channel) -> F,
+        call: impl FnOnce(Traced) -> F,
     ) -> Option<Result<T>>
     where
         F: Future<Output = Result<T>>,
@@ -45,7 +68,7 @@ impl Replicas {
         let (address, channel) = self.choose(name, failures)?;
         Some(tokio::select! {
             biased;
-            answer = call(channel) => answer,
+            answer = call(traced(channel)) => answer,
             () = self.departure_of(&address) => {
                 Err(Error::new(Code::Unavailable, format!("the {service} at {address} has stopped")))
             }
@@ -67,5 +90,6 @@ impl Replicas {
         if is_fixed {
             std::future::pending().await
         }
+        tokio::time::sleep(PARTING_TIME).await;
     }
 }

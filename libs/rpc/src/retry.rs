@@ -3,24 +3,27 @@
 //! A read is simply repeated. A write whose outcome is unknown is repeated under the same request
 //! id until the coordinator says which it was, so it never lands twice.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use futures::FutureExt;
+use tarn_proto::catalog::v1::catalog_service_client::CatalogServiceClient;
 use tarn_proto::coordinator::v1::Attempt;
 use tarn_proto::coordinator::v1::coordinator_service_client::CoordinatorServiceClient;
 use tokio::time::Instant;
-use tonic::transport::Channel;
+
 use tonic::{Code, Response, Status};
 
-use crate::{Error, LakeClient, Result};
+use crate::{Error, LakeClient, Result, Traced};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
-const READ_RETRIES: usize = 3;
+/// Together these outlast an election in etcd.
+const READ_RETRIES: usize = 6;
 /// How long a write keeps asking after its first attempt that settled nothing.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Client = CoordinatorServiceClient<Channel>;
+type Client = CoordinatorServiceClient<Traced>;
 
 pub(crate) fn delays() -> ExponentialBuilder {
     ExponentialBuilder::new()
@@ -42,16 +45,27 @@ pub(crate) fn answered<T>(service: &str, answer: Result<Response<T>, Status>) ->
     })
 }
 
-/// Makes a call that is harmless to repeat.
-pub(crate) async fn read<T, F>(service: &str, call: impl Fn() -> F) -> Result<T>
-where
-    F: Future<Output = Result<Response<T>, Status>>,
-{
-    let attempt = || once(service, call());
-    attempt.retry(delays().with_max_times(READ_RETRIES)).when(|error| error.code() == Code::Unavailable).await
-}
-
 impl LakeClient {
+    /// Makes a call to the catalog. Its replicas take turns, so each try goes to another.
+    pub(crate) async fn read<T, F>(&self, call: impl Fn(CatalogServiceClient<Traced>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let call = |channel| {
+            once(
+                "catalog",
+                call(CatalogServiceClient::new(channel).max_decoding_message_size(crate::MAX_MESSAGE_BYTES)),
+            )
+        };
+        let mut turns = self.catalog_turn.fetch_add(1, Ordering::Relaxed)..;
+        let attempt = || {
+            self.catalogs
+                .call("catalog", ("", turns.next().unwrap_or_default()), call)
+                .map(|sent| sent.unwrap_or_else(|| Err(absent("catalog"))))
+        };
+        attempt.retry(delays().with_max_times(READ_RETRIES)).when(|error| error.code() == Code::Unavailable).await
+    }
+
     /// Makes a call to a coordinator that is harmless to repeat. Each try goes to another.
     pub(crate) async fn ask<T, F>(&self, name: &str, call: impl Fn(Client) -> F) -> Result<T>
     where
@@ -60,7 +74,7 @@ impl LakeClient {
         let mut tries = 0..;
         let attempt = || {
             self.send(name, tries.next().unwrap_or_default(), &call)
-                .map(|sent| sent.unwrap_or_else(|| Err(no_coordinator())))
+                .map(|sent| sent.unwrap_or_else(|| Err(absent("coordinator"))))
         };
         attempt
             .retry(delays().with_jitter_seed(self.world.new_id().as_u64_pair().1).with_max_times(READ_RETRIES))
@@ -91,7 +105,7 @@ impl LakeClient {
             let attempt =
                 Attempt { request_id: id.to_string(), repeated: unknowns > 0, author: self.author.to_owned() };
             let error = match self.send(name, unknowns, |client| call(client, Some(attempt))).await {
-                None => no_coordinator(),
+                None => absent("coordinator"),
                 Some(Err(error)) if !error.is_rejection() => {
                     unknowns += usize::from(error.code() != Code::ResourceExhausted);
                     error
@@ -112,6 +126,6 @@ impl LakeClient {
     }
 }
 
-fn no_coordinator() -> Error {
-    Error::new(Code::Unavailable, "no coordinator is running")
+pub(crate) fn absent(service: &str) -> Error {
+    Error::new(Code::Unavailable, format!("no {service} is running"))
 }

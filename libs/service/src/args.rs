@@ -1,15 +1,11 @@
 //! Flags that several programs have.
 
-use clap::Args;
-use tarn_store::{Location, S3Config, Storage};
+use std::io::Read;
+use std::path::Path;
 
-/// What is logged.
-#[derive(Args, Clone, Debug)]
-pub struct LogArgs {
-    /// error, warn, info, debug or trace; or a filter such as "info,tarn_rpc=debug"
-    #[arg(long, env = "TARN_LOG_LEVEL", value_name = "LEVEL", global = true)]
-    pub(crate) log_level: Option<String>,
-}
+use anyhow::Context;
+use clap::Args;
+use tarn_store::{Backup, Location, S3Config, Storage};
 
 /// How to reach S3.
 #[derive(Args, Clone, Debug, Default)]
@@ -45,57 +41,31 @@ pub fn parse_location(text: &str) -> tarn_store::Result<Location> {
     location.local_path().map_or(Ok(location), |path| Location::from_path(&path))
 }
 
-/// Reads a flag that takes an amount of memory.
-pub fn parse_size(text: &str) -> Result<usize, String> {
+/// Reads an amount such as `512MiB`.
+pub fn parse_bytes(text: &str) -> Option<usize> {
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let unit = match unit.trim().to_ascii_lowercase().as_str() {
-        "m" | "mb" | "mib" => Some(1 << 20),
-        "g" | "gb" | "gib" => Some(1 << 30),
-        _ => None,
+        "" if digits == "0" => 0,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => return None,
     };
-    let size = digits.parse::<usize>().ok().zip(unit).and_then(|(count, unit)| count.checked_mul(unit));
-    size.filter(|size| *size >= 64 << 20).ok_or_else(|| "give a whole number of MiB or GiB, at least 64MiB".to_owned())
+    digits.parse::<usize>().ok()?.checked_mul(unit)
 }
 
-/// Where a cluster's lake is.
-#[cfg(feature = "etcd")]
-#[derive(Args, Clone, Debug)]
-pub struct ClusterArgs {
-    /// etcd's client URLs, separated by commas
-    #[arg(long, env = "TARN_ETCD", value_name = "URL", value_delimiter = ',', required = true)]
-    etcd: Vec<String>,
-
-    /// The prefix of the lake's keys, so that lakes can share an etcd
-    #[arg(long, env = "TARN_ETCD_PREFIX", value_name = "PREFIX", default_value = "/tarn")]
-    etcd_prefix: String,
-
-    /// Where the lake's files are: s3://bucket/path, or a folder that all services see
-    #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_location)]
-    warehouse: Location,
-
-    #[command(flatten)]
-    s3: S3Args,
+/// Reads a flag that takes an amount of memory.
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
+    parse_bytes(text).filter(|size| *size >= 64 << 20).ok_or("give a whole number of MiB or GiB, at least 64MiB")
 }
 
-#[cfg(feature = "etcd")]
-impl ClusterArgs {
-    /// Opens the lake, or creates it if both stores are new.
-    pub async fn open(&self) -> tarn_store::Result<tarn_store::Lake> {
-        let warehouse = tarn_store::Warehouse::Given(self.warehouse.clone());
-        tarn_store::Lake::open(std::sync::Arc::new(self.etcd().await?), self.s3.storage(), warehouse).await
-    }
-
-    /// The lake's coordinators.
-    pub async fn coordinators(&self) -> tarn_store::Result<tarn_store::Membership> {
-        Ok(tarn_store::Membership::new(self.etcd().await?, "coordinator"))
-    }
-
-    /// The replicas of the lake's compaction service.
-    pub async fn compactors(&self) -> tarn_store::Result<tarn_store::Membership> {
-        Ok(tarn_store::Membership::new(self.etcd().await?, "compaction"))
-    }
-
-    async fn etcd(&self) -> tarn_store::Result<tarn_store::EtcdRefStore> {
-        tarn_store::EtcdRefStore::connect(&self.etcd, &self.etcd_prefix).await
-    }
+/// Reads the backup that an argument names. `-` is stdin.
+pub fn read_backup(file: &Path) -> anyhow::Result<Backup> {
+    let mut content = Vec::new();
+    let read = match file == Path::new("-") {
+        true => std::io::stdin().read_to_end(&mut content),
+        false => std::fs::File::open(file).and_then(|mut file| file.read_to_end(&mut content)),
+    };
+    let backup = read.map_err(anyhow::Error::from).and_then(|_| Ok(Backup::decode(&content)?));
+    backup.with_context(|| format!("cannot read {}", file.display()))
 }

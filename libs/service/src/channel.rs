@@ -14,7 +14,10 @@ use tonic::transport::{Channel, Endpoint};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A peer that vanishes without closing its socket is noticed by pings.
-const PING_INTERVAL: Duration = Duration::from_secs(10);
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// Each call has a small window of its own. Were the connection's small too, a few unread answers would stall the rest.
+const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 const PIPE_BYTES: usize = 1 << 20;
 
 /// A channel to `grpc://host:port`, `http://host:port` or `host:port`. It connects at its first use.
@@ -26,7 +29,8 @@ pub fn connect(uri: &str) -> anyhow::Result<Channel> {
     };
     let endpoint =
         Endpoint::from_shared(format!("http://{address}")).with_context(|| format!("{uri:?} is not an address"))?;
-    Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(PING_INTERVAL).connect_lazy())
+    let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT).initial_connection_window_size(CONNECTION_WINDOW_BYTES);
+    Ok(endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT).connect_lazy())
 }
 
 /// Serves gRPC over pipes in memory, so that one process runs the same code as a cluster. Dropping it stops it.
@@ -41,8 +45,10 @@ impl InMemoryServer {
         let (connections, incoming) = mpsc::channel(1);
         let task = tokio::spawn(async move {
             let incoming = ReceiverStream::new(incoming).map(Ok::<_, io::Error>);
-            if let Err(error) =
-                tonic::transport::Server::builder().add_routes(routes).serve_with_incoming(incoming).await
+            if let Err(error) = tonic::transport::Server::builder()
+                .add_routes(crate::calls::observed(routes))
+                .serve_with_incoming(incoming)
+                .await
             {
                 tracing::error!(%error, "the in-process server stopped");
             }
@@ -55,7 +61,9 @@ impl InMemoryServer {
                 Ok::<_, io::Error>(TokioIo::new(client))
             }
         });
-        let channel = Endpoint::from_static("http://in-memory").connect_with_connector_lazy(connector);
+        let channel = Endpoint::from_static("http://in-memory")
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .connect_with_connector_lazy(connector);
         Self { channel, _task: AbortOnDropHandle::new(task) }
     }
 

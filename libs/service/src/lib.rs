@@ -1,19 +1,23 @@
-//! What every Tarn process shares: flags, logs, health checks, listening and stopping.
+//! What every Tarn process shares: flags, runtimes, logs, traces, health checks, discovery, listening and stopping.
 
 #![warn(clippy::unwrap_used)]
 
 mod args;
+mod calls;
 mod channel;
 #[cfg(feature = "etcd")]
-mod discovery;
+mod cluster;
+mod cpu;
+mod logs;
 mod process;
 mod server;
+mod traces;
 
-#[cfg(feature = "etcd")]
-pub use args::ClusterArgs;
-pub use args::{LogArgs, S3Args, parse_location, parse_size};
+pub use args::{S3Args, parse_bytes, parse_location, parse_size, read_backup};
 pub use channel::{InMemoryServer, connect};
 #[cfg(feature = "etcd")]
-pub use discovery::{advertised, announced, discover};
-pub use process::run;
-pub use server::Server;
+pub use cluster::{ClusterArgs, Node, Role};
+pub use cpu::{cpu, on_cpu};
+pub use logs::LogArgs;
+pub use process::{report_restored, run};
+pub use server::{DrainArgs, Server};

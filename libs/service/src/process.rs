@@ -1,14 +1,12 @@
-//! The frame of a program: logs, the runtime and the exit code.
+//! The frame of a program: logs, traces, the runtimes and the exit code.
 
-use std::io::IsTerminal;
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
+use tokio::runtime::{Builder, Runtime};
 
-use crate::LogArgs;
+use crate::{LogArgs, cpu, logs, traces};
 
 /// A commit is mostly small allocations, which glibc's allocator is slow at across threads.
 #[global_allocator]
@@ -16,35 +14,43 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Query planning recurses over the statement.
 const STACK_BYTES: usize = 32 << 20;
-/// How long file system calls that are still running get at exit.
+/// How long file system calls that are still running get at exit, and the last spans.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Runs a program's work, and reports its failure on stderr. Logs are at `level` unless a flag says otherwise.
-pub fn run(log: &LogArgs, level: &str, work: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
-    let result = start_logs(log.log_level.as_deref().unwrap_or(level)).and_then(|()| {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
-        let result = runtime.block_on(work);
-        runtime.shutdown_timeout(EXIT_TIMEOUT);
-        result
-    });
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+pub fn run(
+    program: &'static str,
+    (log, level): (&LogArgs, &str),
+    work: impl Future<Output = anyhow::Result<()>>,
+) -> ExitCode {
+    let result = (|| {
+        let (network, cpu) = (runtime("network")?, runtime("cpu")?);
+        cpu::RUNTIME.get_or_init(|| cpu.handle().clone());
+        let traces = network.block_on(async { traces::start(program, log.is_json()) })?;
+        logs::start(log, level, traces.as_ref())?;
+        let result = network.block_on(work);
+        if let Some(traces) = traces {
+            let _ = traces.shutdown_with_timeout(EXIT_TIMEOUT);
         }
+        // In this order, so that no answer which the end of its work has cut short can still be sent as whole.
+        network.shutdown_timeout(EXIT_TIMEOUT);
+        cpu.shutdown_timeout(EXIT_TIMEOUT);
+        result
+    })();
+    match result {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(error) if log.is_json() && tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{error:#}"),
+        Err(error) => eprintln!("error: {error:#}"),
     }
+    ExitCode::FAILURE
 }
 
-fn start_logs(filter: &str) -> anyhow::Result<()> {
-    let invalid = || format!("--log-level {filter:?} is not valid");
-    // To the filter, a mistyped level is the name of a module, and would turn all logs off.
-    for directive in filter.split(',').filter(|directive| !directive.contains('=')) {
-        directive.parse::<LevelFilter>().with_context(invalid)?;
-    }
-    let filter = EnvFilter::try_new(filter).with_context(invalid)?;
-    let colors = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colors).init();
-    Ok(())
+fn runtime(name: &str) -> std::io::Result<Runtime> {
+    Builder::new_multi_thread().enable_all().thread_name(name).thread_stack_size(STACK_BYTES).build()
+}
+
+/// Tells the operator what comes after a restore.
+pub fn report_restored(backup: &tarn_store::Backup) -> anyhow::Result<()> {
+    let next = "Check it with tarn fsck. Garbage collection is paused until you CALL system.resume_gc()";
+    Ok(writeln!(std::io::stdout(), "Restored {backup}\n{next}")?)
 }

@@ -5,24 +5,33 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::routing::get;
-use futures::TryFutureExt;
 use tarn_store::Lake;
+use tarn_telemetry::metrics::{self, READY};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-/// How long running calls get to finish after SIGTERM.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 /// How often gRPC health looks at the ref store.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
 /// A client that vanishes without closing its socket is noticed by pings.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// How a server stops.
+#[derive(clap::Args, Clone, Debug)]
+pub struct DrainArgs {
+    /// How long new calls are still taken after SIGTERM, so that a load balancer can notice
+    #[arg(long, env = "TARN_DRAIN_DELAY", value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
+    drain_delay: Duration,
+    /// How long running calls then get to finish
+    #[arg(long, env = "TARN_DRAIN_TIMEOUT", value_name = "TIME", default_value = "20s", value_parser = humantime::parse_duration)]
+    drain_timeout: Duration,
+}
 
 /// Services that are ready, and where to offer them.
 pub struct Server {
@@ -36,40 +45,69 @@ pub struct Server {
     pub grpc_addr: SocketAddr,
     /// Where to listen for HTTP.
     pub http_addr: SocketAddr,
+    /// How to stop.
+    pub drain: DrainArgs,
+}
+
+/// A server whose ports are open.
+pub(crate) struct Bound {
+    server: Server,
+    listeners: [TcpListener; 2],
+    signals: [Signal; 2],
 }
 
 impl Server {
     /// Serves until SIGTERM or SIGINT, and then lets running calls finish.
     pub async fn run(self) -> anyhow::Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        self.bind().await?.serve(CancellationToken::new()).await
+    }
+
+    pub(crate) async fn bind(self) -> anyhow::Result<Bound> {
+        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        Ok(Bound { listeners: [bind(self.grpc_addr).await?, bind(self.http_addr).await?], signals, server: self })
+    }
+}
+
+impl Bound {
+    /// Cancels `draining` as soon as it wants no new callers.
+    pub(crate) async fn serve(self, draining: CancellationToken) -> anyhow::Result<()> {
+        let Self {
+            server: Server { lake, routes, services, drain, .. },
+            listeners: [grpc, http],
+            signals: [mut terminate, mut interrupt],
+        } = self;
+        let _on_failure = draining.clone().drop_guard();
         let (reporter, health) = tonic_health::server::health_reporter();
-        report(&reporter, &self.services, ServingStatus::Serving).await;
-        let routes = add_reflection(self.routes.add_service(health), &self.services)?;
-        let (grpc, http) = (bind(self.grpc_addr).await?, bind(self.http_addr).await?);
-        tracing::info!(grpc = %grpc.local_addr()?, http = %http.local_addr()?, warehouse = %self.lake.warehouse(), "ready");
+        report(&reporter, &services, true).await;
+        let routes = add_reflection(crate::calls::observed(routes).add_service(health), &services)?;
+        tracing::info!(grpc = %grpc.local_addr()?, http = %http.local_addr()?, warehouse = %lake.warehouse(), "ready");
 
         let stop = CancellationToken::new();
         let grpc = tonic::transport::Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .add_routes(routes)
             .serve_with_incoming_shutdown(TcpIncoming::from(grpc).with_nodelay(Some(true)), stop.cancelled());
-        let pages = axum::Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
-        let http = axum::serve(http, pages.with_state(self.lake.clone()))
-            .with_graceful_shutdown(stop.clone().cancelled_owned());
-        let serving = futures::future::try_join(grpc.err_into::<anyhow::Error>(), http.into_future().err_into());
+        let pages = axum::Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(ready))
+            .route("/metrics", get(async || ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render())));
         let stopping = async {
             tokio::select! {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
-                () = watch_health(&self.lake, &reporter, &self.services) => {}
+                () = watch_health(&lake, &reporter, &services) => {}
             }
             tracing::info!("stopping");
-            report(&reporter, &self.services, ServingStatus::NotServing).await;
+            draining.cancel();
+            report(&reporter, &services, false).await;
+            let _ = tokio::time::timeout(drain.drain_delay, interrupt.recv()).await;
             stop.cancel();
-            let _ = tokio::time::timeout(DRAIN_TIMEOUT, interrupt.recv()).await;
+            let _ = tokio::time::timeout(drain.drain_timeout, interrupt.recv()).await;
         };
+        // The pages stay up to the end, so that a draining process is not taken for a dead one.
         tokio::select! {
-            served = serving => served.map(drop)?,
+            served = grpc => served?,
+            served = axum::serve(http, pages.with_state((lake.clone(), draining.clone()))) => served?,
             () = stopping => tracing::warn!("some calls were still running, and are cut off"),
         }
         Ok(())
@@ -80,7 +118,10 @@ async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
-async fn ready(State(lake): State<Lake>) -> (StatusCode, String) {
+async fn ready(State((lake, draining)): State<(Lake, CancellationToken)>) -> (StatusCode, String) {
+    if draining.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".to_owned());
+    }
     match lake.check().await {
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),
@@ -98,14 +139,15 @@ async fn watch_health(lake: &Lake, reporter: &HealthReporter, services: &[&str])
                 Ok(()) => tracing::info!("ready again"),
                 Err(error) => tracing::warn!(%error, "not ready"),
             }
-            report(reporter, services, if was_ready { ServingStatus::Serving } else { ServingStatus::NotServing })
-                .await;
+            report(reporter, services, was_ready).await;
         }
     }
 }
 
 /// The empty name stands for the whole server.
-async fn report(reporter: &HealthReporter, services: &[&str], status: ServingStatus) {
+async fn report(reporter: &HealthReporter, services: &[&str], is_ready: bool) {
+    READY.of([]).set(is_ready.into());
+    let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
     for service in services.iter().chain(&[""]) {
         reporter.set_service_status(service, status).await;
     }

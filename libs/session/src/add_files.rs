@@ -28,10 +28,13 @@ impl Scope<'_> {
         let (_, table) = self.table_to_change(target).await?;
         let metadata = table.metadata();
         let found = self.find_files(&table, arguments).await?;
-        let live = table.current().plan_scan(&Filter::ALL).await?.files;
-        let live: HashSet<Location> = live.iter().filter_map(|task| task.file.path.parse().ok()).collect();
-        // Deletes name rows by their file, so this holds whatever `check_duplicate_files` says.
-        if let Some((file, _)) = found.iter().find(|(file, _)| live.contains(file)) {
+        let mut held = HashSet::new();
+        for task in table.current().plan_scan(&Filter::ALL).await?.files {
+            held.extend(table.origins(&task.file).await?.files());
+        }
+        // Rows are known by their first file, even after a compaction, so this holds whatever `check_duplicate_files` says.
+        if let Some((file, _)) = found.iter().find(|(file, _)| held.contains(&tarn_table::file_key(&file.to_string())))
+        {
             return Err(Error::new(Code::AlreadyExists, format!("{} already has the file {file}", target.key)));
         }
 

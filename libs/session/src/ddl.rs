@@ -11,9 +11,9 @@ use tarn_table::{RowChange, Table, TableDefinition};
 use tonic::Code;
 
 use crate::error::forgive;
-use crate::insert::{columns_of, count_rows};
+use crate::insert::{Input, columns_of, count_rows};
 use crate::scope::Scope;
-use crate::{Error, Result, Rows};
+use crate::{Error, Result};
 
 impl Scope<'_> {
     /// The namespace or table that a statement changes.
@@ -171,7 +171,7 @@ impl Scope<'_> {
             None => ("Create table", self.define(target, definition).await?),
         };
         let added = match plan {
-            Some(plan) => self.write_files(&table, columns_of(&table), Vec::new(), Rows::of(plan).await?).await?,
+            Some(plan) => self.write_files(&table, columns_of(&table), &[], Input::Query(Box::new(plan))).await?,
             None => Vec::new(),
         };
         self.commit_to(target, verb, count_rows(&added), vec![action, Action::WriteRows(RowChange::append(added))])

@@ -23,6 +23,10 @@ impl Error {
         self.0.code()
     }
 
+    pub(crate) fn is_lost_replica(&self) -> bool {
+        tarn_execution::is_lost_replica(&self.0)
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(Code::InvalidArgument, message)
     }
@@ -128,5 +132,9 @@ fn external(cause: &(dyn std::error::Error + 'static)) -> Error {
     }
     let kinds = [known::<Error>, known::<tarn_data::Error>, known::<tarn_table::Error>, known::<tarn_sql::Error>];
     // What else DataFusion wraps this way comes from functions, such as a malformed regular expression.
-    kinds.iter().find_map(|known| known(cause)).unwrap_or_else(|| Error::invalid(cause.to_string()))
+    kinds
+        .iter()
+        .find_map(|known| known(cause))
+        .or_else(|| tarn_execution::unpack_error(&cause.to_string()).map(Error))
+        .unwrap_or_else(|| Error::invalid(cause.to_string()))
 }

@@ -5,7 +5,7 @@ use tarn_rpc::Action;
 use tarn_table::{RowChange, TableDefinition};
 
 use crate::ddl::columns_for;
-use crate::insert::{count_rows, find_columns};
+use crate::insert::{Input, count_rows, find_columns};
 use crate::scope::Scope;
 use crate::{Result, Rows};
 
@@ -56,7 +56,12 @@ impl Scope<'_> {
         };
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
         let added = self
-            .write_files(&table, &find_columns(&target.key, &table, &names)?, Vec::new(), Rows { schema, batches })
+            .write_files(
+                &table,
+                &find_columns(&target.key, &table, &names)?,
+                &[],
+                Input::Rows(Rows { schema, batches }),
+            )
             .await?;
         let rows = count_rows(&added);
         actions.push(Action::WriteRows(RowChange::append(added)));

@@ -7,8 +7,10 @@ use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use datafusion::error::DataFusionError;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use tarn_execution::{Destination, Source};
 use tarn_format::{DataFile, Filter, NestedFieldRef, Transform};
 use tarn_history::Key;
+use tarn_planner::Plan;
 use tarn_rpc::Action;
 use tarn_sql::{Fragment, Insert, RowStatement, ast};
 use tarn_table::{Folder, Intent, RowChange, Table};
@@ -19,6 +21,13 @@ use crate::{Error, Result, Rows};
 
 /// A column of `PARTITION (column = value)`, and its value.
 type Fixed = (NestedFieldRef, ArrayRef);
+
+/// The rows of a write.
+pub(crate) enum Input {
+    /// They may be written by whichever replicas produce them.
+    Query(Box<Plan>),
+    Rows(Rows),
+}
 
 impl Scope<'_> {
     pub(crate) async fn insert(&mut self, target: &Target, insert: &Insert) -> Result<i64> {
@@ -33,7 +42,7 @@ impl Scope<'_> {
             return Err(Error::invalid(format!("the column {} is given twice", column.name)));
         }
         let rows = self.source_rows(&key, insert, &columns).await?;
-        let added = self.write_files(&table, &columns, fixed, rows).await?;
+        let added = self.write_files(&table, &columns, &fixed, rows).await?;
         let rows = count_rows(&added);
         let change = match insert.overwrite {
             true => self.overwrite(target, &table, insert, added).await?,
@@ -48,26 +57,38 @@ impl Scope<'_> {
         &self,
         table: &Table,
         given: &[NestedFieldRef],
-        fixed: Vec<Fixed>,
-        rows: Rows,
+        fixed: &[Fixed],
+        input: Input,
     ) -> Result<Vec<DataFile>> {
-        let (all, given) = (columns_of(table).to_vec(), given.to_vec());
+        let source = |column: &NestedFieldRef| {
+            if let Some(position) = given.iter().position(|given| given.id == column.id) {
+                return Ok(Source::Column(position));
+            }
+            let fixed = fixed.iter().find(|(fixed, _)| fixed.id == column.id).map(|(_, value)| Ok(value.clone()));
+            fixed
+                .unwrap_or_else(|| tarn_data::default_array(column, column.write_default.as_ref(), 1))
+                .map(Source::Value)
+        };
+        let sources = columns_of(table).iter().map(source).collect::<Result<Vec<_>, _>>()?;
+        // If the table is never committed, the record lets garbage collection find its files.
+        let location = table.metadata().location().parse().ok().filter(|_| table.metadata_location().is_none());
+        if let Some(folder) = location.and_then(|location| Folder::at(&self.runner.warehouse, location)) {
+            folder.record(table.storage()).await?;
+        }
+        let rows = match input {
+            Input::Query(plan) => {
+                return Ok(self.runner.executor.write(&plan, &Destination { table: table.clone(), sources }).await?);
+            }
+            Input::Rows(rows) => rows,
+        };
         // An empty batch goes first, so that types that do not fit are refused even if no row comes.
         let batches = futures::stream::iter([Ok(RecordBatch::new_empty(rows.schema))]).chain(rows.batches);
         let arrays = batches.map(move |batch| {
             let batch = batch?;
-            let arrays = all.iter().map(|column| {
-                match (
-                    given.iter().position(|given| given.id == column.id),
-                    fixed.iter().find(|(c, _)| c.id == column.id),
-                ) {
-                    (Some(position), _) => Ok(batch.column(position).clone()),
-                    (None, Some((_, value))) => {
-                        Ok(arrow::compute::take(value, &UInt32Array::from_value(0, batch.num_rows()), None)?)
-                    }
-                    (None, None) => {
-                        Ok(tarn_data::default_array(column, column.write_default.as_ref(), batch.num_rows())?)
-                    }
+            let arrays = sources.iter().map(|source| match source {
+                Source::Column(position) => Ok(batch.column(*position).clone()),
+                Source::Value(value) => {
+                    Ok(arrow::compute::take(value, &UInt32Array::from_value(0, batch.num_rows()), None)?)
                 }
             });
             arrays.collect()
@@ -75,24 +96,15 @@ impl Scope<'_> {
         self.write_arrays(table, columns_of(table).to_vec(), arrays.boxed()).await
     }
 
-    pub(crate) fn write_arrays<'t>(
+    pub(crate) async fn write_arrays(
         &self,
-        table: &'t Table,
+        table: &Table,
         columns: Vec<NestedFieldRef>,
         arrays: BoxStream<'static, Result<Vec<ArrayRef>>>,
-    ) -> impl Future<Output = Result<Vec<DataFile>>> + use<'t> {
+    ) -> Result<Vec<DataFile>> {
         let arrays = arrays.map_err(|error| DataFusionError::External(error.into())).boxed();
-        let written =
-            tarn_engine::write_rows(table, columns, arrays, self.runner.planner.task_context(), self.connection.zone());
-        // If the table is never committed, the record lets garbage collection find its files.
-        let location = table.metadata().location().parse().ok().filter(|_| table.metadata_location().is_none());
-        let new_folder = location.and_then(|location| Folder::at(&self.runner.warehouse, location));
-        async {
-            if let Some(folder) = new_folder {
-                folder.record(table.storage()).await?;
-            }
-            Ok(written.await?)
-        }
+        Ok(tarn_engine::write_rows(table, columns, arrays, self.runner.planner.task_context(), self.connection.zone())
+            .await?)
     }
 
     fn fixed_columns(&self, key: &Key, table: &Table, insert: &Insert) -> Result<Vec<Fixed>> {
@@ -112,7 +124,7 @@ impl Scope<'_> {
         Ok(fixed)
     }
 
-    async fn source_rows(&mut self, key: &Key, insert: &Insert, columns: &[NestedFieldRef]) -> Result<Rows> {
+    async fn source_rows(&mut self, key: &Key, insert: &Insert, columns: &[NestedFieldRef]) -> Result<Input> {
         let check_width = |found: usize| match columns.len() {
             width if width == found => Ok(()),
             width => Err(Error::invalid(format!(
@@ -121,11 +133,11 @@ impl Scope<'_> {
         };
         if let Some(rows) = insert.source.values() {
             rows.iter().try_for_each(|row| check_width(row.len()))?;
-            return Ok(self.evaluate_rows(&rows, columns)?.into());
+            return Ok(Input::Rows(self.evaluate_rows(&rows, columns)?.into()));
         }
         let plan = self.plan(&insert.source).await?;
         check_width(plan.schema().fields().len())?;
-        Rows::of(plan).await
+        Ok(Input::Query(Box::new(plan)))
     }
 
     /// Each value goes straight to its column's type. As a query, `VALUES` would first bring the

@@ -25,11 +25,12 @@ pub(crate) enum Procedure {
     RegisterTable,
     AddFiles,
     CancelJob,
+    ResumeGc,
     /// One that the compaction service runs.
     Job(JobKind),
 }
 
-const PROCEDURES: [(&str, Procedure, &[&str]); 12] = [
+const PROCEDURES: [(&str, Procedure, &[&str]); 13] = [
     (
         "rewrite_data_files",
         Procedure::Job(JobKind::RewriteData),
@@ -49,6 +50,7 @@ const PROCEDURES: [(&str, Procedure, &[&str]); 12] = [
     ),
     ("gc", Procedure::Job(JobKind::Gc), &["grace", "dry_run"]),
     ("cancel_job", Procedure::CancelJob, &["id"]),
+    ("resume_gc", Procedure::ResumeGc, &[]),
     ("rollback_to_snapshot", Procedure::RollbackToSnapshot, &["table", "snapshot_id"]),
     ("rollback_to_timestamp", Procedure::RollbackToTimestamp, &["table", "timestamp"]),
     ("set_current_snapshot", Procedure::SetCurrentSnapshot, &["table", "snapshot_id", "ref"]),
@@ -65,7 +67,7 @@ impl Procedure {
     pub(crate) fn result(self, values: &[Option<i64>]) -> Result<RecordBatch> {
         let names: &[_] = match self {
             Self::Job(kind) => return kind.result(None),
-            Self::CancelJob => return crate::results::status(),
+            Self::CancelJob | Self::ResumeGc => return crate::results::status(),
             Self::RegisterTable => &["current_snapshot_id", "total_records_count", "total_data_files_count"],
             Self::AddFiles => &["added_files_count", "changed_partition_count"],
             _ => &["previous_snapshot_id", "current_snapshot_id"],
@@ -141,6 +143,10 @@ impl Scope<'_> {
         }
         match procedure {
             Procedure::Job(kind) => return self.run_job(kind, &arguments).await,
+            Procedure::ResumeGc => {
+                self.runner.compaction.resume_gc().await?;
+                return crate::results::status();
+            }
             Procedure::CancelJob => {
                 self.runner.compaction.cancel(&arguments.text("id")?).await?;
                 return crate::results::status();

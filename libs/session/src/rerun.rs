@@ -8,12 +8,16 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tarn_format::CommitSettings;
 use tarn_sql::Write;
+use tarn_telemetry::metrics::RERUNS;
 use tonic::Code;
 
 use crate::{Connection, Result, Runner};
 
 /// The shortest wait, the longest, and how long a statement goes on trying, unless `commit.retry.*` says.
 const DEFAULT_WAITS_MS: [u64; 3] = [2, 200, 120_000];
+
+/// How often a write starts again because a query replica went away before anything was committed.
+const MAX_LOSSES: usize = 2;
 
 impl Runner {
     /// Returns how many rows the statement affected.
@@ -26,15 +30,20 @@ impl Runner {
         if !only_appends && self.turns.is_busy(&queue) {
             turn = Some(self.turns.wait_for(&queue).await);
         }
-        let mut limits = None;
+        let (mut limits, mut losses) = (None, 0..MAX_LOSSES);
         loop {
             let mut scope = self.scope(connection);
             let error = match scope.write(write).await {
                 Err(error) if error.code() == Code::Aborted => error,
+                Err(error) if error.is_lost_replica() && losses.next().is_some() => {
+                    RERUNS.of(["lost_replica"]).inc();
+                    continue;
+                }
                 result => return result,
             };
             let (delays, deadline) = limits.get_or_insert_with(|| backoff(&scope.commit_settings));
             let Some(delay) = delays.next().filter(|_| Instant::now() < *deadline) else { return Err(error) };
+            RERUNS.of(["conflict"]).inc();
             match turn {
                 Some(_) => tokio::time::sleep(delay).await,
                 None => turn = Some(self.turns.wait_for(&queue).await),

@@ -14,7 +14,6 @@ use futures::{SinkExt, StreamExt, TryStreamExt};
 use tarn_data::{FileRead, Part};
 use tarn_engine::{Observed, TableScan};
 use tarn_format::{DataFile, Filter, NestedFieldRef, Positions, RowOperation};
-use tarn_planner::Plan;
 use tarn_sql::{Clause, Fragment, Match, RowStatement};
 use tarn_table::{Intent, RowChange, Table};
 use tonic::Code;
@@ -65,7 +64,7 @@ impl Scope<'_> {
         let produce = async {
             let mut effects = Effects { new_rows: sender, gone: HashMap::new(), matched: None, counts: [0; 3] };
             for (plan, lowered) in queries {
-                effects.run(plan, &lowered, statement).await?;
+                effects.run(self.runner.rows(&plan).await?, &lowered, statement).await?;
             }
             effects.finish(table, &columns, statement.operation, scan.take_observed()).await
         };
@@ -92,8 +91,10 @@ impl Scope<'_> {
             let plan =
                 self.plan(&statement.with.clone().sql("SELECT * FROM").then(&source.relation).to_query()?).await?;
             if !plan.is_repeatable_scan()? {
-                self.spooled =
-                    Some(tarn_engine::spool(plan.execute().await?, self.runner.planner.task_context()).await?);
+                self.spooled = Some(
+                    tarn_engine::spool(self.runner.executor.rows(&plan).await?, self.runner.planner.task_context())
+                        .await?,
+                );
                 source.relation = Fragment::default().spooled(&source.name);
             }
         }
@@ -102,14 +103,14 @@ impl Scope<'_> {
 }
 
 impl Effects {
-    async fn run(&mut self, plan: Plan, lowered: &Lowered, statement: &RowStatement) -> Result<()> {
+    async fn run(&mut self, rows: Rows, lowered: &Lowered, statement: &RowStatement) -> Result<()> {
         // As in Spark, deleting a row whichever source row it has is not ambiguous.
         let is_ambiguous =
             |clause: &Clause| clause.rows == Match::Both && (clause.values.is_some() || clause.condition.is_some());
         let counts_matches =
             statement.source.is_some() && lowered.rows == Match::Both && statement.clauses.iter().any(is_ambiguous);
         self.matched = counts_matches.then(HashMap::new);
-        let Rows { schema, mut batches } = Rows::of(plan).await?;
+        let Rows { schema, mut batches } = rows;
         // An empty batch goes first, so that types that do not fit are refused even if no row comes.
         let mut next = Some(RecordBatch::new_empty(schema));
         while let Some(batch) = next {

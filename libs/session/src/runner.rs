@@ -8,6 +8,8 @@ use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, SubsecRound, Utc};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use http::HeaderValue;
+use tarn_execution::{Executor, Peers};
 use tarn_history::Ref;
 use tarn_planner::{Plan, Planner};
 use tarn_rpc::{CompactionClient, LakeClient, Turns};
@@ -30,6 +32,7 @@ pub struct Runner {
     pub(crate) compaction: CompactionClient,
     pub(crate) io: TableIo,
     pub(crate) planner: Planner,
+    pub(crate) executor: Executor,
     pub(crate) turns: Turns,
 }
 
@@ -43,6 +46,8 @@ pub struct Settings {
     pub allowed_locations: Vec<Location>,
     /// How long a transaction may stay open.
     pub transaction_timeout: Duration,
+    /// The other query replicas, and the `authorization` header that they take from this one.
+    pub peers: Option<(Peers, HeaderValue)>,
 }
 
 /// A stream of rows.
@@ -97,8 +102,10 @@ impl Runner {
         (lake, compaction): (LakeClient, CompactionClient),
         io: TableIo,
     ) -> Result<Self> {
+        let planner = Planner::new(settings.memory_limit)?;
         Ok(Self {
-            planner: Planner::new(settings.memory_limit)?,
+            executor: Executor::new(&planner, &io, settings.peers.clone()),
+            planner,
             settings,
             warehouse,
             lake,
@@ -153,7 +160,7 @@ impl Runner {
             scope.commits.insert(label.clone(), hash.parse()?);
         }
         match scope.resolve(&tarn_sql::parse(&read.sql)?).await? {
-            Some(Readable::Query(plan)) => Rows::of(*plan).await,
+            Some(Readable::Query(plan)) => self.rows(&plan).await,
             Some(Readable::Listing(listing)) => {
                 Ok(read.connection.zone().label_batch(listing.rows(Some(&self.lake)).await?)?.into())
             }
@@ -166,14 +173,17 @@ impl Runner {
         self.scope(connection).ingest(ingest, rows).await
     }
 
+    /// The service by which other replicas give this one work, if there are any.
+    pub fn worker(&self) -> Option<tonic::service::Routes> {
+        self.executor.worker()
+    }
+
+    pub(crate) async fn rows(&self, plan: &Plan) -> Result<Rows> {
+        Ok(Rows { schema: plan.schema().clone(), batches: self.executor.rows(plan).await?.err_into().boxed() })
+    }
+
     pub(crate) fn scope(&self, connection: &Connection) -> Scope<'_> {
         Scope::new(self, connection, Utc::now().trunc_subsecs(6))
-    }
-}
-
-impl Rows {
-    pub(crate) async fn of(plan: Plan) -> Result<Self> {
-        Ok(Self { schema: plan.schema().clone(), batches: plan.execute().await?.err_into().boxed() })
     }
 }
 

@@ -49,6 +49,13 @@ impl EmbeddedRefStore {
         Ok(Self { database: Arc::new(database), file })
     }
 
+    /// Tells its file from any copy. A move within one file system keeps it.
+    pub fn file_id(&self) -> Result<String> {
+        let found = self.file.metadata().map_err(|error| failure(&self.file, error))?;
+        let created = found.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        Ok(format!("{}-{}", std::os::unix::fs::MetadataExt::ino(&found), created.unwrap_or_default().as_nanos()))
+    }
+
     async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Database) -> Result<T, redb::Error> + Send + 'static,

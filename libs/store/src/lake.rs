@@ -15,8 +15,10 @@ use crate::{Error, ErrorKind, Location, RefStore, Result, Storage, Swap};
 /// The version of the stored formats that this program writes, and the highest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
 
-const LAKE_KEY: &str = "lake";
-const SIGNING_KEY: &str = "signing-key";
+pub(crate) const LAKE_KEY: &str = "lake";
+pub(crate) const SIGNING_KEY: &str = "signing-key";
+/// A folder in both stores.
+pub(crate) const COUNTERS: &str = "counters";
 const OWN_FOLDER: &str = "_tarn";
 /// How often a lost swap is tried again.
 const MAX_ATTEMPTS: usize = 1000;
@@ -91,7 +93,7 @@ impl Lake {
 
     /// Takes `count` consecutive ids from a counter and returns the first, which is at least `floor`.
     pub async fn reserve_ids(&self, counter: &str, floor: i64, count: u64) -> Result<i64> {
-        let key = format!("counters/{counter}");
+        let key = format!("{COUNTERS}/{counter}");
         for _ in 0..MAX_ATTEMPTS {
             let found = self.refs.get(&key).await?;
             let next = found.as_ref().map(|found| found.decode::<stored::Counter>()).transpose()?;
@@ -101,6 +103,8 @@ impl Lake {
                 .expect(&key, found.map(|found| found.revision))
                 .put(&key, stored::Counter { next }.encode_to_vec());
             if self.refs.swap(swap).await? {
+                // A restore looks here, since a backup does not know of the ids that were taken after it.
+                self.storage.put(&self.own_location(&format!("{key}/{next}"))?, Bytes::new()).await?;
                 return Ok(first);
             }
         }
@@ -121,16 +125,11 @@ async fn step(refs: &dyn RefStore, storage: &Storage, told: &Warehouse) -> Resul
         },
     };
     check_version(lake.format_version)?;
+    if !lake.restoring.is_empty() {
+        return Err(refused("a restore into the ref store has not finished; run it again".to_owned()));
+    }
     if lake.claimed {
-        let warehouse = recorded_warehouse(&lake, told)?;
-        return match read_marker(storage, &warehouse).await? {
-            Some(owner) if owner == lake.id => Ok(Some(warehouse)),
-            Some(owner) => Err(foreign(&warehouse, &owner)),
-            None => Err(refused(format!(
-                "the warehouse {warehouse} has lost this lake's files: {OWN_FOLDER}/lake is missing. \
-                 Restore them, or check the S3 endpoint"
-            ))),
-        };
+        return own_warehouse(storage, &lake, told).await.map(Some);
     }
 
     // The id is recorded before the marker is written, so that a crash never orphans a marker.
@@ -153,6 +152,19 @@ async fn step(refs: &dyn RefStore, storage: &Storage, told: &Warehouse) -> Resul
     }
     refs.swap(swap.put(LAKE_KEY, lake.encode_to_vec())).await?;
     Ok(None)
+}
+
+/// The warehouse of a lake that has one, if that is where the process was told and still belongs to it.
+pub(crate) async fn own_warehouse(storage: &Storage, lake: &stored::Lake, told: &Warehouse) -> Result<Location> {
+    let warehouse = recorded_warehouse(lake, told)?;
+    match read_marker(storage, &warehouse).await? {
+        Some(owner) if owner == lake.id => Ok(warehouse),
+        Some(owner) => Err(foreign(&warehouse, &owner)),
+        None => Err(refused(format!(
+            "the warehouse {warehouse} has lost this lake's files: {OWN_FOLDER}/lake is missing. \
+             Restore them, or check the S3 endpoint"
+        ))),
+    }
 }
 
 fn recorded_warehouse(lake: &stored::Lake, told: &Warehouse) -> Result<Location> {
@@ -179,7 +191,7 @@ async fn read_marker(storage: &Storage, warehouse: &Location) -> Result<Option<S
     Ok(Some(marker.lake_id))
 }
 
-fn check_version(version: u32) -> Result<()> {
+pub(crate) fn check_version(version: u32) -> Result<()> {
     if version <= FORMAT_VERSION {
         return Ok(());
     }
@@ -196,11 +208,11 @@ pub fn own_location(warehouse: &Location, relative: &str) -> Result<Location> {
 fn foreign(warehouse: &Location, owner: &str) -> Error {
     refused(format!(
         "the warehouse {warehouse} belongs to another lake ({owner}). \
-         Use that lake's data directory or etcd, or choose another --warehouse"
+         Use that lake's data directory or etcd, restore its backup, or choose another --warehouse"
     ))
 }
 
-fn refused(message: String) -> Error {
+pub(crate) fn refused(message: String) -> Error {
     Error::new(ErrorKind::Refused, message)
 }
 

@@ -3,6 +3,7 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod backup;
 mod disk;
 mod embedded;
 mod error;
@@ -20,6 +21,7 @@ mod storage;
 mod sweep;
 mod world;
 
+pub use backup::Backup;
 pub use embedded::EmbeddedRefStore;
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "etcd")]

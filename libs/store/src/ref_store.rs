@@ -8,6 +8,9 @@ use bytes::Bytes;
 
 use crate::{Error, Result};
 
+/// Every key starts with a letter.
+pub(crate) const ALL_KEYS: Range<&str> = "".."\u{7f}";
+
 /// Tells one write of a key from every other, even if the value is the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Revision(pub(crate) i64);
@@ -86,6 +89,11 @@ pub trait RefStore: Send + Sync {
     /// Applies the swap durably and returns true, or returns false because an expectation failed.
     /// After an error it may have been applied, or may yet be.
     async fn swap(&self, swap: Swap) -> Result<bool>;
+
+    /// Reads all keys, as of one moment.
+    async fn snapshot(&self) -> Result<Vec<Versioned>> {
+        self.list(ALL_KEYS.start.to_owned()..ALL_KEYS.end.to_owned(), Order::Ascending, usize::MAX).await
+    }
 
     /// Reads all keys that start with `folder` and a slash, page by page.
     async fn list_all(&self, folder: &str) -> Result<Vec<Versioned>> {

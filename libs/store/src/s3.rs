@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use object_store::RetryConfig;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::client::SpawnedReqwestConnector;
+use tokio::runtime::Handle;
 
 use crate::error::root_cause;
 use crate::{Error, ErrorKind, Result};
@@ -23,9 +25,12 @@ pub struct S3Config {
 }
 
 impl S3Config {
-    pub(crate) fn client(&self, bucket: &str) -> Result<AmazonS3> {
+    pub(crate) fn client(&self, bucket: &str, network: Option<Handle>) -> Result<AmazonS3> {
         let retry = RetryConfig { max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT, ..Default::default() };
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        if let Some(network) = network {
+            builder = builder.with_http_connector(SpawnedReqwestConnector::new(network));
+        }
         if let Some(region) = &self.region {
             builder = builder.with_region(region);
         }

@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
+use tokio::runtime::Handle;
 
 use crate::disk::{Folders, PendingFile, blocking};
 use crate::s3::classify;
@@ -35,14 +36,17 @@ impl Default for Storage {
 #[derive(Debug, Default)]
 pub(crate) struct Clients {
     s3: S3Config,
+    /// Where connections to S3 live, so that a busy caller does not starve them.
+    network: Option<Handle>,
     by_bucket: Mutex<HashMap<Option<String>, Arc<dyn ObjectStore>>>,
     pub(crate) folders: Folders,
 }
 
 impl Storage {
-    /// Makes a storage that reaches S3 as `s3` says. Nothing is contacted yet.
+    /// Makes a storage that reaches S3 as `s3` says. Its connections run on the current runtime.
     pub fn new(s3: S3Config) -> Self {
-        Self { clients: Arc::new(Clients { s3, ..Clients::default() }), world: Arc::new(RealWorld), stage: None }
+        let clients = Clients { s3, network: Handle::try_current().ok(), ..Clients::default() };
+        Self { clients: Arc::new(clients), world: Arc::new(RealWorld), stage: None }
     }
 
     /// Makes a storage in which `store` stands for a bucket.
@@ -78,7 +82,7 @@ impl Storage {
         }
         let store = self.store(location)?;
         let read = async { store.get(location.path()).await?.bytes().await };
-        read.await.map_err(|error| classify("read", location, &error))
+        observed("read", location, read.map_err(|error| classify("read", location, &error))).await
     }
 
     /// Reads a whole file, if it exists.
@@ -101,7 +105,7 @@ impl Storage {
             let size = result.meta.size;
             Ok((result.bytes().await?, size))
         };
-        read.await.map_err(|error| classify("read", location, &error))
+        observed("read", location, read.map_err(|error| classify("read", location, &error))).await
     }
 
     /// Reads parts of a file, with few requests where they lie close together.
@@ -109,8 +113,9 @@ impl Storage {
         if let Some(file) = self.in_stage(location) {
             return ranges.iter().map(|range| slice(location, &file, range)).collect();
         }
-        let read = self.store(location)?.get_ranges(location.path(), ranges).await;
-        read.map_err(|error| classify("read", location, &error))
+        let store = self.store(location)?;
+        let read = store.get_ranges(location.path(), ranges);
+        observed("read", location, read.map_err(|error| classify("read", location, &error))).await
     }
 
     /// Lists the files directly in a folder, in no order.
@@ -135,10 +140,11 @@ impl Storage {
             return Ok(());
         }
         if location.local_path().is_some() {
-            return self.put_on_disk(location, bytes, PendingFile::publish).await;
+            return observed("write", location, self.put_on_disk(location, bytes, PendingFile::publish)).await;
         }
-        let written = self.store(location)?.put(location.path(), bytes.into()).await;
-        written.map(drop).map_err(|error| classify("write", location, &error))
+        let store = self.store(location)?;
+        let written = store.put(location.path(), bytes.into());
+        observed("write", location, written.map_err(|error| classify("write", location, &error))).await.map(drop)
     }
 
     /// Writes a file unless it exists. Read it back to learn whose it is: a retried request can
@@ -196,7 +202,7 @@ impl Storage {
             return Ok(store.clone());
         }
         let store: Arc<dyn ObjectStore> = match &bucket {
-            Some(bucket) => Arc::new(self.clients.s3.client(bucket)?),
+            Some(bucket) => Arc::new(self.clients.s3.client(bucket, self.clients.network.clone())?),
             None => Arc::new(LocalFileSystem::new()),
         };
         stores.insert(bucket, store.clone());
@@ -236,7 +242,11 @@ impl Upload {
     }
 
     /// Makes the file visible and durable.
-    pub async fn finish(mut self) -> Result<()> {
+    pub async fn finish(self) -> Result<()> {
+        observed("write", &self.location.clone(), self.publish()).await
+    }
+
+    async fn publish(mut self) -> Result<()> {
         match &mut self.target {
             Target::Disk(file) => on_disk(&self.location, file, |file| file.take().map(PendingFile::publish)).await,
             Target::Staged(stage, file) => {
@@ -264,6 +274,21 @@ async fn on_disk(
         result.unwrap_or_else(|| Err(std::io::Error::other("the file is already finished")))
     });
     done.await.map_err(|error| unwritten(location, &error))
+}
+
+/// Times and traces a call. A file that is not there is an answer, and no failure.
+pub(crate) fn observed<T, F: Future<Output = Result<T>>>(
+    operation: &'static str,
+    location: &Location,
+    call: F,
+) -> impl Future<Output = Result<T>> + use<T, F> {
+    let store = if location.bucket().is_some() { "s3" } else { "disk" };
+    tarn_telemetry::observe_store(
+        (store, operation),
+        location,
+        |error: &Error| error.kind() != ErrorKind::NotFound,
+        call,
+    )
 }
 
 fn unwritten(location: &Location, error: &std::io::Error) -> Error {

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use crate::disk::blocking;
 use crate::s3::classify;
+use crate::storage::observed;
 use crate::{Error, Location, Result, Storage};
 
 const ENTRIES_PER_READ: usize = 1000;
@@ -36,8 +37,9 @@ impl StoredFile {
 impl Storage {
     /// Looks up a file without reading it.
     pub async fn stat(&self, location: &Location) -> Result<StoredFile> {
-        let found = self.store(location)?.head(location.path()).await;
-        found.map(|file| StoredFile::new(location, file)).map_err(|error| classify("read", location, &error))
+        let store = self.store(location)?;
+        let found = store.head(location.path()).map_err(|error| classify("read", location, &error));
+        Ok(StoredFile::new(location, observed("stat", location, found).await?))
     }
 
     /// The files in a folder at any depth, in no order. Symbolic links are left out, since they may lead anywhere.
@@ -63,7 +65,7 @@ impl Storage {
                 Ok(_) | Err(object_store::Error::NotFound { .. }) => Ok(()),
                 Err(error) => Err(classify("delete a file in", folder, &error)),
             });
-            return outcomes.try_collect().await;
+            return observed("delete", folder, outcomes.try_collect()).await;
         };
         let clients = self.clients.clone();
         let deleted = blocking(move || {

@@ -73,7 +73,7 @@ impl TableIo {
     /// Loads the table version whose `metadata.json` is at `location`.
     pub async fn load(&self, location: &Location) -> Result<Table> {
         let read = self.read(location, tarn_format::decode_metadata);
-        let metadata = self.metadata.try_get_with_by_ref(location, read).await.map_err(Arc::unwrap_or_clone)?;
+        let metadata = cached("metadata", &self.metadata, location.clone(), read).await?;
         Ok(Table::new(self.clone(), metadata, Some(location.clone())))
     }
 
@@ -113,7 +113,7 @@ impl TableIo {
                 None => Ok(list),
             }
         });
-        self.lists.try_get_with_by_ref(path, read).await.map_err(Arc::unwrap_or_clone)
+        cached("manifest_lists", &self.lists, path.to_owned(), read).await
     }
 
     pub(crate) async fn manifest(
@@ -124,7 +124,7 @@ impl TableIo {
         let location = manifest.path.parse()?;
         let read = self.read(&location, |bytes| tarn_format::decode_manifest(bytes, manifest, partitioning));
         let types = partitioning.columns.iter().map(|column| column.result_type.clone()).collect();
-        self.manifests.try_get_with((manifest.path.clone(), types), read).await.map_err(Arc::unwrap_or_clone)
+        cached("manifests", &self.manifests, (manifest.path.clone(), types), read).await
     }
 
     /// Keeps what was just written, which the next commit will read.
@@ -150,6 +150,24 @@ impl TableIo {
             Err(error) => Err(tarn_store::Error::damaged(location, error).into()),
         }
     }
+}
+
+/// Looks into a cache, and fills it if need be. Callers that miss together share one read.
+pub(crate) async fn cached<K, V>(
+    name: &'static str,
+    cache: &Cache<K, Arc<V>>,
+    key: K,
+    read: impl Future<Output = Result<Arc<V>>>,
+) -> Result<Arc<V>>
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    V: Send + Sync + 'static,
+{
+    let entry = cache.entry(key).or_try_insert_with(Box::pin(read)).await.map_err(Arc::unwrap_or_clone)?;
+    if cache.policy().max_capacity() != Some(0) {
+        tarn_telemetry::metrics::count_lookup(name, !entry.is_fresh());
+    }
+    Ok(entry.into_value())
 }
 
 fn cache<K, V>(capacity: u64, weigh: impl Fn(&V) -> usize + Send + Sync + 'static) -> Cache<K, Arc<V>>

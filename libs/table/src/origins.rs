@@ -35,6 +35,11 @@ impl Origins {
             + self.segments.iter().map(|(_, positions)| 256 + positions.serialized_size()).sum::<usize>()
     }
 
+    /// The files in which its rows were first written.
+    pub fn files(&self) -> impl Iterator<Item = FileKey> {
+        self.segments.iter().map(|(file, _)| *file)
+    }
+
     /// All the file's rows, live or not.
     pub(crate) fn rows(&self) -> RowSet {
         self.segments.iter().cloned().collect()
@@ -176,7 +181,7 @@ impl Table {
         let read = self
             .io
             .read(&location, |bytes| Origins::decode(bytes, file.record_count).map_err(tarn_format::Error::Invalid));
-        self.io.origins.try_get_with(path, read).await.map_err(Arc::unwrap_or_clone)
+        crate::io::cached("origins", &self.io.origins, path, read).await
     }
 
     /// Writes the sidecar of a compacted file. Its rows have `numbers` among all rows of `inputs`, live or not.

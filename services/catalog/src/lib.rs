@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use tarn_history::{At, Commit, Entry, History, Key};
 pub use tarn_proto::catalog::v1::catalog_service_server::SERVICE_NAME;
 use tarn_proto::catalog::v1::catalog_service_server::{CatalogService, CatalogServiceServer};
@@ -15,6 +17,7 @@ use tonic::{Code, Request, Response, Status};
 const MAX_PAGE_SIZE: usize = 1000;
 /// Each page compares the commits anew, so pages are large.
 const DIFF_PAGE_SIZE: usize = 5000;
+const BACKUP_PIECE_BYTES: usize = 1 << 20;
 
 /// The catalog of `history`, as a gRPC service.
 pub fn server(history: History) -> CatalogServiceServer<impl CatalogService> {
@@ -46,6 +49,14 @@ async fn respond<T>(answer: impl Future<Output = Result<T>>) -> Result<Response<
 
 #[tonic::async_trait]
 impl CatalogService for Catalog {
+    type BackupStream = BoxStream<'static, Result<BackupResponse, Status>>;
+
+    async fn backup(&self, _: Request<BackupRequest>) -> Result<Response<Self::BackupStream>, Status> {
+        let file = self.history.lake().backup().await.map_err(Error::from)?;
+        let pieces = file.chunks(BACKUP_PIECE_BYTES).map(|piece| Ok(BackupResponse { content: piece.to_vec() }));
+        Ok(Response::new(futures::stream::iter(Vec::from_iter(pieces)).boxed()))
+    }
+
     async fn get_ref(&self, request: Request<GetRefRequest>) -> Result<Response<GetRefResponse>, Status> {
         let GetRefRequest { name, at } = request.into_inner();
         respond(async {

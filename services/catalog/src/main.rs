@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tarn_history::History;
-use tarn_service::{ClusterArgs, LogArgs, Server};
+use tarn_service::{ClusterArgs, LogArgs, Role};
 use tonic::service::Routes;
 
 /// Tarn's catalog: reads refs, history and tables
@@ -29,9 +29,9 @@ struct Args {
 
 fn main() -> ExitCode {
     let Args { grpc_addr, http_addr, log, cluster } = Args::parse();
-    tarn_service::run(&log, "info", async {
-        let lake = cluster.open().await?;
-        let routes = Routes::new(tarn_catalog::server(History::new(lake.clone())));
-        Server { lake, routes, services: vec![tarn_catalog::SERVICE_NAME], grpc_addr, http_addr }.run().await
+    tarn_service::run("tarn-catalog", (&log, "info"), async {
+        let node = cluster.open(grpc_addr).await?;
+        let routes = Routes::new(tarn_catalog::server(History::new(node.lake.clone())));
+        node.serve(Role::Catalog, (tarn_catalog::SERVICE_NAME, routes), http_addr).await
     })
 }

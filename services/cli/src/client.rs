@@ -44,7 +44,7 @@ impl Client {
 
     /// Connects to a lake in this process.
     pub async fn local(embedded: Arc<Embedded>) -> anyhow::Result<Self> {
-        let server = InMemoryServer::start(embedded.routes.clone());
+        let server = InMemoryServer::start(embedded.routes());
         Self::start(server.channel(), Some((server, embedded))).await
     }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tarn_compaction::{Compaction, JobArgs};
 use tarn_history::History;
-use tarn_query::QueryArgs;
+use tarn_query::{Peers, QueryArgs};
 use tarn_rpc::{CompactionClient, LakeClient};
-use tarn_service::{InMemoryServer, S3Args, parse_location};
+use tarn_service::{InMemoryServer, S3Args, on_cpu, parse_location};
 use tarn_store::{EmbeddedRefStore, Lake, Location, Warehouse};
 use tarn_table::TableIo;
 use tonic::service::Routes;
@@ -35,8 +35,7 @@ pub(crate) struct LakeArgs {
 /// An open lake with its services.
 pub struct Embedded {
     pub(crate) lake: Lake,
-    /// All four services.
-    pub(crate) routes: Routes,
+    routes: Routes,
     pub(crate) compaction: Compaction,
     /// What the services call one another through.
     _internal: [InMemoryServer; 2],
@@ -52,24 +51,32 @@ impl Embedded {
 
     /// Opens or creates a lake that lies wholly in `data_dir`.
     pub async fn in_folder(data_dir: &Path) -> anyhow::Result<Self> {
-        let query = QueryArgs::default();
-        Self::open(&LakeArgs {
-            data_dir: data_dir.to_owned(),
-            warehouse: None,
-            query,
-            s3: S3Args::default(),
-            jobs: JobArgs::default(),
-        })
-        .await
+        Self::with_peers(data_dir, None).await
     }
 
-    pub(crate) async fn open(args: &LakeArgs) -> anyhow::Result<Self> {
+    /// The same, with other query replicas to share statements with.
+    pub async fn with_peers(data_dir: &Path, peers: Option<Peers>) -> anyhow::Result<Self> {
+        let (query, s3, jobs) = Default::default();
+        Self::open(&LakeArgs { data_dir: data_dir.to_owned(), warehouse: None, query, s3, jobs }, peers).await
+    }
+
+    /// All four services.
+    pub fn routes(&self) -> Routes {
+        self.routes.clone()
+    }
+
+    pub(crate) async fn open(args: &LakeArgs, peers: Option<Peers>) -> anyhow::Result<Self> {
         let refs = Arc::new(EmbeddedRefStore::open(&args.data_dir)?);
         let warehouse = match &args.warehouse {
             Some(location) => Warehouse::Given(location.clone()),
-            None => Warehouse::InDataDir(Location::from_path(&args.data_dir.join("warehouse"))?),
+            None => crate::source::default_warehouse(&args.data_dir)?,
         };
+        let (file_id, own) = (refs.file_id()?, Location::from_path(&args.data_dir)?);
         let lake = Lake::open(refs, args.s3.storage(), warehouse).await?;
+        // A warehouse in the data directory is copied along with the refs.
+        if !lake.warehouse().is_within(&own) {
+            lake.notice_copy(&file_id).await?;
+        }
         let (history, io) = (History::new(lake.clone()), TableIo::new(lake.storage().clone()));
         let catalog = tarn_catalog::server(history.clone());
         let coordinator = tarn_coordinator::server(history.clone(), io.clone()).await?;
@@ -77,8 +84,9 @@ impl Embedded {
         let client = LakeClient::new(internal.channel(), internal.channel());
         let compaction = Compaction::new(&args.jobs, "embedded", history, client.clone(), io.clone())?;
         let jobs = InMemoryServer::start(Routes::new(compaction.server()));
-        let routes = tarn_query::routes(&args.query, &lake, (client, CompactionClient::new(jobs.channel())), io)?;
-        let routes = routes.add_service(catalog).add_service(coordinator).add_service(compaction.server());
+        let routes =
+            tarn_query::routes(&args.query, &lake, (client, CompactionClient::new(jobs.channel())), io, peers)?;
+        let routes = on_cpu(routes.add_service(compaction.server())).add_service(catalog).add_service(coordinator);
         Ok(Self { lake, routes, compaction, _internal: [internal, jobs] })
     }
 }

@@ -2,13 +2,16 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod backup;
 mod client;
 mod demo;
 mod embedded;
 mod fsck;
+mod health;
 mod json;
 mod output;
 mod serve;
+mod source;
 mod sql;
 
 use std::process::ExitCode;
@@ -36,7 +39,13 @@ enum Command {
     /// Run SQL, on a server or straight on a data directory
     Sql(sql::Args),
     /// Check that all which the refs need is there and undamaged; it changes nothing
-    Fsck(fsck::Args),
+    Fsck(source::SourceArgs),
+    /// Save the lake's refs and all else that is not in its warehouse to a file
+    Backup(backup::SaveArgs),
+    /// Load a backup into a new data directory; for a cluster, use tarn-coordinator restore
+    Restore(backup::RestoreArgs),
+    /// Ask a server whether it is ready, and exit with code 1 if not
+    Health(health::Args),
     /// Play a short story of branches and time travel on a throwaway lake
     Demo,
 }
@@ -44,10 +53,16 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Args { command, log } = Args::parse();
-    match command {
-        Command::Serve(args) => tarn_service::run(&log, "info", serve::run(args)),
-        Command::Sql(args) => tarn_service::run(&log, "error", sql::run(args)),
-        Command::Fsck(args) => tarn_service::run(&log, "error", fsck::run(args)),
-        Command::Demo => tarn_service::run(&log, "error", demo::run()),
-    }
+    let level = if matches!(command, Command::Serve(_)) { "info" } else { "error" };
+    tarn_service::run("tarn", (&log, level), async {
+        match command {
+            Command::Serve(args) => serve::run(args).await,
+            Command::Sql(args) => sql::run(args).await,
+            Command::Fsck(args) => fsck::run(args).await,
+            Command::Backup(args) => backup::save(args).await,
+            Command::Restore(args) => backup::restore(args).await,
+            Command::Health(args) => health::run(args).await,
+            Command::Demo => demo::run().await,
+        }
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use tarn_service::Server;
+use tarn_service::{DrainArgs, Server};
 
 use crate::embedded::{Embedded, LakeArgs};
 
@@ -17,14 +17,16 @@ pub(crate) struct Args {
     http_addr: SocketAddr,
 
     #[command(flatten)]
+    drain: DrainArgs,
+    #[command(flatten)]
     lake: LakeArgs,
     #[command(flatten)]
     schedule: tarn_compaction::ScheduleArgs,
 }
 
-pub(crate) async fn run(Args { flight_addr, http_addr, lake, schedule }: Args) -> anyhow::Result<()> {
-    let embedded = Embedded::open(&lake).await?;
+pub(crate) async fn run(Args { flight_addr, http_addr, drain, lake, schedule }: Args) -> anyhow::Result<()> {
+    let embedded = Embedded::open(&lake, None).await?;
     embedded.compaction.keep_watch(schedule);
-    let (lake, routes) = (embedded.lake.clone(), embedded.routes.clone());
-    Server { lake, routes, services: Embedded::SERVICES.to_vec(), grpc_addr: flight_addr, http_addr }.run().await
+    let (lake, routes) = (embedded.lake.clone(), embedded.routes());
+    Server { lake, routes, services: Embedded::SERVICES.to_vec(), grpc_addr: flight_addr, http_addr, drain }.run().await
 }

@@ -48,7 +48,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     };
     let mut client = match &args.server {
         Some(uri) => Client::remote(uri).await?,
-        None => Client::local(Embedded::open(&args.lake).await?.into()).await?,
+        None => Client::local(Embedded::open(&args.lake, None).await?.into()).await?,
     };
     if let Some(name) = &args.reference {
         drop(client.run(&format!("USE REFERENCE '{}'", name.replace('\'', "''"))).await?);

@@ -63,10 +63,11 @@ pub(crate) async fn filter(planner: &Planner, table: &Table, condition: Option<C
         }
         // Without a snapshot there is nothing to read, and the scan is still given its filter.
         let version = tarn_table::TableVersion { snapshot: None, ..table.current() };
-        let scan = Arc::new(TableScan::new(String::new(), version, zone.clone())?.for_change()?);
+        let scan = Arc::new(TableScan::new(String::new(), version, zone.clone())?.observing());
         let relation = Relation { catalog: String::new(), namespace: String::new(), provider: scan.clone() };
         let plan = planner.at(chrono::Utc::now(), &zone).plan(&query, &[relation]).map_err(from_engine)?;
-        drop(plan.execute().await.map_err(from_engine)?);
+        let (plan, state) = plan.parts();
+        state.create_physical_plan(plan).await.map_err(from_engine)?;
         Ok(Filter::Or(scan.take_observed().filters))
     };
     planned.await.map_err(|error| error.context("the where condition is not valid"))

@@ -7,7 +7,7 @@ use tarn_proto::compaction::v1::compaction_service_server::CompactionService;
 use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{
     CancelJobRequest, CancelJobResponse, CheckLakeRequest, CheckLakeResponse, ListJobsRequest, ListJobsResponse,
-    RunJobRequest, RunJobResponse, Task,
+    ResumeGcRequest, ResumeGcResponse, RunJobRequest, RunJobResponse, Task,
 };
 use tarn_rpc::{Error, Result};
 use tonic::{Code, Request, Response, Status};
@@ -64,5 +64,10 @@ impl CompactionService for Service {
 
     async fn check_lake(&self, _: Request<CheckLakeRequest>) -> Result<Response<CheckLakeResponse>, Status> {
         Ok(Response::new(tarn_maintenance::check_lake(self.0.procedures.history.lake()).await?))
+    }
+
+    async fn resume_gc(&self, _: Request<ResumeGcRequest>) -> Result<Response<ResumeGcResponse>, Status> {
+        self.0.procedures.history.lake().resume_gc().await.map_err(Error::from)?;
+        Ok(Response::new(ResumeGcResponse {}))
     }
 }

@@ -7,7 +7,7 @@ use clap::Parser;
 use tarn_compaction::{Compaction, JobArgs, ScheduleArgs};
 use tarn_history::History;
 use tarn_rpc::LakeClient;
-use tarn_service::{ClusterArgs, LogArgs, Server, connect, discover};
+use tarn_service::{ClusterArgs, LogArgs, Role};
 use tarn_table::TableIo;
 use tonic::service::Routes;
 
@@ -18,15 +18,11 @@ struct Args {
     /// Where to listen for gRPC
     #[arg(long, env = "TARN_GRPC_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:32013")]
     grpc_addr: SocketAddr,
-    /// Where the other services reach this one, as host:port [default: the gRPC address]
-    #[arg(long, env = "TARN_ADVERTISE_ADDR", value_name = "ADDRESS")]
-    advertise_addr: Option<String>,
+
     /// Where to listen for HTTP
     #[arg(long, env = "TARN_HTTP_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:19123")]
     http_addr: SocketAddr,
-    /// Where the catalog service is
-    #[arg(long, env = "TARN_CATALOG_URI", value_name = "URI", default_value = "grpc://127.0.0.1:32011")]
-    catalog_uri: String,
+
     #[command(flatten)]
     log: LogArgs,
     #[command(flatten)]
@@ -38,16 +34,14 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { grpc_addr, advertise_addr, http_addr, catalog_uri, log, cluster, jobs, schedule } = Args::parse();
-    tarn_service::run(&log, "info", async {
-        let address = tarn_service::advertised(grpc_addr, advertise_addr)?;
-        let (catalog, lake) = (connect(&catalog_uri)?, cluster.open().await?);
-        let client = LakeClient::new(catalog, discover(cluster.coordinators().await?).await?);
-        let compaction =
-            Compaction::new(&jobs, &address, History::new(lake.clone()), client, TableIo::new(lake.storage().clone()))?;
+    let Args { grpc_addr, http_addr, log, cluster, jobs, schedule } = Args::parse();
+    tarn_service::run("tarn-compaction", (&log, "info"), async {
+        let node = cluster.open(grpc_addr).await?;
+        let client = LakeClient::new(node.discover(Role::Catalog).await?, node.discover(Role::Coordinator).await?);
+        let (history, io) = (History::new(node.lake.clone()), TableIo::new(node.lake.storage().clone()));
+        let compaction = Compaction::new(&jobs, &node.address, history, client, io)?;
         compaction.keep_watch(schedule);
-        let (routes, services) = (Routes::new(compaction.server()), vec![tarn_compaction::SERVICE_NAME]);
-        let server = Server { lake, routes, services, grpc_addr, http_addr };
-        tarn_service::announced(cluster.compactors().await?, &address, server.run()).await
+        let routes = tarn_service::on_cpu(Routes::new(compaction.server()));
+        node.serve(Role::Compaction, (tarn_compaction::SERVICE_NAME, routes), http_addr).await
     })
 }

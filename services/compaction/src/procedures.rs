@@ -68,6 +68,7 @@ impl Procedures {
             Some(Procedure::RemoveOrphanFiles(RemoveOrphanFiles { older_than_micros, dry_run, location })) => {
                 let commit = self.history.refs().get(&task.branch).await?.hash;
                 let (key, table) = self.maintainer.load(&task.branch, commit, &task.table.try_into()?).await?;
+                tarn_maintenance::check_collected(&table)?;
                 let folder = Folder::at(self.history.lake().warehouse(), table.metadata().location().parse()?);
                 let folder = folder
                     .ok_or_else(|| Error::new(Code::FailedPrecondition, format!("{key} has no folder of its own")))?;
@@ -170,10 +171,13 @@ impl Procedures {
     }
 }
 
+pub(crate) fn procedure_of(job: &Job) -> &'static str {
+    job.task.as_ref().and_then(|task| task.procedure.as_ref()).map_or("", tarn_rpc::procedure_name)
+}
+
 /// A job's task in a few words, for the log.
 pub(crate) fn describe(job: &Job) -> String {
-    let Task { branch, table, procedure } = job.task.clone().unwrap_or_default();
-    let name = procedure.as_ref().map_or("", tarn_rpc::procedure_name);
+    let (Task { branch, table, .. }, name) = (job.task.clone().unwrap_or_default(), procedure_of(job));
     Key::try_from(table).map_or_else(|_| name.to_owned(), |key| format!("{name} of {key} on {branch}"))
 }
 

@@ -13,6 +13,7 @@ use tarn_maintenance::Chores;
 use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{ExpireSnapshots, Gc, RewriteDataFiles, Task};
 use tarn_rpc::Result;
+use tarn_telemetry::metrics::{BACKLOG, GC_PAUSED};
 use tokio::time::{Instant, sleep, sleep_until};
 use tonic::Code;
 
@@ -76,6 +77,7 @@ pub(crate) async fn maintain_tables(worker: Arc<Worker>, args: ScheduleArgs) {
         {
             running.push(tend(&worker, name, start, key));
         }
+        BACKLOG.of([]).set((waiting.len() + running.len()) as i64);
         tokio::select! {
             Some((name, key, next)) = running.next() => {
                 if let Some(branch) = branches.get_mut(&name) {
@@ -233,6 +235,13 @@ pub(crate) async fn collect_garbage(worker: Arc<Worker>, args: ScheduleArgs) {
 async fn is_collection_due(worker: &Worker, interval: Duration) -> Result<bool> {
     let (history, now) = (&worker.procedures.history, worker.now_micros());
     let ago = |time| now.saturating_sub(millis(time).saturating_mul(1000));
+    let is_paused = history.lake().is_gc_paused().await?;
+    if GC_PAUSED.of([]).set(is_paused.into()) == 0 && is_paused {
+        tracing::warn!("garbage collection is paused after a restore or copy, until you CALL system.resume_gc()");
+    }
+    if is_paused {
+        return Ok(false);
+    }
     if let Some(last) = worker.board.last_collection().await? {
         return Ok(last.ended_micros <= Some(ago(interval)));
     }

@@ -8,13 +8,15 @@ use futures::FutureExt;
 use tarn_maintenance::Progress;
 use tarn_proto::compaction::v1::{Job, JobState, RunJobResponse, Task};
 use tarn_rpc::{Error, Result};
+use tarn_telemetry::metrics::JOBS;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
+use tracing::Instrument;
 
 use crate::board::{Board, Claim};
-use crate::procedures::{Output, Procedures, describe};
+use crate::procedures::{Output, Procedures, describe, procedure_of};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// How often a caller looks whether the job before its own has ended.
@@ -43,7 +45,7 @@ impl Worker {
 
     /// Runs `work` until it ends or the replica stops.
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
+        tarn_service::cpu().spawn(self.stop.clone().run_until_cancelled_owned(work));
     }
 
     pub(crate) fn now_micros(&self) -> i64 {
@@ -83,12 +85,13 @@ impl Worker {
         // The claim and the work go together, even if the caller goes away in between.
         let (worker, expected) = (self.clone(), abandoned.map(|claim| claim.revision));
         let (claimed, claim) = oneshot::channel();
+        let span = tracing::info_span!("job", otel.name = procedure_of(&job), id = job.id, task = describe(&job));
         self.spawn(async move {
             let (sender, running) = oneshot::channel();
             let written = worker.board.write(&job, expected).await;
             let is_claimed = matches!(written, Ok(true));
             let _ = claimed.send(written.map(|is_claimed| is_claimed.then_some(running)));
-            if is_claimed && let Some(answer) = worker.work(job).await {
+            if is_claimed && let Some(answer) = worker.work(job).instrument(span).await {
                 let _ = sender.send(answer);
             }
         });
@@ -120,11 +123,23 @@ impl Worker {
                 tracing::info!(job = ended.id, task = describe(&ended), result = ?ended.result, "a job has succeeded");
             }
             Err(error) => {
-                ended.set_state(if error.code() == Code::Cancelled { JobState::Cancelled } else { JobState::Failed });
+                // Its table or branch may be dropped at any time.
+                let is_moot = job.automatic && error.code() == Code::NotFound;
+                ended.set_state(if is_moot || error.code() == Code::Cancelled {
+                    JobState::Cancelled
+                } else {
+                    JobState::Failed
+                });
                 (ended.error, ended.error_code) = (error.to_string(), error.code().into());
                 tracing::warn!(job = ended.id, task = describe(&ended), %error, "a job has stopped");
             }
         }
+        let state = match ended.state() {
+            JobState::Succeeded => "succeeded",
+            JobState::Cancelled => "cancelled",
+            _ => "failed",
+        };
+        JOBS.of([procedure_of(&ended), state]).inc();
         for _ in 0..MAX_WRITES {
             match self.update(&ended, |stored| *stored = ended.clone()).await {
                 Ok(_) => break,

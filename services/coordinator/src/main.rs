@@ -1,11 +1,12 @@
 //! The coordinator as a process of its own.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 use tarn_history::History;
-use tarn_service::{ClusterArgs, LogArgs, Server};
+use tarn_service::{ClusterArgs, LogArgs, Role};
 use tarn_table::TableIo;
 use tonic::service::Routes;
 
@@ -13,13 +14,12 @@ use tonic::service::Routes;
 #[derive(Parser)]
 #[command(version)]
 struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
     /// Where to listen for gRPC
     #[arg(long, env = "TARN_GRPC_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:32012")]
     grpc_addr: SocketAddr,
 
-    /// Where the other services reach this one, as host:port [default: the gRPC address]
-    #[arg(long, env = "TARN_ADVERTISE_ADDR", value_name = "ADDRESS")]
-    advertise_addr: Option<String>,
     /// Where to listen for HTTP
     #[arg(long, env = "TARN_HTTP_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:19122")]
     http_addr: SocketAddr,
@@ -31,14 +31,24 @@ struct Args {
     cluster: ClusterArgs,
 }
 
+#[derive(Subcommand)]
+enum Command {
+    /// Load a backup into an etcd that holds no lake, and exit. Run it before the services start
+    Restore {
+        /// The file that tarn backup wrote, or - for stdin
+        file: PathBuf,
+    },
+}
+
 fn main() -> ExitCode {
-    let Args { grpc_addr, advertise_addr, http_addr, log, cluster } = Args::parse();
-    tarn_service::run(&log, "info", async {
-        let address = tarn_service::advertised(grpc_addr, advertise_addr)?;
-        let lake = cluster.open().await?;
-        let io = TableIo::new(lake.storage().clone());
-        let routes = Routes::new(tarn_coordinator::server(History::new(lake.clone()), io).await?);
-        let server = Server { lake, routes, services: vec![tarn_coordinator::SERVICE_NAME], grpc_addr, http_addr };
-        tarn_service::announced(cluster.coordinators().await?, &address, server.run()).await
+    let Args { command, grpc_addr, http_addr, log, cluster } = Args::parse();
+    tarn_service::run("tarn-coordinator", (&log, "info"), async {
+        if let Some(Command::Restore { file }) = command {
+            return cluster.restore(&file).await;
+        }
+        let node = cluster.open(grpc_addr).await?;
+        let io = TableIo::new(node.lake.storage().clone());
+        let routes = Routes::new(tarn_coordinator::server(History::new(node.lake.clone()), io).await?);
+        node.serve(Role::Coordinator, (tarn_coordinator::SERVICE_NAME, routes), http_addr).await
     })
 }

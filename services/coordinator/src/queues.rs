@@ -7,8 +7,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
 use tarn_rpc::{Error, Result};
+use tarn_telemetry::metrics::{COMMIT_BATCH, COMMITS, COMMITS_WAITING};
 use tokio::sync::oneshot;
 use tonic::Code;
+use tracing::{Instrument, Span};
 
 use crate::Coordinator;
 use crate::request::{Applied, Request};
@@ -22,10 +24,34 @@ const MAX_BATCH: usize = 60;
 pub(crate) struct Pending {
     pub(crate) request: Request,
     answer: oneshot::Sender<Result<Applied>>,
+    span: Span,
+}
+
+/// Counts a request as waiting for as long as it lives.
+struct Waiting;
+
+impl Waiting {
+    fn start() -> Self {
+        COMMITS_WAITING.of([]).inc();
+        Self
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        COMMITS_WAITING.of([]).dec();
+    }
 }
 
 impl Pending {
     pub(crate) fn answer(self, outcome: Result<Applied>) {
+        let label = match &outcome {
+            Ok(_) => "applied",
+            Err(error) if error.code() == Code::Aborted => "conflict",
+            Err(error) if error.is_rejection() => "rejected",
+            Err(_) => "unknown",
+        };
+        COMMITS.of([label]).inc();
         // A sender that has given up will ask again.
         let _ = self.answer.send(outcome);
     }
@@ -76,7 +102,8 @@ impl Coordinator {
     /// Queues a request, and waits for its outcome.
     pub(crate) async fn submit(&self, request: Request) -> Result<Applied> {
         let (name, (answer, outcome)) = (request.name().to_owned(), oneshot::channel());
-        if self.queues.push(Pending { request, answer })? {
+        let _waiting = Waiting::start();
+        if self.queues.push(Pending { request, answer, span: Span::current() })? {
             // A batch has several senders, so it must not stop when one of them goes away.
             tokio::spawn(self.clone().work(name));
         }
@@ -87,8 +114,15 @@ impl Coordinator {
 
     async fn work(self, name: String) {
         while let Some(batch) = self.queues.take(&name) {
+            COMMIT_BATCH.of([]).observe(batch.len() as f64);
+            // A span has one parent, so the other requests' traces get a link to it.
+            let span =
+                tracing::info_span!(parent: &batch[0].span, "commit batch", branch = name, requests = batch.len());
+            for pending in &batch[1..] {
+                pending.span.follows_from(&span);
+            }
             // After a panic the batch's senders are told, and the queue goes on.
-            let _ = AssertUnwindSafe(self.settle(&name, batch)).catch_unwind().await;
+            let _ = AssertUnwindSafe(self.settle(&name, batch)).catch_unwind().instrument(span).await;
         }
     }
 }

@@ -25,12 +25,15 @@ type Outcomes = Option<Vec<Result<Applied>>>;
 impl Coordinator {
     pub(crate) async fn settle(&self, name: &str, mut batch: Vec<Pending>) {
         let mut failure = Error::new(Code::Unavailable, format!("{name} changes too fast for this request"));
+        let lost_swaps = tarn_telemetry::metrics::LOST_SWAPS.of([]);
         for round in 0..MAX_ROUNDS {
             match self.round(name, &mut batch, round > 0).await {
                 Ok(Some(outcomes)) => {
                     return batch.into_iter().zip(outcomes).for_each(|(pending, outcome)| pending.answer(outcome));
                 }
-                Ok(None) => {}
+                Ok(None) => {
+                    lost_swaps.inc();
+                }
                 Err(error) => {
                     failure = error;
                     break;

@@ -55,10 +55,7 @@ pub(crate) async fn rows(messages: PeekableFlightDataStream) -> Result<Rows> {
         DecodedPayload::Schema(_) => Err(malformed("it has a second schema")),
         DecodedPayload::None => Ok(None),
     });
-    // tonic shows a cancelled call as a stream that ends. Yielding lets the server see the
-    // cancellation and drop the call, before part of a load is committed as if it were all.
-    let end = futures::stream::once(tokio::task::yield_now()).filter_map(async |()| None);
-    Ok(Rows { schema, batches: batches.chain(end).boxed() })
+    Ok(Rows { schema, batches: batches.boxed() })
 }
 
 fn malformed(cause: &str) -> Error {

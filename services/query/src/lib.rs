@@ -12,6 +12,7 @@ mod server_info;
 mod signer;
 mod state;
 mod ticket;
+mod worker;
 
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ use tarn_table::TableIo;
 use tonic::service::Routes;
 
 use crate::signer::Signer;
+
+pub use tarn_execution::Peers;
 
 /// The gRPC service's full name.
 pub const SERVICE_NAME: &str = <FlightServiceServer<()> as tonic::server::NamedService>::NAME;
@@ -62,23 +65,34 @@ impl Default for QueryArgs {
     }
 }
 
-/// The Flight SQL service of `lake`, which reaches the other services through `clients`.
+/// The Flight SQL service of `lake`, which reaches the other services through `clients`. With `peers`
+/// it shares large statements, and is a worker for theirs.
 pub fn routes(
     args: &QueryArgs,
     lake: &Lake,
     clients: (LakeClient, CompactionClient),
     io: TableIo,
+    peers: Option<Peers>,
 ) -> tarn_session::Result<Routes> {
     let signer = Signer::new(lake.signing_key());
+    let password = worker::password(&signer);
     let settings = Settings {
+        peers: peers.map(|peers| (peers, password.clone())),
         catalog: args.catalog.clone(),
         memory_limit: args.memory_limit,
         allowed_locations: args.allow_location.clone(),
         transaction_timeout: Duration::from_secs(args.transaction_timeout.into()),
     };
     let runner = Runner::new(settings, lake.warehouse().clone(), clients, io)?;
+    let worker = runner.worker().map(|routes| worker::guarded(routes, password));
     let server = FlightServiceServer::new(flight::FlightSql { runner, signer: signer.clone() })
         .max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
     let carry_state = axum::middleware::from_fn_with_state(signer, state::carry);
-    Ok(Routes::new(server).into_axum_router().route_layer(carry_state).into())
+    let flight = Routes::new(server).into_axum_router().route_layer(carry_state);
+    Ok(worker
+        .into_iter()
+        .fold(flight, |flight, worker| {
+            flight.route("/worker.WorkerService/{method}", axum::routing::any_service(worker))
+        })
+        .into())
 }

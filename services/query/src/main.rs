@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tarn_query::QueryArgs;
+use tarn_query::{Peers, QueryArgs};
 use tarn_rpc::{CompactionClient, LakeClient};
-use tarn_service::{ClusterArgs, LogArgs, Server, connect, discover};
+use tarn_service::{ClusterArgs, LogArgs, Role};
 use tarn_table::TableIo;
 
 /// Tarn's query service: Arrow Flight SQL
@@ -21,10 +21,9 @@ struct Args {
     #[arg(long, env = "TARN_HTTP_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:19121")]
     http_addr: SocketAddr,
 
-    /// Where the catalog service is
-    #[arg(long, env = "TARN_CATALOG_URI", value_name = "URI", default_value = "grpc://127.0.0.1:32011")]
-    catalog_uri: String,
-
+    /// Spread a statement over the query replicas if the files that it scans are larger than this; or "off"
+    #[arg(long, env = "TARN_DISTRIBUTE_ABOVE", value_name = "SIZE", default_value = "256MiB", value_parser = threshold)]
+    distribute_above: u64,
     #[command(flatten)]
     query: QueryArgs,
 
@@ -35,15 +34,24 @@ struct Args {
     cluster: ClusterArgs,
 }
 
+fn threshold(text: &str) -> Result<u64, &'static str> {
+    match tarn_service::parse_bytes(text) {
+        Some(bytes) => Ok(bytes as u64),
+        None if text == "off" => Ok(u64::MAX),
+        None => Err("give a whole number of KiB, MiB or GiB, or \"off\""),
+    }
+}
+
 fn main() -> ExitCode {
-    let args = Args::parse();
-    tarn_service::run(&args.log, "info", async {
-        let (catalog, lake) = (connect(&args.catalog_uri)?, args.cluster.open().await?);
-        let client = LakeClient::new(catalog, discover(args.cluster.coordinators().await?).await?);
-        let compaction = CompactionClient::new(discover(args.cluster.compactors().await?).await?);
-        let routes =
-            tarn_query::routes(&args.query, &lake, (client, compaction), TableIo::new(lake.storage().clone()))?;
-        let services = vec![tarn_query::SERVICE_NAME];
-        Server { lake, routes, services, grpc_addr: args.flight_addr, http_addr: args.http_addr }.run().await
+    let Args { flight_addr, http_addr, distribute_above, query, log, cluster } = Args::parse();
+    tarn_service::run("tarn-query", (&log, "info"), async {
+        let node = cluster.open(flight_addr).await?;
+        let client = LakeClient::new(node.discover(Role::Catalog).await?, node.discover(Role::Coordinator).await?);
+        let compaction = CompactionClient::new(node.discover(Role::Compaction).await?);
+        let replicas = node.discover(Role::Query).await?.into();
+        let peers = Peers { address: node.address.clone(), replicas, distribute_above };
+        let io = TableIo::new(node.lake.storage().clone());
+        let routes = tarn_query::routes(&query, &node.lake, (client, compaction), io, Some(peers))?;
+        node.serve(Role::Query, (tarn_query::SERVICE_NAME, tarn_service::on_cpu(routes)), http_addr).await
     })
 }

@@ -11,8 +11,10 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Case, Expr, ExprSchemable, Signature};
 use datafusion::physical_expr::PhysicalExpr;
 
-use super::function::call;
+use super::function::Kernel;
 use super::rewrite;
+
+pub(super) const ONE_ZERO: Kernel = Kernel("one_zero", one_zero);
 
 pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let is_float =
@@ -34,14 +36,14 @@ pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
         _ => return Ok(Transformed::no(expr)),
     };
     for value in compared.into_iter().filter(|value| is_float(value)) {
-        *value = call("one_zero", one_zero, vec![std::mem::take(value)]);
+        *value = ONE_ZERO.call(vec![std::mem::take(value)]);
     }
     let gives_float = is_float(&expr);
     if let Some((function, _)) = rewrite::aggregate_call(&mut expr)
         && gives_float
         && ["min", "max"].contains(&function.name()) != is_window
     {
-        *function = Arc::new(AggregateUDF::new_from_impl(Plain(function.clone())));
+        *function = plain(function.clone());
     }
     Ok(Transformed::yes(expr))
 }
@@ -56,11 +58,17 @@ fn one_zero(arrays: &[ArrayRef]) -> Result<ArrayRef> {
 /// An aggregate without its two shortcuts. Grouped `min` and `max` start from the largest finite value
 /// and lose NaN. A sliding window subtracts what leaves it, which cannot undo a NaN or a rounding.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Plain(Arc<AggregateUDF>);
+struct Plain(Arc<AggregateUDF>, String);
+
+/// It has a name of its own, or a worker would take it for the aggregate that it repairs.
+pub(super) fn plain(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    let name = format!("plain_{}", function.name());
+    Arc::new(AggregateUDF::new_from_impl(Plain(function, name)))
+}
 
 impl AggregateUDFImpl for Plain {
     fn name(&self) -> &str {
-        self.0.name()
+        &self.1
     }
 
     fn signature(&self) -> &Signature {

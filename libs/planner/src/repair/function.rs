@@ -10,24 +10,29 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
-pub(super) type Kernel = fn(&[ArrayRef]) -> Result<ArrayRef>;
+/// A name, and what it computes. A plan is spread over replicas only if `register_functions` has all its kernels.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Kernel(pub(super) &'static str, pub(super) fn(&[ArrayRef]) -> Result<ArrayRef>);
 
-/// A call of `kernel`. One name must always stand for one kernel.
-pub(super) fn call(name: &'static str, kernel: Kernel, arguments: Vec<Expr>) -> Expr {
-    let signature = Signature::any(arguments.len(), Volatility::Immutable);
-    ScalarUDF::new_from_impl(Function { name, kernel, signature }).call(arguments)
+impl Kernel {
+    pub(super) fn function(self) -> ScalarUDF {
+        ScalarUDF::new_from_impl(Function { kernel: self, signature: Signature::variadic_any(Volatility::Immutable) })
+    }
+
+    pub(super) fn call(self, arguments: Vec<Expr>) -> Expr {
+        self.function().call(arguments)
+    }
 }
 
 #[derive(Debug)]
 struct Function {
-    name: &'static str,
     kernel: Kernel,
     signature: Signature,
 }
 
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.name() == other.name()
     }
 }
 
@@ -35,13 +40,13 @@ impl Eq for Function {}
 
 impl Hash for Function {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        self.name().hash(state);
     }
 }
 
 impl ScalarUDFImpl for Function {
     fn name(&self) -> &str {
-        self.name
+        self.kernel.0
     }
 
     fn signature(&self) -> &Signature {
@@ -53,7 +58,7 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let result = (self.kernel)(&ColumnarValue::values_to_arrays(&call.args)?)?;
+        let result = (self.kernel.1)(&ColumnarValue::values_to_arrays(&call.args)?)?;
         let is_scalar = call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         Ok(if is_scalar {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)

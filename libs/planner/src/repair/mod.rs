@@ -18,6 +18,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::analyzer::{Analyzer, AnalyzerRule};
@@ -52,6 +53,19 @@ pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     rules.splice(coercion..coercion, before.map(own));
     rules.push(own(after));
     rules
+}
+
+/// Lets a plan that has come from another replica find the repairs' functions by name. SQL cannot call them.
+pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
+    for kernel in
+        [shield::AS_IS, floats::ONE_ZERO, zones::LOCAL_INSTANT, overflow::ADD, overflow::SUBTRACT, overflow::MULTIPLY]
+    {
+        state.register_udf(Arc::new(kernel.function()))?;
+    }
+    for function in Vec::from_iter(state.aggregate_functions().values().cloned()) {
+        state.register_udaf(floats::plain(function))?;
+    }
+    Ok(())
 }
 
 /// Does for an expression without columns what the rules do for a plan.

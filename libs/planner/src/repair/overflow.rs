@@ -7,17 +7,21 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
 
-use super::function::{Kernel, call};
+use super::function::Kernel;
 use super::rewrite;
 
 /// A sum of values with this many digits has room for ten billion of them.
 const SAFE_DIGITS: u8 = 28;
 
-fn checked(op: Operator) -> Option<(&'static str, Kernel)> {
+pub(super) const ADD: Kernel = Kernel("checked_add", |arrays| Ok(numeric::add(&arrays[0], &arrays[1])?));
+pub(super) const SUBTRACT: Kernel = Kernel("checked_subtract", |arrays| Ok(numeric::sub(&arrays[0], &arrays[1])?));
+pub(super) const MULTIPLY: Kernel = Kernel("checked_multiply", |arrays| Ok(numeric::mul(&arrays[0], &arrays[1])?));
+
+fn checked(op: Operator) -> Option<Kernel> {
     Some(match op {
-        Operator::Plus => ("checked_add", |arrays| Ok(numeric::add(&arrays[0], &arrays[1])?)),
-        Operator::Minus => ("checked_subtract", |arrays| Ok(numeric::sub(&arrays[0], &arrays[1])?)),
-        Operator::Multiply => ("checked_multiply", |arrays| Ok(numeric::mul(&arrays[0], &arrays[1])?)),
+        Operator::Plus => ADD,
+        Operator::Minus => SUBTRACT,
+        Operator::Multiply => MULTIPLY,
         _ => return None,
     })
 }
@@ -34,8 +38,7 @@ pub(super) fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
         }
         _ => None,
     };
-    Ok(operation
-        .map_or(Transformed::no(expr), |((name, kernel), operands)| Transformed::yes(call(name, kernel, operands))))
+    Ok(operation.map_or(Transformed::no(expr), |(kernel, operands)| Transformed::yes(kernel.call(operands))))
 }
 
 /// Sums in a wider type, and casts the result back, which fails if it does not fit.

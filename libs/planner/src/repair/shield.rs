@@ -6,7 +6,9 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, when};
 
-use super::function::call;
+use super::function::Kernel;
+
+pub(super) const AS_IS: Kernel = Kernel("as_is", |arrays| Ok(arrays[0].clone()));
 
 pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     use Operator::{BitwiseAnd, BitwiseOr, BitwiseXor, RegexIMatch, RegexMatch, RegexNotIMatch, RegexNotMatch};
@@ -49,7 +51,7 @@ pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
 }
 
 pub(super) fn opaque(expr: Expr) -> Expr {
-    call("as_is", |arrays| Ok(arrays[0].clone()), vec![expr])
+    AS_IS.call(vec![expr])
 }
 
 /// The operands that a condition tests for equality with something, each with whether it wants it.

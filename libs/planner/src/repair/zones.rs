@@ -1,6 +1,5 @@
 //! Conversions between instants and wall-clock times, in zones other than UTC.
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue, exec_datafusion_err};
@@ -9,7 +8,7 @@ use datafusion::functions::datetime::to_local_time;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, lit};
 use tarn_data::{UTC, Zone};
 
-use super::function::call;
+use super::function::Kernel;
 
 pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let kind = |operand: &Expr| operand.get_type(schema).unwrap_or(DataType::Null);
@@ -50,11 +49,12 @@ fn is_wall_clock(kind: &DataType) -> bool {
 }
 
 /// The first argument only carries the type.
+pub(super) const LOCAL_INSTANT: Kernel = Kernel("local_instant", |arrays| {
+    let target = arrays[0].data_type();
+    let zone = if let DataType::Timestamp(_, Some(zone)) = target { zone.parse::<Zone>().ok() } else { None };
+    Ok(zone.ok_or_else(|| exec_datafusion_err!("{target} has no known time zone"))?.cast(&arrays[1], target)?)
+});
+
 fn instant(wall_clock: Expr, target: &DataType) -> Result<Expr> {
-    let kernel = |arrays: &[ArrayRef]| {
-        let target = arrays[0].data_type();
-        let zone = if let DataType::Timestamp(_, Some(zone)) = target { zone.parse::<Zone>().ok() } else { None };
-        Ok(zone.ok_or_else(|| exec_datafusion_err!("{target} has no known time zone"))?.cast(&arrays[1], target)?)
-    };
-    Ok(call("local_instant", kernel, vec![lit(ScalarValue::try_from(target)?), wall_clock]))
+    Ok(LOCAL_INSTANT.call(vec![lit(ScalarValue::try_from(target)?), wall_clock]))
 }

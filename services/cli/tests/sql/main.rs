@@ -1,4 +1,4 @@
-//! Runs each file in `cases/` against a fresh lake, through Flight SQL.
+//! Runs each file in `cases/` against a fresh lake, through Flight SQL: once on one replica, and once spread over three.
 //!
 //! An error reads as its gRPC code, a colon and its message, so that cases check both.
 
@@ -8,9 +8,11 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, QueryExpect, Record, Runner};
 use tarn::{Client, Embedded};
+use tarn_query::Peers;
+use tarn_service::InMemoryServer;
 
 /// A client, and where the first row of the latest result goes.
 struct Connection(Client, Arc<Mutex<Vec<String>>>);
@@ -51,10 +53,24 @@ impl AsyncDB for Connection {
     async fn shutdown(&mut self) {}
 }
 
-fn run_case(name: &str) {
+/// A lake whose query service is listed as three replicas, and spreads every statement that it can.
+async fn spreading(folder: &Path) -> (Embedded, InMemoryServer) {
+    let (members, replicas) = tokio::sync::watch::channel(Default::default());
+    let peers = Peers { address: "one:1".to_owned(), replicas: replicas.into(), distribute_above: 0 };
+    let lake = Embedded::with_peers(folder, Some(peers)).await.unwrap();
+    let server = InMemoryServer::start(lake.routes());
+    members.send_replace(["one:1", "two:1", "three:1"].map(|address| (address.to_owned(), server.channel())).into());
+    (lake, server)
+}
+
+fn run_case(name: &str, is_spread: bool) {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(32 << 20).build().unwrap();
     let folder = tempfile::tempdir().unwrap();
-    let lake = Arc::new(runtime.block_on(Embedded::in_folder(folder.path())).unwrap());
+    let (lake, _server) = match is_spread {
+        true => runtime.block_on(spreading(folder.path()).map(|(lake, server)| (lake, Some(server)))),
+        false => (runtime.block_on(Embedded::in_folder(folder.path())).unwrap(), None),
+    };
+    let lake = Arc::new(lake);
     let latest = Arc::new(Mutex::new(Vec::new()));
     let mut runner =
         Runner::new(|| async { Ok(Connection(Client::local(lake.clone()).await.unwrap(), latest.clone())) });
@@ -78,8 +94,15 @@ macro_rules! cases {
     ($($name:ident)+) => {
         $(#[test]
         fn $name() {
-            run_case(stringify!($name));
+            run_case(stringify!($name), false);
         })+
+
+        mod spread {
+            $(#[test]
+            fn $name() {
+                super::run_case(stringify!($name), true);
+            })+
+        }
 
         #[test]
         fn every_case_file_is_listed() {

@@ -1,0 +1,92 @@
+{{- $shared := dict
+  "TARN_FLIGHT_ADDR" "0.0.0.0:32010"
+  "TARN_GRPC_ADDR" "0.0.0.0:32010"
+  "TARN_HTTP_ADDR" "0.0.0.0:19120"
+  "TARN_ETCD" (join "," .Values.etcd.endpoints)
+  "TARN_ETCD_PREFIX" .Values.etcd.prefix
+  "TARN_WAREHOUSE" .Values.warehouse
+  "TARN_S3_ENDPOINT" .Values.s3.endpoint
+  "TARN_S3_REGION" .Values.s3.region
+  "TARN_DRAIN_DELAY" (printf "%ds" (int .Values.drain.delaySeconds))
+  "TARN_DRAIN_TIMEOUT" (printf "%ds" (int .Values.drain.timeoutSeconds))
+}}
+{{- range $name, $service := .Values.services }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "tarn.metadata" (list $ $name) | nindent 2 }}
+spec:
+  {{- if not $service.autoscaling.enabled }}
+  replicas: {{ $service.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
+  selector:
+    matchLabels:
+      {{- include "tarn.selector" (list $ $name) | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "tarn.selector" (list $ $name) | nindent 8 }}
+      annotations: {{ toJson $.Values.podAnnotations }}
+    spec:
+      serviceAccountName: {{ include "tarn.name" $ }}
+      # Kubernetes would add variables that start with TARN_.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add $.Values.drain.delaySeconds $.Values.drain.timeoutSeconds 15 }}
+      imagePullSecrets: {{ toJson $.Values.image.pullSecrets }}
+      nodeSelector: {{ toJson $service.nodeSelector }}
+      tolerations: {{ toJson $service.tolerations }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "tarn.selector" (list $ $name) | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      volumes:
+        - { name: spills, emptyDir: {} }
+      containers:
+        - name: {{ $name }}
+          image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          command: [tarn-{{ $name }}]
+          env:
+            {{- range $variable, $value := mergeOverwrite (dict) $shared $.Values.env $service.env }}
+            {{- if ne (toString $value) "" }}
+            - { name: {{ quote $variable }}, value: {{ ternary $value (toJson $value) (kindIs "string" $value) | toJson }} }
+            {{- end }}
+            {{- end }}
+          {{- with $.Values.s3.existingSecret }}
+          envFrom:
+            - secretRef: { name: {{ quote . }} }
+          {{- end }}
+          ports:
+            - { name: grpc, containerPort: 32010 }
+            - { name: http, containerPort: 19120 }
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 60
+          # It does not ask etcd, since a restart would not bring that back.
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 3
+            timeoutSeconds: 6
+          resources: {{ toJson $service.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: spills, mountPath: /tmp }
+{{- end }}

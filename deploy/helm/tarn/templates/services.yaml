@@ -1,0 +1,14 @@
+# These are for clients. The replicas find one another through etcd.
+{{- range $name, $_ := .Values.services }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "tarn.metadata" (list $ $name) | nindent 2 }}
+spec:
+  selector:
+    {{- include "tarn.selector" (list $ $name) | nindent 4 }}
+  ports:
+    - { name: grpc, port: 32010, targetPort: grpc, appProtocol: kubernetes.io/h2c }
+    - { name: http, port: 19120, targetPort: http }
+{{- end }}

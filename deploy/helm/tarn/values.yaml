@@ -1,0 +1,87 @@
+image:
+  # Build it from deploy/Dockerfile, and push it where the cluster can pull it.
+  repository: tarn
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+etcd:
+  # Required: the client URL of each member.
+  endpoints: []
+  prefix: /tarn
+
+# Required: s3://bucket/path. The bucket must exist.
+warehouse: ""
+
+s3:
+  # Empty for AWS.
+  endpoint: ""
+  region: ""
+  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without one, give the service account a role.
+  existingSecret: ""
+
+serviceAccount:
+  annotations: {}
+
+# Variables for all four services: any TARN_*, AWS_* or OTEL_*.
+env:
+  TARN_LOG_FORMAT: json
+
+podAnnotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "19120"
+
+# After SIGTERM a pod takes new calls for delaySeconds, and then gives running ones timeoutSeconds.
+drain:
+  delaySeconds: 5
+  timeoutSeconds: 60
+
+# Each service's `env` wins over the shared one. maxUnavailable is its disruption budget.
+services:
+  # Reads refs and history.
+  catalog:
+    replicas: 2
+    resources:
+      requests: { cpu: 250m, memory: 512Mi }
+      limits: { memory: 512Mi }
+    env: {}
+    maxUnavailable: 1
+    autoscaling: { enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70 }
+    nodeSelector: {}
+    tolerations: []
+  # Commits and merges.
+  coordinator:
+    replicas: 2
+    resources:
+      requests: { cpu: "1", memory: 2Gi }
+      limits: { memory: 2Gi }
+    env: {}
+    maxUnavailable: 1
+    autoscaling: { enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70 }
+    nodeSelector: {}
+    tolerations: []
+  # Runs SQL. Keep TARN_MEMORY_LIMIT at about half of its memory.
+  query:
+    replicas: 2
+    resources:
+      requests: { cpu: "2", memory: 8Gi }
+      limits: { memory: 8Gi }
+    env:
+      TARN_MEMORY_LIMIT: 4GiB
+    maxUnavailable: 1
+    autoscaling: { enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70 }
+    nodeSelector: {}
+    tolerations: []
+  # Maintains tables. Keep TARN_COMPACTION_MEMORY_LIMIT at about half of its memory.
+  compaction:
+    replicas: 1
+    resources:
+      requests: { cpu: "1", memory: 2Gi }
+      limits: { memory: 2Gi }
+    env:
+      TARN_COMPACTION_MEMORY_LIMIT: 1GiB
+    maxUnavailable: 1
+    autoscaling: { enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70 }
+    nodeSelector: {}
+    tolerations: []

@@ -1,0 +1,135 @@
+# A whole cluster on one machine. docs/cluster.md explains it.
+name: tarn
+
+x-server: &server
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges]
+
+x-health: &health
+  interval: 2s
+  timeout: 6s
+  retries: 5
+  start_period: 60s
+
+x-tarn: &tarn
+  <<: *server
+  image: ${TARN_IMAGE:-tarn:0.1.0}
+  environment:
+    # Each container has an address of its own, so all four services use the same ports.
+    TARN_FLIGHT_ADDR: 0.0.0.0:32010
+    TARN_GRPC_ADDR: 0.0.0.0:32010
+    TARN_HTTP_ADDR: 0.0.0.0:19120
+    TARN_ETCD: http://etcd:2379
+    TARN_ETCD_PREFIX: ${TARN_ETCD_PREFIX:-/tarn}
+    TARN_WAREHOUSE: ${TARN_WAREHOUSE:-s3://tarn/lake}
+    TARN_S3_ENDPOINT: http://minio:9000
+    AWS_ACCESS_KEY_ID: ${MINIO_ROOT_USER:-tarn}
+    AWS_SECRET_ACCESS_KEY: ${MINIO_ROOT_PASSWORD:-tarn-secret}
+    TARN_LOG_FORMAT: ${TARN_LOG_FORMAT:-json}
+    # These are passed on if they are set.
+    TARN_LOG_LEVEL:
+    TARN_MEMORY_LIMIT:
+    TARN_DISTRIBUTE_ABOVE:
+    TARN_COMPACTION_MEMORY_LIMIT:
+    TARN_GC_GRACE:
+    OTEL_EXPORTER_OTLP_ENDPOINT:
+    OTEL_EXPORTER_OTLP_PROTOCOL:
+  # Spills go here. It is on disk, and each replica has its own.
+  volumes: [/tmp]
+  stop_grace_period: 30s
+  healthcheck:
+    <<: *health
+    test: [CMD, tarn, health]
+  depends_on:
+    etcd: { condition: service_healthy }
+    bucket: { condition: service_completed_successfully }
+
+services:
+  catalog:
+    <<: *tarn
+    command: [tarn-catalog]
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+
+  coordinator:
+    <<: *tarn
+    command: [tarn-coordinator]
+
+  query:
+    <<: *tarn
+    command: [tarn-query]
+
+  compaction:
+    <<: *tarn
+    command: [tarn-compaction]
+
+  # The one address that clients use, however many replicas there are.
+  proxy:
+    <<: *server
+    image: ${NGINX_IMAGE:-nginx:1.29.1}
+    entrypoint: [nginx, -e, stderr, -c, /etc/tarn/nginx.conf]
+    user: "65534:65534"
+    tmpfs: [/tmp]
+    volumes: ["./deploy/nginx.conf:/etc/tarn/nginx.conf:ro"]
+    ports:
+      - 127.0.0.1:${TARN_FLIGHT_PORT:-32010}:32010
+      - 127.0.0.1:${TARN_HTTP_PORT:-19120}:19120
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, --fail, --silent, --noproxy, "*", "http://127.0.0.1:19120/readyz"]
+    depends_on:
+      catalog: { condition: service_healthy }
+      coordinator: { condition: service_healthy }
+      query: { condition: service_healthy }
+      compaction: { condition: service_healthy }
+
+  etcd:
+    <<: *server
+    image: ${ETCD_IMAGE:-quay.io/coreos/etcd:v3.5.21}
+    entrypoint:
+      - etcd
+      - --data-dir=/data/etcd
+      - --listen-client-urls=http://0.0.0.0:2379
+      - --advertise-client-urls=http://etcd:2379
+      # Each commit is a revision. Without this, their history grows until etcd refuses writes.
+      - --auto-compaction-retention=1h
+    volumes: ["etcd:/data"]
+    healthcheck:
+      <<: *health
+      test: [CMD, etcdctl, endpoint, health]
+
+  minio:
+    <<: *server
+    image: &minio-image ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z}
+    entrypoint: [minio, server, /data]
+    environment: &minio-environment
+      HOME: /tmp
+      MINIO_ROOT_USER: ${MINIO_ROOT_USER:-tarn}
+      MINIO_ROOT_PASSWORD: ${MINIO_ROOT_PASSWORD:-tarn-secret}
+      MINIO_UPDATE: "off"
+      MINIO_BROWSER: "off"
+      MINIO_CALLHOME_ENABLE: "off"
+      MC_HOST_minio: http://${MINIO_ROOT_USER:-tarn}:${MINIO_ROOT_PASSWORD:-tarn-secret}@minio:9000
+    tmpfs: [/tmp]
+    volumes: ["minio:/data"]
+    ports: ["127.0.0.1:${MINIO_PORT:-9000}:9000"]
+    healthcheck:
+      <<: *health
+      test: [CMD, mc, ready, minio]
+
+  bucket:
+    <<: *server
+    restart: on-failure
+    image: *minio-image
+    entrypoint: [mc, mb, --ignore-existing, minio/tarn]
+    environment: *minio-environment
+    tmpfs: [/tmp]
+    depends_on:
+      minio: { condition: service_healthy }
+
+volumes:
+  etcd:
+  minio:

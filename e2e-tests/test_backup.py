@@ -1,0 +1,161 @@
+"""Saving the ref store, and loading it into another."""
+
+import shutil
+import stat
+import uuid
+from contextlib import closing
+
+import pytest
+from harness.engines import open_pyiceberg
+from harness.lake import Lake
+from harness.process import run, wait_until
+from harness.stores import BUCKET
+
+GC = "CALL system.gc('0s')"
+
+
+def fill(sql):
+    sql("CREATE TABLE t TBLPROPERTIES ('format-version' = '3') AS SELECT 1 AS id")
+    for statement in [
+        "ALTER TABLE t ADD COLUMN early INT",
+        "CREATE TAG first",
+        "CREATE BRANCH dev",
+        "CREATE BRANCH gone",
+    ]:
+        sql(statement)
+    sql("INSERT INTO `t@dev` VALUES (2, 2)")
+    sql("DROP BRANCH gone")
+
+
+def state(sql):
+    return [
+        sql(query) for query in ["LIST REFERENCES", "FROM `t@dev` ORDER BY id", "FROM system.commits ORDER BY hash"]
+    ]
+
+
+def restore(lake, file, **environment):
+    return run("tarn-coordinator", "restore", file, **lake.environment | environment)
+
+
+def test_a_lake_survives_the_loss_of_etcd_and_no_id_is_used_twice(cluster, tmp_path, etcd, minio):
+    sql, file, prefix = cluster.connect(), tmp_path / "lake.backup", cluster.environment["TARN_ETCD_PREFIX"]
+    fill(sql)
+    # More than one page of a listing, and than one transaction of etcd.
+    for number in range(520):
+        sql(f"CREATE TAG t{number}")
+    saved = run("tarn", "backup", file, "--server", cluster.replicas("catalog")[0].grpc)
+    assert (saved.stdout.startswith("Saved 523 refs"), stat.S_IMODE(file.stat().st_mode)) == (True, 0o600), saved
+    expected = state(sql)
+    sql("ALTER TABLE t ADD COLUMN late INT")
+    sql("CREATE TABLE later TBLPROPERTIES ('format-version' = '3') AS SELECT 1 AS id")
+    sql("CREATE BRANCH after")
+    sql("INSERT INTO `t@after` VALUES (3, 3, 3)")
+    lost = open_pyiceberg(sql.metadata_file("`t@after`"), minio)
+    assert "the ref store is not empty" in restore(cluster, file).stderr
+    cluster.close()
+    etcd.control("del", "--prefix", prefix)
+
+    # A restart policy brings a service up on the empty store, which must not stand in the way.
+    assert "restore its backup" in run("tarn-catalog", **cluster.environment).stderr
+    assert "a warehouse cannot change" in restore(cluster, file, TARN_WAREHOUSE=f"s3://{BUCKET}/other").stderr
+    restored = restore(cluster, file)
+    assert (restored.returncode, "paused" in restored.stdout) == (0, True), restored
+    assert "the ref store is not empty" in restore(cluster, file).stderr
+    for service in cluster.services:
+        service.start()
+    cluster.wait_for_discovery()
+    sql = cluster.connect()
+    assert state(sql) == expected
+    assert run("tarn", "fsck", "--server", cluster.replicas("compaction")[0].grpc).returncode == 0
+    sql("ALTER TABLE t ADD COLUMN anew INT")
+    sql("INSERT INTO t VALUES (4, 4, 4)")
+    table = open_pyiceberg(sql.metadata_file("t"), minio)
+    assert table.schema().find_field("anew").field_id > lost.schema().find_field("late").field_id
+    assert table.current_snapshot().first_row_id >= lost.metadata.next_row_id
+
+    for statement in [GC, "CALL system.remove_orphan_files('t', now())"]:
+        with pytest.raises(Exception, match=r"paused.*resume_gc"):
+            sql(statement)
+    assert "default.later" in [row[0] for row in sql("CALL system.gc('0s', dry_run => true)")]
+    assert lost.scan().to_arrow().num_rows == 2
+    sql("CALL system.resume_gc()")
+    assert "default.later" in [row[0] for row in sql(GC)]
+
+
+def test_an_embedded_lake_on_s3_moves_to_a_cluster_and_can_no_longer_collect(unstarted, tmp_path, etcd, minio):
+    warehouse, file = f"s3://{BUCKET}/{uuid.uuid4()}", tmp_path / "lake.backup"
+    unstarted.start_embedded(tmp_path, "--warehouse", warehouse, "--s3-endpoint", minio.url)
+    fill(old := unstarted.connect())
+    assert run("tarn", "backup", file, "--server", unstarted.uri).returncode == 0
+    with closing(Lake()) as cluster:
+        cluster.plan_cluster(tmp_path, etcd.url, minio, TARN_WAREHOUSE=warehouse)
+        assert restore(cluster, file).returncode == 0
+        cluster.start_replicas()
+        new = cluster.connect()
+        assert state(new) == state(old)
+        new("MERGE BRANCH dev")
+        assert old.fails(GC)
+        new("CALL system.resume_gc()")
+        assert (old.fails(GC), new.fails(GC), new("SELECT id FROM t ORDER BY id")) == (True, False, [(1,), (2,)])
+
+
+def test_a_restore_that_is_cut_short_starts_no_service_and_can_be_repeated(cluster, tmp_path, minio, relay_to):
+    fill(sql := cluster.connect())
+    file, expected, way = tmp_path / "lake.backup", state(sql), relay_to(minio.url)
+    run("tarn", "backup", file, "--server", cluster.replicas("catalog")[0].grpc)
+    cluster.close()
+    cluster.services.clear()
+    cluster.environment["TARN_ETCD_PREFIX"] += "-new"
+    way.refused = b"PUT "
+    assert restore(cluster, file, TARN_S3_ENDPOINT=way.url).returncode == 1
+    assert "a restore into the ref store has not finished" in run("tarn-query", **cluster.environment).stderr
+    assert restore(cluster, file).returncode == 0
+    cluster.start_replicas()
+    assert state(cluster.connect()) == expected
+
+
+def test_a_data_dir_is_restored_and_bad_files_are_named(tmp_path):
+    lake, file, other = ["--data-dir", tmp_path / "lake"], tmp_path / "lake.backup", tmp_path / "notes.txt"
+    assert "there is no lake" in run("tarn", "backup", file, *lake).stderr
+    run("tarn", "sql", *lake, "-e", "CREATE TABLE t AS SELECT 7 AS id")
+    other.write_text("mine")
+    assert ("left alone" in run("tarn", "backup", other, *lake).stderr, other.read_text()) == (True, "mine")
+    assert [run("tarn", "backup", file, *lake).returncode for _ in "12"] == [0, 0]
+    assert "is not empty" in run("tarn", "restore", file, *lake).stderr
+    assert "was moved" in run("tarn", "restore", file, "--data-dir", tmp_path / "elsewhere").stderr
+    (tmp_path / "lake/refs.redb").unlink()
+    sound = file.read_bytes()
+    for content, cause in [
+        (b"mine", "not a backup"),
+        (sound[:-1], "checksum"),
+        (sound.replace(b"main", b"mine"), "checksum"),
+    ]:
+        other.write_bytes(content)
+        assert cause in run("tarn", "restore", other, *lake).stderr
+    assert run("tarn", "restore", file, *lake).returncode == 0
+    assert run("tarn", "sql", *lake, "--format=csv", "-e", "FROM t").stdout == "id\n7\n"
+
+
+def test_a_copy_of_a_data_dir_does_not_collect_what_only_the_original_knows(unstarted, tmp_path):
+    def sql(folder, script):
+        return run(
+            "tarn",
+            "sql",
+            "--data-dir",
+            tmp_path / folder,
+            "--warehouse",
+            tmp_path / "files",
+            "--format=csv",
+            "-e",
+            script,
+        )
+
+    sql("first", "CREATE TABLE t AS SELECT 1 AS id")
+    shutil.move(tmp_path / "first", tmp_path / "moved")
+    assert sql("moved", GC).returncode == 0
+    shutil.copytree(tmp_path / "moved", tmp_path / "lake")
+    sql("moved", "INSERT INTO t VALUES (2)")
+    assert ["paused" in sql(folder, GC).stderr for folder in ["lake", "moved"]] == [True, True]
+    unstarted.start_embedded(tmp_path, "--gc-interval", "1s", "--gc-grace", "0s")
+    wait_until(lambda: "garbage collection is paused" in unstarted.services[0].logged(), "the schedule to notice")
+    assert sql("moved", "SELECT sum(id) AS total FROM t").stdout == "total\n3\n"

@@ -1,0 +1,117 @@
+"""The Helm chart, the image and the Compose stack."""
+
+import re
+
+import kubernetes_validate
+import pytest
+import yaml
+from harness.compose import SCALE, output
+from harness.lake import metric
+from harness.process import DEPLOY_TOOLS, ROOT, http_get, run
+from harness.writers import CREATE, Writers, batches
+
+CHART = ROOT / "deploy/helm/tarn"
+REQUIRED = ["--set", "etcd.endpoints={http://a:2379,http://b:2379}", "--set", "warehouse=s3://bucket/lake"]
+
+
+def rendered(*settings):
+    output(DEPLOY_TOOLS / "helm", "lint", "--strict", CHART, *REQUIRED, *settings)
+    documents = yaml.safe_load_all(output(DEPLOY_TOOLS / "helm", "template", "lake", CHART, *REQUIRED, *settings))
+    objects = {(found["kind"], found["metadata"]["name"]): found for found in documents if found}
+    for found in objects.values():
+        kubernetes_validate.validate(found, kubernetes_validate.latest_version(), strict=True)
+    return objects
+
+
+def container(objects, role):
+    [found] = objects["Deployment", f"lake-tarn-{role}"]["spec"]["template"]["spec"]["containers"]
+    return found | {"env": {variable["name"]: variable["value"] for variable in found["env"]}}
+
+
+def test_the_chart_is_valid_and_each_service_scales_on_its_own(tmp_path):
+    plain, kinds = rendered(), ["Deployment", "PodDisruptionBudget", "Service"]
+    assert set(plain) == {(kind, f"lake-tarn-{role}") for kind in kinds for role in SCALE} | {
+        ("ServiceAccount", "lake-tarn")
+    }
+    odd = 'a: "b" #c\n{{ d }}'
+    values = {"env": {"ODD": odd, "BIG": 30000000, "OFF": False}, "s3": {"existingSecret": "keys"}}
+    values["services"] = {
+        "query": {"autoscaling": {"enabled": True}, "env": {"ODD": "own"}},
+        "catalog": {"replicas": 5},
+    }
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
+    tuned = rendered("--values", tmp_path / "values.yaml")
+    assert set(tuned) - set(plain) == {("HorizontalPodAutoscaler", "lake-tarn-query")}
+    assert [tuned["Deployment", f"lake-tarn-{role}"]["spec"].get("replicas") for role in SCALE] == [5, 2, 1, None]
+    assert [container(tuned, "catalog")["env"][name] for name in ["ODD", "BIG", "OFF"]] == [odd, "30000000", "false"]
+    assert container(tuned, "query")["env"]["ODD"] == "own"
+    for mistake, cause in [([], "warehouse"), ([*REQUIRED, "--set", "services.query.replica=3"], "replica")]:
+        with pytest.raises(RuntimeError, match=f"(?s)schema.*{cause}"):
+            output(DEPLOY_TOOLS / "helm", "template", CHART, *mistake)
+
+
+def test_the_charts_commands_variables_and_probes_work(unstarted, tmp_path, etcd, minio):
+    objects, known = rendered(), "".join(run(f"tarn-{role}", "--help").stdout for role in SCALE)
+    unstarted.plan_cluster(tmp_path, etcd.url, minio)
+    for role in SCALE:
+        pod = container(objects, role)
+        assert (pod["command"], [name for name in pod["env"] if f"{name}=" not in known]) == ([f"tarn-{role}"], [])
+        service = unstarted.add(role, **pod["env"] | unstarted.environment)
+        assert {
+            http_get(service.http + pod[f"{probe}Probe"]["httpGet"]["path"])[0]
+            for probe in ["startup", "liveness", "readiness"]
+        } == {200}
+    assert unstarted.connect()("CREATE TABLE t AS SELECT 1 AS id")
+
+
+def test_the_deployment_files_name_this_version():
+    version = run("tarn", "--version").stdout.split()[1]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+    assert f"${{TARN_IMAGE:-tarn:{version}}}" in (ROOT / "docker-compose.yml").read_text()
+    [rust] = re.findall('rust-version = "(.*)"', (ROOT / "Cargo.toml").read_text())
+    assert f"RUST_IMAGE=rust:{rust}." in (ROOT / "deploy/Dockerfile").read_text()
+
+
+def test_the_stack_listens_on_loopback_only_and_spreads_calls_and_scans(compose):
+    stack, sql = compose.stack, compose.connect()
+    published = re.findall(r"(\S+):\d+->", stack.compose("ps", "--format", "{{.Ports}}"))
+    assert published == ["127.0.0.1"] * 3
+    assert {service.inspect()["Config"]["User"] for service in compose.services} == {"65532:65532"}
+    sql("CREATE TABLE t PARTITIONED BY (bucket(30, id)) AS SELECT value AS id FROM range(3000)")
+    assert [sql.value("SELECT sum(id) FROM t") for _ in range(5)] == [sum(range(3000))] * 5
+    for replica in compose.replicas("query"):
+        assert (
+            metric(replica, "scan_rows_total") > 0 < metric(replica, "grpc_calls_total", method="FlightService/DoGet")
+        )
+    assert "No damage found" in run("tarn", "fsck", "--server", compose.uri).stdout
+    assert http_get(f"http://{stack.http}/readyz")[0] == 200
+
+
+def test_the_stack_rides_out_a_killed_replica_of_each_service(compose):
+    compose.connect()(CREATE)
+    with Writers(compose) as writers:
+        for role in SCALE:
+            victim, failures = compose.replicas(role)[0], len(writers.failed)
+            writers.wait_for_progress()
+            victim.kill()
+            writers.wait_for_progress()
+            # Only a call that a query replica was running can fail.
+            assert len(writers.failed) - failures <= (4 if role == "query" else 0), writers.failed
+            victim.start()
+    assert writers.acknowledged <= batches(compose.connect()) <= writers.acknowledged | set(writers.failed)
+    assert run("tarn", "fsck", "--server", compose.uri).returncode == 0
+
+
+def test_the_stack_keeps_its_lake_over_down_and_up_and_is_restored_as_the_manual_says(compose, tmp_path):
+    stack, file = compose.stack, tmp_path / "lake.backup"
+    compose.connect()("CREATE TABLE t AS SELECT 7 AS id")
+    assert run("tarn", "backup", file, "--server", compose.uri).returncode == 0
+    stack.compose("down")
+    compose.start()
+    assert compose.connect()("FROM t") == [(7,)]
+    stack.compose("down")
+    output("docker", "volume", "rm", f"{stack.environment['COMPOSE_PROJECT_NAME']}_etcd")
+    with file.open("rb") as backup:
+        stack.compose("run", "--rm", "-T", "coordinator", "tarn-coordinator", "restore", "-", stdin=backup)
+    compose.start()
+    assert compose.connect()("FROM t") == [(7,)]

@@ -1,0 +1,137 @@
+//! The other query replicas, as datafusion-distributed wants to see them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
+use datafusion_distributed::{
+    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse,
+    SetPlanRequest, WorkerChannel, WorkerResolver, WorkerToCoordinatorMsg,
+};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use http::{HeaderMap, HeaderValue};
+use tarn_rpc::Replicas;
+use tower::ServiceExt;
+use url::Url;
+
+use crate::errors::{from_worker, lost};
+
+/// Two versions may plan, hash or encode differently, so they never share a plan.
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The query replicas, with this one among them.
+#[derive(Clone)]
+pub struct Peers {
+    /// This one's address, as it is listed.
+    pub address: String,
+    /// All that are listed.
+    pub replicas: Replicas,
+    /// A plan is spread if the files that it scans have more bytes than this.
+    pub distribute_above: u64,
+}
+
+/// Reaches the replicas, and shows them that the caller is one.
+#[derive(Clone)]
+pub(crate) struct Links {
+    pub(crate) peers: Peers,
+    pub(crate) authorization: HeaderValue,
+}
+
+/// The replicas that one run of a plan may use.
+pub(crate) struct Crew(pub(crate) Vec<Url>);
+
+/// Names the replica in the errors that come of losing it.
+struct Link {
+    address: String,
+    client: Box<dyn WorkerChannel>,
+}
+
+pub(crate) fn url(address: &str) -> Option<Url> {
+    format!("http://{address}").parse().ok()
+}
+
+impl Links {
+    /// This replica, and those of its version that answer. A dead one stays listed until its lease runs out.
+    pub(crate) async fn crew(&self) -> Crew {
+        let probe = async |address: String| {
+            let url = url(&address)?;
+            if address == self.peers.address {
+                return Some(url);
+            }
+            let mut link = self.get_worker_client_for_url(&url).await.ok()?;
+            let info = tokio::time::timeout(PROBE_TIMEOUT, link.get_worker_info(GetWorkerInfoRequest {})).await;
+            (info.ok()?.ok()?.version == VERSION).then_some(url)
+        };
+        let probes = Vec::from_iter(self.peers.replicas.members().into_keys().map(|address| probe(address)));
+        Crew(futures::future::join_all(probes).await.into_iter().flatten().collect())
+    }
+}
+
+impl WorkerResolver for Crew {
+    fn get_urls(&self) -> Result<Vec<Url>> {
+        Ok(self.0.clone())
+    }
+}
+
+#[async_trait]
+impl ChannelResolver for Links {
+    async fn get_worker_client_for_url(&self, wanted: &Url) -> Result<Box<dyn WorkerChannel>> {
+        let found =
+            self.peers.replicas.members().into_iter().find(|(address, _)| url(address).as_ref() == Some(wanted));
+        let (address, channel) = found.ok_or_else(|| lost(wanted.authority(), "it is no longer listed"))?;
+        let authorization = self.authorization.clone();
+        let channel = channel.map_request(move |mut request: http::Request<tonic::body::Body>| {
+            let parent = tarn_telemetry::trace_parent().and_then(|parent| parent.parse().ok());
+            request
+                .headers_mut()
+                .extend(parent.map(|parent| (http::HeaderName::from_static(tarn_telemetry::TRACE_HEADER), parent)));
+            request.headers_mut().insert(http::header::AUTHORIZATION, authorization.clone());
+            request
+        });
+        Ok(Box::new(Link { address, client: create_worker_client(BoxCloneSyncChannel::new(channel)) }))
+    }
+}
+
+impl Link {
+    fn named<T: 'static>(&self, stream: BoxStream<'static, Result<T>>) -> BoxStream<'static, Result<T>> {
+        let address = self.address.clone();
+        stream.map_err(move |error| from_worker(&address, error)).boxed()
+    }
+}
+
+#[async_trait]
+impl WorkerChannel for Link {
+    async fn coordinator_channel(
+        &mut self,
+        headers: HeaderMap,
+        plan: SetPlanRequest,
+        messages: BoxStream<'static, CoordinatorToWorkerMsg>,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+        let answers = self.client.coordinator_channel(headers, plan, messages, metrics, context).await;
+        Ok(self.named(answers.map_err(|error| from_worker(&self.address, error))?))
+    }
+
+    async fn execute_task(
+        &mut self,
+        headers: HeaderMap,
+        request: ExecuteTaskRequest,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        let partitions = self.client.execute_task(headers, request, metrics, context).await?;
+        Ok(partitions.into_iter().map(|batches| self.named(batches)).collect())
+    }
+
+    async fn get_worker_info(&mut self, request: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {
+        self.client.get_worker_info(request).await
+    }
+}

@@ -1,0 +1,63 @@
+//! Which plans workers would run as this replica does. DataFusion's encoding drops some things without a word, such as
+//! `IGNORE NULLS` on a window function, so each plan makes the trip here first and is compared with what arrives.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::common::not_impl_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::physical_plan::{ExecutionPlan, displayable};
+use datafusion_proto::bytes::{
+    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
+};
+
+use crate::codec::Codec;
+
+/// `arrival` is the state that a worker decodes in.
+pub(crate) fn check_portable(sent: &Arc<dyn ExecutionPlan>, codec: &Codec, arrival: &SessionState) -> Result<()> {
+    let bytes = physical_plan_to_bytes_with_extension_codec(sent.clone(), codec)?;
+    let arrived = physical_plan_from_bytes_with_extension_codec(&bytes, &arrival.task_ctx(), codec)?;
+    let [before, after] =
+        [sent, &arrived].map(|plan| displayable(plan.as_ref()).set_show_schema(true).indent(true).to_string());
+    if let Some((before, after)) = before.lines().zip(after.lines()).find(|(before, after)| before != after) {
+        return not_impl_err!("{} would reach a worker as {}", before.trim(), after.trim());
+    }
+    let [before, after] = [sent, &arrived].map(|plan| switches(&format!("{plan:?}")));
+    match before.keys().chain(after.keys()).find(|name| before.get(*name) != after.get(*name)) {
+        Some(name) => not_impl_err!("the plan's {name} would not reach a worker"),
+        None => Ok(()),
+    }
+}
+
+/// How many fields of each name are `true` or `Some`. Many are private and not displayed, and show only in `Debug`.
+fn switches(debugged: &str) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for (at, _) in debugged.match_indices(": true").chain(debugged.match_indices(": Some")) {
+        let name = debugged[..at].rsplit(' ').next().unwrap_or_default();
+        *counts.entry(name.to_owned()).or_default() += 1;
+    }
+    counts
+}
+
+/// In a shared plan a subquery becomes a join, which would not fail if it had a second row.
+pub(crate) fn check_subqueries(plan: &LogicalPlan) -> Result<()> {
+    let check = |expr: &Expr| match expr {
+        Expr::ScalarSubquery(inner) if inner.outer_ref_columns.is_empty() && !has_one_row(&inner.subquery) => {
+            not_impl_err!("a subquery may have several rows")
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(check))).map(drop)
+}
+
+fn has_one_row(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(projection) => has_one_row(&projection.input),
+        LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.is_empty(),
+        LogicalPlan::Limit(_) | LogicalPlan::EmptyRelation(_) => plan.max_rows().is_some_and(|rows| rows <= 1),
+        _ => false,
+    }
+}

@@ -1,0 +1,187 @@
+//! A process as one replica of a cluster: how it makes itself known, and how it finds the others.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Args;
+use futures::StreamExt;
+use tarn_store::{EtcdRefStore, Lake, Location, Membership, Warehouse};
+use tarn_telemetry::metrics::REPLICAS;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic::transport::{Channel, Uri};
+
+use crate::{DrainArgs, S3Args, Server, connect, parse_location, read_backup};
+
+/// A watch can lag or be cut off unnoticed, so after this long without news it is made anew.
+const WATCH_LIFETIME: Duration = Duration::from_secs(5);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+
+type Channels = BTreeMap<String, Channel>;
+
+/// The flags of every service in a cluster.
+#[derive(Args, Clone, Debug)]
+pub struct ClusterArgs {
+    /// etcd's client URLs, separated by commas
+    #[arg(long, env = "TARN_ETCD", value_name = "URL", value_delimiter = ',', required = true)]
+    etcd: Vec<String>,
+    /// The prefix of the lake's keys, so that lakes can share an etcd
+    #[arg(long, env = "TARN_ETCD_PREFIX", value_name = "PREFIX", default_value = "/tarn")]
+    etcd_prefix: String,
+    /// Where the lake's files are: s3://bucket/path, or a folder that all services see
+    #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_location)]
+    warehouse: Location,
+    /// Where the other services reach this one, as host:port [default: the address that it listens on, or for
+    /// 0.0.0.0 the one that leads to etcd]
+    #[arg(long, env = "TARN_ADVERTISE_ADDR", value_name = "ADDRESS")]
+    advertise_addr: Option<String>,
+    #[command(flatten)]
+    drain: DrainArgs,
+    #[command(flatten)]
+    s3: S3Args,
+}
+
+/// One of the four services.
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    /// Reads refs and history.
+    Catalog,
+    /// Writes refs.
+    Coordinator,
+    /// Runs SQL.
+    Query,
+    /// Maintains tables.
+    Compaction,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Catalog => "catalog",
+            Self::Coordinator => "coordinator",
+            Self::Query => "query",
+            Self::Compaction => "compaction",
+        }
+    }
+}
+
+/// A replica that has opened its lake, and does not serve yet.
+pub struct Node {
+    /// The lake.
+    pub lake: Lake,
+    /// Where the others reach it.
+    pub address: String,
+    etcd: EtcdRefStore,
+    grpc_addr: SocketAddr,
+    drain: DrainArgs,
+}
+
+impl ClusterArgs {
+    /// Opens the lake, or creates it if both stores are new, for a replica that will listen on `grpc_addr`.
+    pub async fn open(self, grpc_addr: SocketAddr) -> anyhow::Result<Node> {
+        let etcd = EtcdRefStore::connect(&self.etcd, &self.etcd_prefix).await?;
+        let lake = Lake::open(Arc::new(etcd.clone()), self.s3.storage(), Warehouse::Given(self.warehouse)).await?;
+        let unknown = || format!("cannot tell where others reach {grpc_addr}; give --advertise-addr");
+        let address = match self.advertise_addr {
+            Some(address) => address,
+            None if grpc_addr.port() == 0 => anyhow::bail!(unknown()),
+            None if grpc_addr.ip().is_unspecified() => {
+                SocketAddr::new(own_ip(grpc_addr.ip(), &self.etcd).await.with_context(unknown)?, grpc_addr.port())
+                    .to_string()
+            }
+            None => grpc_addr.to_string(),
+        };
+        let has_port =
+            format!("http://{address}").parse::<Uri>().is_ok_and(|uri| uri.port().is_some() && uri.path() == "/");
+        anyhow::ensure!(has_port, "--advertise-addr must be host:port, not {address:?}");
+        Ok(Node { lake, address, etcd, grpc_addr, drain: self.drain })
+    }
+
+    /// Loads a backup into etcd.
+    pub async fn restore(self, file: &Path) -> anyhow::Result<()> {
+        let (backup, etcd) = (read_backup(file)?, EtcdRefStore::connect(&self.etcd, &self.etcd_prefix).await?);
+        backup.restore(&etcd, &self.s3.storage(), &Warehouse::Given(self.warehouse)).await?;
+        crate::process::report_restored(&backup)
+    }
+}
+
+/// The address from which this machine would send to etcd. Connecting a UDP socket sends nothing.
+async fn own_ip(unspecified: IpAddr, etcd: &[String]) -> Option<IpAddr> {
+    let socket = tokio::net::UdpSocket::bind((unspecified, 0)).await.ok()?;
+    for uri in etcd.iter().filter_map(|endpoint| endpoint.parse::<Uri>().ok()) {
+        if socket.connect(format!("{}:{}", uri.host()?, uri.port_u16().unwrap_or(80))).await.is_ok() {
+            return Some(socket.local_addr().ok()?.ip().to_canonical());
+        }
+    }
+    None
+}
+
+impl Node {
+    /// A channel to each replica of a service, by address. It is kept up to date until its last receiver is dropped.
+    pub async fn discover(&self, role: Role) -> anyhow::Result<watch::Receiver<Channels>> {
+        let (membership, (sender, receiver)) =
+            (Membership::new(self.etcd.clone(), role.name()), watch::channel(Channels::new()));
+        update(role, &sender, membership.list().await?);
+        tokio::spawn(async move {
+            while !sender.is_closed() {
+                if let Err(error) = follow(role, &membership, &sender).await {
+                    tracing::debug!(role = role.name(), %error, "cannot watch the replicas");
+                }
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+        });
+        Ok(receiver)
+    }
+
+    /// Serves, and is listed as a replica of `role` until it is told to stop.
+    pub async fn serve(
+        self,
+        role: Role,
+        (service, routes): (&'static str, Routes),
+        http_addr: SocketAddr,
+    ) -> anyhow::Result<()> {
+        let Self { lake, address, etcd, grpc_addr, drain } = self;
+        let mut membership = Membership::new(etcd, role.name());
+        let server = Server { lake, routes, services: vec![service], grpc_addr, http_addr, drain }.bind().await?;
+        membership.renew(&address).await?;
+        let draining = CancellationToken::new();
+        let listed = async {
+            while tokio::time::timeout(Membership::LEASE / 4, draining.cancelled()).await.is_err() {
+                if let Err(error) = membership.renew(&address).await {
+                    tracing::debug!(%error, "cannot renew the lease");
+                }
+            }
+            // If this fails, the lease runs out by itself.
+            let _ = membership.leave().await;
+        };
+        tokio::join!(server.serve(draining.clone()), listed).0
+    }
+}
+
+async fn follow(role: Role, membership: &Membership, sender: &watch::Sender<Channels>) -> tarn_store::Result<()> {
+    let mut changes = membership.watch().await?;
+    while let Ok(Some(())) = tokio::time::timeout(WATCH_LIFETIME, changes.next()).await {
+        update(role, sender, membership.list().await?);
+    }
+    Ok(())
+}
+
+fn update(role: Role, sender: &watch::Sender<Channels>, listed: Vec<String>) {
+    REPLICAS.of([role.name()]).set(listed.len() as i64);
+    // All leases can run out while etcd is away, and then the last list is the best guess.
+    if listed.is_empty() || listed.iter().eq(sender.borrow().keys()) {
+        return;
+    }
+    tracing::info!(role = role.name(), addresses = ?listed, "the replicas have changed");
+    sender.send_modify(|known| {
+        let channel = |address: String| {
+            known.remove(&address).or_else(|| connect(&address).ok()).map(|channel| (address, channel))
+        };
+        *known = listed.into_iter().filter_map(channel).collect();
+    });
+}

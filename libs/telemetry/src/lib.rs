@@ -1,0 +1,8 @@
+//! What a process tells about itself: its metrics, and the trace that a call belongs to. `tarn-service` exports both.
+
+#![warn(clippy::unwrap_used)]
+
+pub mod metrics;
+mod trace;
+
+pub use trace::{TRACE_HEADER, continue_trace, observe_store, trace_parent};
