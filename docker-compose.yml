@@ -8,7 +8,7 @@ x-server: &server
   security_opt: [no-new-privileges]
 
 x-health: &health
-  interval: 2s
+  interval: 5s
   timeout: 6s
   retries: 5
   start_period: 60s
@@ -72,6 +72,8 @@ services:
     image: ${NGINX_IMAGE:-nginx:1.29.1}
     entrypoint: [nginx, -e, stderr, -c, /etc/tarn/nginx.conf]
     user: "65534:65534"
+    # Each call has a connection of its own, so ports must come free at once.
+    sysctls: { net.ipv4.tcp_tw_reuse: 1 }
     tmpfs: [/tmp]
     volumes: ["./deploy/nginx.conf:/etc/tarn/nginx.conf:ro"]
     ports:

@@ -33,17 +33,12 @@ USER {user}
 """
 
 
-def add(program: Path, files: Path) -> None:
-    subprocess.run(["strip", "-o", files / "usr/local/bin" / program.name, program], check=True)
-    # ldd fails for a static program, which needs no library.
+def add_libraries(program: Path, files: Path) -> None:
+    # ldd fails for a static program, which needs none.
     linked = subprocess.run(["ldd", program], capture_output=True, text=True, check=False).stdout
     for name, path in re.findall(r"^\s*(?:(\S+) => )?(/\S+) \(0x", linked, re.MULTILINE):
-        # The loader is named by its full path.
-        target = (
-            files / "usr/local/lib" / Path(name).name
-            if name and not name.startswith("/")
-            else files / (name or path)[1:]
-        )
+        # The loader is named by its full path, which wins over the folder.
+        target = files / (Path("/usr/local/lib") / (name or path)).relative_to("/")
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, target)
 
@@ -55,8 +50,11 @@ def build(name: str) -> str:
         for folder in ["usr/local/bin", "tmp"]:
             (files / folder).mkdir(parents=True)
         (files / "tmp").chmod(0o1777)
+        # Some programs need the loader although ldd lists nothing for them.
+        add_libraries(Path("/bin/sh"), files)
         for program in programs:
-            add(program, files)
+            subprocess.run(["strip", "-o", files / "usr/local/bin" / program.name, program], check=True)
+            add_libraries(program, files)
         Path(context, "Dockerfile").write_text(DOCKERFILE.format(user=user))
         subprocess.run(["docker", "build", "--quiet", "--tag", tag, context], stdout=sys.stderr, check=True)
     return tag

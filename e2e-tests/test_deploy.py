@@ -98,6 +98,12 @@ def test_the_stack_rides_out_a_killed_replica_of_each_service(compose):
             # Only a call that a query replica was running can fail.
             assert len(writers.failed) - failures <= (4 if role == "query" else 0), writers.failed
             victim.start()
+        failures = dict(writers.failed)
+        for replica in compose.replicas("query"):
+            assert replica.stop() == 0
+            writers.wait_for_progress()
+            replica.start()
+    assert writers.failed == failures
     assert writers.acknowledged <= batches(compose.connect()) <= writers.acknowledged | set(writers.failed)
     assert run("tarn", "fsck", "--server", compose.uri).returncode == 0
 

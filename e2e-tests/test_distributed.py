@@ -210,6 +210,15 @@ def test_a_worker_that_is_lost_after_the_first_row_fails_the_query(stalling, end
             rows.read_all()
 
 
+def test_a_panic_on_a_worker_is_an_error_and_no_short_answer(three):
+    create(three.connect(), "a", "range(12000)")
+    # For the id 0, DataFusion subtracts with an overflow, which a debug build checks.
+    panics = "array_position(array(id), 1, CASE id WHEN 0 THEN id - 9223372036854775807 - 1 ELSE 1 END)"
+    for replica in three.replicas("query"):
+        for query in [f"SELECT {panics} FROM a", f"SELECT k, count({panics}) FROM a GROUP BY k"]:
+            assert outcome(three.connect(replica.grpc), query) == "Internal"
+
+
 def test_a_workers_error_keeps_its_code_and_only_replicas_may_send_plans(three, minio):
     sql = three.connect()
     create(sql, "a", "range(12000)")

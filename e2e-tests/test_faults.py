@@ -2,14 +2,15 @@
 
 import itertools
 import random
+import re
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import adbc_driver_flightsql.dbapi as flight_sql
 import pytest
-from harness.lake import metric
+from harness.lake import Connection, metric
 from harness.process import free_address, http_get, run, wait_until
 from harness.stores import Etcd, Minio
 
@@ -20,7 +21,7 @@ AUDIT = f"""SELECT count(*), sum(balance), count(*) FILTER (WHERE balance <> {OP
     FROM accounts LEFT JOIN (
         SELECT id, sum(amount) AS moved
         FROM (SELECT payee AS id, amount FROM ledger UNION ALL SELECT payer, -amount FROM ledger) GROUP BY id
-    ) USING (id)"""
+    ) AS moves USING (id)"""
 BALANCED = [(ACCOUNTS, ACCOUNTS * OPENING, 0)]
 
 
@@ -28,22 +29,21 @@ class Bank:
     """Each query replica has two tellers, one of whom works on branches, and an auditor."""
 
     def __init__(self, lake):
-        self.lake, self.numbers, self.stopping = lake, itertools.count(), threading.Event()
+        self.numbers, self.stopping = itertools.count(), threading.Event()
         self.acknowledged, self.in_doubt, self.done, self.errors = set(), set(), Counter(), Counter()
         self.clerks = [(replica.grpc, kind) for replica in lake.replicas("query") for kind in KINDS]
 
     def work(self, clerk):
         address, kind = clerk
-        sql = None
         while not self.stopping.is_set():
+            # After an error it connects afresh, since it cannot know whether its transaction is open.
             try:
-                # After an error it starts afresh, since it cannot know whether its transaction is open.
-                sql = sql or self.lake.connect(address)
-                getattr(self, kind)(sql, next(self.numbers))
-                self.done[clerk] += 1
+                with closing(Connection(f"grpc://{address}")) as sql:
+                    while not self.stopping.is_set():
+                        getattr(self, kind)(sql, next(self.numbers))
+                        self.done[clerk] += 1
             except flight_sql.Error as error:
-                self.errors[str(error)] += 1
-                sql = None
+                self.errors[re.sub(r"\S*\d\S*", "_", str(error))] += 1
                 self.stopping.wait(0.1)
 
     def transfer(self, sql, number, start, finish):
@@ -86,7 +86,7 @@ class Bank:
                     future.result()
             return all(self.done[clerk] > before[clerk] + 1 for clerk in self.clerks if clerk[0] != but)
 
-        wait_until(has_advanced, f"service to resume after {self.errors}", 180)
+        wait_until(has_advanced, "service to resume", 180)
 
 
 @pytest.mark.long
@@ -116,6 +116,7 @@ def test_no_fault_loses_or_doubles_a_transfer_or_unbalances_a_read(unstarted, tm
                 inflict_faults(bank, lake, members, ways, minio)
             finally:
                 bank.stopping.set()
+                print(f"{len(bank.acknowledged)} transfers", bank.done, *bank.errors.most_common(), sep="\n")
         for future in bank.futures:
             future.result()
 
@@ -133,7 +134,6 @@ def test_no_fault_loses_or_doubles_a_transfer_or_unbalances_a_read(unstarted, tm
         assert sum(metric(query, "plans_total", place="distributed") for query in lake.replicas("query")) > 0
         checked = run("tarn", "fsck", "--server", lake.replicas("compaction")[0].grpc)
         assert (checked.returncode, "No damage found" in checked.stdout) == (0, True), checked
-        print(f"{len(bank.acknowledged)} transfers, {len(bank.in_doubt - bank.acknowledged)} in doubt", bank.errors)
 
 
 def inflict_faults(bank, lake, members, ways, minio):

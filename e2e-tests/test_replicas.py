@@ -108,3 +108,15 @@ def test_a_replica_that_listens_everywhere_is_listed_where_etcd_sees_it(cluster,
     assert (refused.returncode, "must be host:port" in refused.stderr) == (1, True)
     wrong = run("tarn", "fsck", "--server", cluster.replicas("query")[0].grpc)
     assert "it is another of the services" in wrong.stderr
+
+
+def test_statements_that_contend_for_a_row_take_turns_across_replicas(unstarted, tmp_path, etcd, minio):
+    unstarted.start_cluster(tmp_path, etcd, minio, query=3)
+    queries = unstarted.replicas("query")
+    unstarted.connect()("CREATE TABLE t AS SELECT 0 AS n")
+    with ThreadPoolExecutor(9) as pool:
+        connections = [unstarted.connect(query.grpc) for query in queries * 3]
+        list(pool.map(lambda sql: [sql("UPDATE t SET n = n + 1") for _ in range(10)], connections))
+    assert unstarted.connect()("FROM t") == [(90,)]
+    # With turns on each replica alone, two of three attempts would be wasted.
+    assert sum(metric(query, "statement_reruns_total", cause="conflict") for query in queries) < 45

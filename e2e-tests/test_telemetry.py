@@ -107,7 +107,8 @@ def test_metrics_count_what_happened(cluster, minio):
     assert metric(coordinator, "commits_total", outcome="applied") == 15
     conflicts = metric(coordinator, "commits_total", outcome="conflict")
     assert conflicts == metric(query, "statement_reruns_total", cause="conflict") > 0
-    assert metric(coordinator, "commit_batch_size_sum") == metric(coordinator, "grpc_calls_total") == 15 + conflicts
+    assert metric(coordinator, "commit_batch_size_sum") == 15 + conflicts
+    assert metric(coordinator, "grpc_calls_total", method="CoordinatorService/Commit") == 15 + conflicts
     assert metric(coordinator, "grpc_calls_total", code="ABORTED") == conflicts
     assert [metric(compaction, "jobs_total", state=state) for state in ["succeeded", "failed"]] == [1, 1]
     assert metric(query, "grpc_calls_total", method="FlightService/DoGet", code="DATA_LOSS") == 1

@@ -77,7 +77,10 @@ class Stack:
         return output(*command, env=self.environment, cwd=ROOT, **options)
 
     def up(self) -> None:
-        self.compose("up", "--wait", "--no-build", *(f"--scale={role}={count}" for role, count in SCALE.items()))
+        scale = [f"--scale={role}={count}" for role, count in SCALE.items()]
+        # If all else is running, there is no need to wait for Docker's health checks.
+        which = ["--detach", "--no-deps", *SCALE] if self.compose("ps", "-q", "proxy") else ["--wait"]
+        self.compose("up", "--no-build", *scale, *which)
 
     def close(self) -> None:
         self.compose("down", "--volumes", "--timeout=0")

@@ -35,6 +35,9 @@ class Connection:
         with self.adbc.cursor() as cursor:
             return int(cursor.adbc_ingest(table, rows, mode=mode, **options))  # type: ignore[arg-type]
 
+    def close(self) -> None:
+        self.adbc.close()
+
     def fails(self, sql: str) -> bool:
         try:
             self(sql)
@@ -93,7 +96,7 @@ class Lake:
 
     def disconnect(self) -> None:
         while self.connections:
-            self.connections.pop().adbc.close()
+            self.connections.pop().close()
 
     def close(self) -> None:
         self.disconnect()

@@ -28,6 +28,11 @@ pub struct LakeClient {
     pub(crate) author: &'static str,
 }
 
+/// A turn at something contended. Dropping it gives it to the next.
+pub struct Turn {
+    _call: tonic::Streaming<proto::TakeTurnResponse>,
+}
+
 /// A merge to make.
 #[derive(Clone, Debug)]
 pub struct MergeRequest {
@@ -159,6 +164,15 @@ impl LakeClient {
             client.drop_ref(proto::DropRefRequest { attempt, read: Some(read.into()), only_if_unmoved: false }).await
         });
         answer.await.map(drop)
+    }
+
+    /// Waits for a turn at `name`. `None` if none was needed or to be had, which is no reason to stop.
+    pub async fn take_turn(&self, name: &str, only_if_contended: bool) -> Option<Turn> {
+        let call = self.ask(name, |mut client| async move {
+            client.take_turn(proto::TakeTurnRequest { name: name.to_owned(), only_if_contended }).await
+        });
+        let mut call = call.await.ok()?;
+        call.message().await.ok()?.map(|_| Turn { _call: call })
     }
 
     /// Takes `count` consecutive field ids above `above` that no branch of the table will use again.

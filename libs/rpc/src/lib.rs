@@ -12,16 +12,14 @@ mod file;
 mod filter;
 mod replicas;
 mod retry;
-mod turns;
 
 pub use change::{Action, Change, Source, decode_behavior};
-pub use client::{LakeClient, MergeRequest};
+pub use client::{LakeClient, MergeRequest, Turn};
 pub use compaction::{CompactionClient, procedure_name};
 pub use error::{Error, Result};
 pub use file::{decode_file, encode_file};
 pub use filter::{decode_filter, encode_filter};
 pub use replicas::{Members, Replicas, Traced, traced};
-pub use turns::Turns;
 
 /// The largest gRPC message that a service sends or takes. A commit describes each of its files.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;

@@ -1,15 +1,17 @@
 //! Listens on a gRPC and an HTTP address until the process is told to stop.
 
 use std::net::SocketAddr;
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
+use futures::{FutureExt, Stream, StreamExt, stream};
 use tarn_store::Lake;
 use tarn_telemetry::metrics::{self, READY};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -21,6 +23,7 @@ use tonic_health::server::HealthReporter;
 const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
 /// A client that vanishes without closing its socket is noticed by pings.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
+const LAST_CALL: Duration = Duration::from_millis(250);
 
 /// How a server stops.
 #[derive(clap::Args, Clone, Debug)]
@@ -86,7 +89,7 @@ impl Bound {
         let grpc = tonic::transport::Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .add_routes(routes)
-            .serve_with_incoming_shutdown(TcpIncoming::from(grpc).with_nodelay(Some(true)), stop.cancelled());
+            .serve_with_incoming_shutdown(connections(grpc, stop.clone()), std::future::pending());
         let pages = axum::Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(ready))
@@ -112,6 +115,19 @@ impl Bound {
         }
         Ok(())
     }
+}
+
+/// When this ends, the server closes the connections that have not begun a call. So the port closes first, and those who
+/// came just before get a moment. A proxy can try elsewhere if it is refused, and cannot once it has sent its call.
+fn connections(listener: TcpListener, stop: CancellationToken) -> impl Stream<Item = std::io::Result<TcpStream>> {
+    let mut incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let mut stopped = Box::pin(stop.cancelled_owned().fuse());
+    let accepted = stream::poll_fn(move |context| match incoming.poll_next_unpin(context) {
+        Poll::Pending if stopped.poll_unpin(context).is_ready() => Poll::Ready(None),
+        polled => polled,
+    });
+    // A chain drops its first stream, and so the port, before it goes on.
+    accepted.chain(stream::once(async { tokio::time::sleep(LAST_CALL).await }).filter_map(async |()| None))
 }
 
 async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {

@@ -1,6 +1,6 @@
 //! Runs a write again when it loses to a concurrent one. A conflict has committed nothing.
 //!
-//! Statements that conflict take turns for their table, or they would keep undoing each other's
+//! Statements that conflict take turns for their table, on all replicas, or they would keep undoing each other's
 //! work. While any do, new ones queue behind them, so that none starves.
 
 use std::time::{Duration, Instant};
@@ -26,10 +26,7 @@ impl Runner {
         let (key, revision) = scope.written_name(write)?;
         let queue = format!("{}@{}", key.to_string().to_lowercase(), scope.label(&revision));
         let only_appends = matches!(write, Write::Insert(insert) if !insert.overwrite);
-        let mut turn = None;
-        if !only_appends && self.turns.is_busy(&queue) {
-            turn = Some(self.turns.wait_for(&queue).await);
-        }
+        let mut turn = if only_appends { None } else { self.lake.take_turn(&queue, true).await };
         let (mut limits, mut losses) = (None, 0..MAX_LOSSES);
         loop {
             let mut scope = self.scope(connection);
@@ -45,8 +42,8 @@ impl Runner {
             let Some(delay) = delays.next().filter(|_| Instant::now() < *deadline) else { return Err(error) };
             RERUNS.of(["conflict"]).inc();
             match turn {
+                None => turn = self.lake.take_turn(&queue, false).await,
                 Some(_) => tokio::time::sleep(delay).await,
-                None => turn = Some(self.turns.wait_for(&queue).await),
             }
         }
     }

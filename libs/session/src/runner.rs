@@ -12,7 +12,7 @@ use http::HeaderValue;
 use tarn_execution::{Executor, Peers};
 use tarn_history::Ref;
 use tarn_planner::{Plan, Planner};
-use tarn_rpc::{CompactionClient, LakeClient, Turns};
+use tarn_rpc::{CompactionClient, LakeClient};
 use tarn_sql::{RefStatement, Statement, TransactionStep, Write};
 use tarn_store::Location;
 use tarn_table::TableIo;
@@ -33,7 +33,6 @@ pub struct Runner {
     pub(crate) io: TableIo,
     pub(crate) planner: Planner,
     pub(crate) executor: Executor,
-    pub(crate) turns: Turns,
 }
 
 /// What the operator has chosen.
@@ -111,7 +110,6 @@ impl Runner {
             lake,
             compaction,
             io,
-            turns: Turns::default(),
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::stream::{self, BoxStream, StreamExt};
 use tarn_history::{Behaviors, Commit, Key, Ref};
 use tarn_proto::coordinator::v1::coordinator_service_server::CoordinatorService;
 use tarn_proto::coordinator::v1::*;
@@ -105,6 +106,21 @@ fn invalid(message: impl Into<String>) -> Error {
 
 #[tonic::async_trait]
 impl CoordinatorService for Coordinator {
+    type TakeTurnStream = BoxStream<'static, Result<TakeTurnResponse, Status>>;
+
+    async fn take_turn(&self, request: Request<TakeTurnRequest>) -> Result<Response<Self::TakeTurnStream>, Status> {
+        let TakeTurnRequest { name, only_if_contended } = request.into_inner();
+        if only_if_contended && !self.turns.is_busy(&name) {
+            return Ok(Response::new(stream::empty().boxed()));
+        }
+        let turn = self.turns.wait_for(&name).await;
+        let hold = stream::once(async move {
+            let _turn = turn;
+            std::future::pending().await
+        });
+        Ok(Response::new(stream::iter([Ok(TakeTurnResponse {})]).chain(hold).boxed()))
+    }
+
     async fn commit(&self, request: Request<CommitRequest>) -> Result<Response<CommitResponse>, Status> {
         let CommitRequest { attempt, read, message, changes } = request.into_inner();
         let operation = || {

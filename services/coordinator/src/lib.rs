@@ -12,6 +12,7 @@ mod grpc;
 mod queues;
 mod request;
 mod settle;
+mod turns;
 
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ use tarn_table::{RowIds, TableIo};
 struct Coordinator {
     workspace: Workspace,
     queues: Arc<queues::Queues>,
+    turns: Arc<turns::Turns>,
 }
 
 impl Coordinator {
@@ -43,6 +45,7 @@ pub async fn server(
     let (request_id, time_micros) = (world.new_id().to_string(), world.now_micros());
     history.initialize(&Provenance { request_id, author: "tarn".to_owned(), time_micros }).await?;
     let workspace = Workspace { row_ids: RowIds::new(history.lake().clone()), history, io, cutoff: Arc::default() };
-    let server = CoordinatorServiceServer::new(Coordinator { workspace, queues: Arc::default() });
+    let server =
+        CoordinatorServiceServer::new(Coordinator { workspace, queues: Arc::default(), turns: Arc::default() });
     Ok(server.max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES))
 }

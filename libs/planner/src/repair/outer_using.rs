@@ -16,11 +16,16 @@ const MARK: &str = "$using";
 pub(crate) fn mark_outer_using(select: &mut ast::Select) -> Result<()> {
     let has_star = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
     let mut marked = false;
-    select.from.iter_mut().for_each(|from| marked |= mark(from, has_star));
+    let mut named = 0;
+select.from.iter_mut().for_each(|from| marked |= mark(from, has_star, &mut named));
     if marked && select.projection.iter().any(|item| matches!(item, SelectItem::QualifiedWildcard(..))) {
         return not_impl_err!("table.* is not supported over an outer join with USING or NATURAL; join with ON");
     }
     Ok(())
+}
+
+fn table_alias(name: &str) -> ast::TableAlias {
+ast::TableAlias { explicit: true, name: name.into(), columns: Vec::new(), at: None }
 }
 
 /// The key columns that a join names; none at all for `NATURAL`, and `None` for `ON`.
@@ -39,14 +44,21 @@ fn keys(join: &ast::Join) -> Option<&[ast::ObjectName]> {
 }
 
 /// A left or inner join's bare key is the left one already. It needs marking only for `*`, or for a later join on that key.
-fn mark(from: &mut TableWithJoins, has_star: bool) -> bool {
+fn mark(from: &mut TableWithJoins, has_star: bool, named: &mut usize) -> bool {
     use JoinOperator::{FullOuter, Left, LeftOuter, Right, RightOuter};
     let mut marked = false;
-    for factor in from.joins.iter_mut().map(|join| &mut join.relation).chain([&mut from.relation]) {
-        if let TableFactor::NestedJoin { table_with_joins, alias } = factor {
-            marked |= mark(table_with_joins, has_star || alias.is_some());
-        }
-    }
+    let has_keys = from.joins.iter().any(|join| keys(join).is_some());
+for factor in from.joins.iter_mut().map(|join| &mut join.relation).chain([&mut from.relation]) {
+match factor {
+TableFactor::NestedJoin { table_with_joins, alias } => marked |= mark(table_with_joins, has_star || alias.is_some(), named),
+// Without a name, its key would be ambiguous beside the other side's.
+TableFactor::Derived { alias: alias @ None, .. } if has_keys => {
+*named += 1;
+*alias = Some(table_alias(&format!("$subquery{named}")));
+}
+_ => {}
+}
+}
     let mut joins = std::mem::take(&mut from.joins).into_iter();
     while let Some(join) = joins.next() {
         let is_wanted = keys(&join).is_some_and(|own| {
@@ -57,7 +69,7 @@ fn mark(from: &mut TableWithJoins, has_star: bool) -> bool {
         });
         from.joins.push(join);
         if is_wanted {
-            let alias = ast::TableAlias { explicit: true, name: MARK.into(), columns: Vec::new(), at: None };
+            let alias = table_alias(MARK);
             let relation = TableFactor::NestedJoin { table_with_joins: Box::new(from.clone()), alias: Some(alias) };
             *from = TableWithJoins { relation, joins: Vec::new() };
             marked = true;
