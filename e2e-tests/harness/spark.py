@@ -30,6 +30,7 @@ def start_spark(warehouse: Path) -> SparkSession:
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": "1",
         "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
     }
     builder = SparkSession.Builder().master("local[2]")
     for key, value in settings.items():

@@ -51,14 +51,16 @@ pub enum RowNumbers {
 }
 
 impl RowNumbers {
-    fn push(&mut self, number: u64) {
+    fn extend(&mut self, more: &[u64]) {
         match self {
-            Self::Mixed(numbers) => numbers.push(number),
-            Self::Rising(numbers) => {
-                if numbers.try_push(number).is_err() {
-                    *self = Self::Mixed(numbers.iter().chain([number]).collect());
+            Self::Mixed(numbers) => numbers.extend(more),
+            Self::Rising(numbers) if numbers.max().iter().chain(more).is_sorted_by(|a, b| a < b) => {
+                // One by one, each would have the bitmap look for its greatest.
+                for run in more.chunk_by(|a, b| a + 1 == *b) {
+                    numbers.insert_range(run[0]..=run[run.len() - 1]);
                 }
             }
+            Self::Rising(numbers) => *self = Self::Mixed(numbers.iter().chain(more.iter().copied()).collect()),
         }
     }
 }
@@ -202,7 +204,7 @@ impl Open {
 
     fn push(&mut self, mut rows: RecordBatch, row_bytes: usize) {
         let numbers = rows.remove_column(rows.num_columns() - 1);
-        numbers.as_primitive::<UInt64Type>().values().iter().for_each(|number| self.numbers.push(*number));
+        self.numbers.extend(numbers.as_primitive::<UInt64Type>().values());
         self.rows += rows.num_rows() as u64;
         self.waiting_bytes += rows.num_rows() * row_bytes;
         self.waiting.push(rows);

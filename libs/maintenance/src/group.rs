@@ -20,7 +20,8 @@ use crate::{Maintainer, Progress, Strategy, Subject};
 /// Small files are opened ahead, up to this many and this much, which hides the store's latency.
 const FILES_AHEAD: u64 = 16;
 const BYTES_AHEAD: u64 = 32 << 20;
-const BATCHES_AHEAD: usize = 8;
+/// Enough for the writer's next step, so that it need not wait for the reader.
+const BATCHES_AHEAD: usize = 20;
 const BATCH_ROWS: u64 = 8192;
 /// About how much of a file one batch holds.
 const BATCH_FILE_BYTES: u64 = 512 << 10;

@@ -2,6 +2,7 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod allocator;
 mod args;
 mod calls;
 mod channel;

@@ -8,10 +8,6 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::{LogArgs, cpu, logs, traces};
 
-/// A commit is mostly small allocations, which glibc's allocator is slow at across threads.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Query planning recurses over the statement.
 const STACK_BYTES: usize = 32 << 20;
 /// How long file system calls that are still running get at exit, and the last spans.
@@ -23,6 +19,7 @@ pub fn run(
     (log, level): (&LogArgs, &str),
     work: impl Future<Output = anyhow::Result<()>>,
 ) -> ExitCode {
+    crate::allocator::return_memory_promptly();
     let result = (|| {
         let (network, cpu) = (runtime("network")?, runtime("cpu")?);
         cpu::RUNTIME.get_or_init(|| cpu.handle().clone());

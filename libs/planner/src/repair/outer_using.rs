@@ -17,7 +17,7 @@ pub(crate) fn mark_outer_using(select: &mut ast::Select) -> Result<()> {
     let has_star = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
     let mut marked = false;
     let mut named = 0;
-select.from.iter_mut().for_each(|from| marked |= mark(from, has_star, &mut named));
+    select.from.iter_mut().for_each(|from| marked |= mark(from, has_star, &mut named));
     if marked && select.projection.iter().any(|item| matches!(item, SelectItem::QualifiedWildcard(..))) {
         return not_impl_err!("table.* is not supported over an outer join with USING or NATURAL; join with ON");
     }
@@ -25,7 +25,7 @@ select.from.iter_mut().for_each(|from| marked |= mark(from, has_star, &mut named
 }
 
 fn table_alias(name: &str) -> ast::TableAlias {
-ast::TableAlias { explicit: true, name: name.into(), columns: Vec::new(), at: None }
+    ast::TableAlias { explicit: true, name: name.into(), columns: Vec::new(), at: None }
 }
 
 /// The key columns that a join names; none at all for `NATURAL`, and `None` for `ON`.
@@ -48,17 +48,19 @@ fn mark(from: &mut TableWithJoins, has_star: bool, named: &mut usize) -> bool {
     use JoinOperator::{FullOuter, Left, LeftOuter, Right, RightOuter};
     let mut marked = false;
     let has_keys = from.joins.iter().any(|join| keys(join).is_some());
-for factor in from.joins.iter_mut().map(|join| &mut join.relation).chain([&mut from.relation]) {
-match factor {
-TableFactor::NestedJoin { table_with_joins, alias } => marked |= mark(table_with_joins, has_star || alias.is_some(), named),
-// Without a name, its key would be ambiguous beside the other side's.
-TableFactor::Derived { alias: alias @ None, .. } if has_keys => {
-*named += 1;
-*alias = Some(table_alias(&format!("$subquery{named}")));
-}
-_ => {}
-}
-}
+    for factor in from.joins.iter_mut().map(|join| &mut join.relation).chain([&mut from.relation]) {
+        match factor {
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                marked |= mark(table_with_joins, has_star || alias.is_some(), named)
+            }
+            // Without a name, its key would be ambiguous beside the other side's.
+            TableFactor::Derived { alias: alias @ None, .. } if has_keys => {
+                *named += 1;
+                *alias = Some(table_alias(&format!("$subquery{named}")));
+            }
+            _ => {}
+        }
+    }
     let mut joins = std::mem::take(&mut from.joins).into_iter();
     while let Some(join) = joins.next() {
         let is_wanted = keys(&join).is_some_and(|own| {
