@@ -34,8 +34,14 @@ x-tarn: &tarn
     TARN_DISTRIBUTE_ABOVE:
     TARN_COMPACTION_MEMORY_LIMIT:
     TARN_GC_GRACE:
+    TARN_GC_INTERVAL:
+    TARN_MAINTENANCE_INTERVAL:
     OTEL_EXPORTER_OTLP_ENDPOINT:
     OTEL_EXPORTER_OTLP_PROTOCOL:
+    OTEL_EXPORTER_OTLP_HEADERS:
+    OTEL_RESOURCE_ATTRIBUTES:
+    OTEL_TRACES_SAMPLER:
+    OTEL_TRACES_SAMPLER_ARG:
   # Spills go here. It is on disk, and each replica has its own.
   volumes: [/tmp]
   stop_grace_period: 30s

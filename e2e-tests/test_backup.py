@@ -34,7 +34,9 @@ def state(sql):
 
 
 def restore(lake, file, **environment):
-    return run("tarn-coordinator", "restore", file, **lake.environment | environment)
+    settings = (lake.environment | environment).items()
+    flags = [f"--{name.removeprefix('TARN_').lower().replace('_', '-')}={value}" for name, value in settings]
+    return run("tarn-coordinator", "restore", file, *flags)
 
 
 def test_a_lake_survives_the_loss_of_etcd_and_no_id_is_used_twice(cluster, tmp_path, etcd, minio):
@@ -122,7 +124,7 @@ def test_a_data_dir_is_restored_and_bad_files_are_named(tmp_path):
     assert ("left alone" in run("tarn", "backup", other, *lake).stderr, other.read_text()) == (True, "mine")
     assert [run("tarn", "backup", file, *lake).returncode for _ in "12"] == [0, 0]
     assert "is not empty" in run("tarn", "restore", file, *lake).stderr
-    assert "was moved" in run("tarn", "restore", file, "--data-dir", tmp_path / "elsewhere").stderr
+    assert "Restore into that directory" in run("tarn", "restore", file, "--data-dir", tmp_path / "elsewhere").stderr
     (tmp_path / "lake/refs.redb").unlink()
     sound = file.read_bytes()
     for content, cause in [
@@ -159,3 +161,20 @@ def test_a_copy_of_a_data_dir_does_not_collect_what_only_the_original_knows(unst
     unstarted.start_embedded(tmp_path, "--gc-interval", "1s", "--gc-grace", "0s")
     wait_until(lambda: "garbage collection is paused" in unstarted.services[0].logged(), "the schedule to notice")
     assert sql("moved", "SELECT sum(id) AS total FROM t").stdout == "total\n3\n"
+
+
+def test_nothing_is_collected_when_etcd_has_lost_the_lake_under_running_services(cluster, etcd, minio):
+    sql, [compaction] = cluster.connect(), cluster.replicas("compaction")
+    sql("CREATE TABLE t AS SELECT 1 AS id")
+    file, prefix = sql.value("SELECT file_path FROM t.files"), cluster.environment["TARN_ETCD_PREFIX"]
+    etcd.control("del", f"{prefix}/refs/main")
+    etcd.control("del", "--prefix", f"{prefix}/events")
+    with pytest.raises(Exception, match="has no branch main"):
+        sql(GC)
+    etcd.control("del", "--prefix", prefix)
+    for _ in ["emptied", "with what a restarted service has left"]:
+        with pytest.raises(Exception, match="no longer holds the lake"):
+            sql(GC)
+        assert "no longer holds the lake" in run("tarn", "fsck", "--server", compaction.grpc).stderr
+        assert run("tarn-catalog", **cluster.environment).returncode == 1
+    assert minio.files.get_file_info(file.removeprefix("s3://")).is_file

@@ -42,7 +42,7 @@ def test_the_chart_is_valid_and_each_service_scales_on_its_own(tmp_path):
     (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
     tuned = rendered("--values", tmp_path / "values.yaml")
     assert set(tuned) - set(plain) == {("HorizontalPodAutoscaler", "lake-tarn-query")}
-    assert [tuned["Deployment", f"lake-tarn-{role}"]["spec"].get("replicas") for role in SCALE] == [5, 2, 1, None]
+    assert [tuned["Deployment", f"lake-tarn-{role}"]["spec"].get("replicas") for role in SCALE] == [5, 2, 2, None]
     assert [container(tuned, "catalog")["env"][name] for name in ["ODD", "BIG", "OFF"]] == [odd, "30000000", "false"]
     assert container(tuned, "query")["env"]["ODD"] == "own"
     for mistake, cause in [([], "warehouse"), ([*REQUIRED, "--set", "services.query.replica=3"], "replica")]:

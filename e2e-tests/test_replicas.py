@@ -107,7 +107,7 @@ def test_a_replica_that_listens_everywhere_is_listed_where_etcd_sees_it(cluster,
     refused = run("tarn-catalog", "--advertise-addr", "somewhere", **cluster.environment)
     assert (refused.returncode, "must be host:port" in refused.stderr) == (1, True)
     wrong = run("tarn", "fsck", "--server", cluster.replicas("query")[0].grpc)
-    assert "it is another of the services" in wrong.stderr
+    assert "must be tarn serve or tarn-compaction" in wrong.stderr
 
 
 def test_statements_that_contend_for_a_row_take_turns_across_replicas(unstarted, tmp_path, etcd, minio):

@@ -214,7 +214,8 @@ def test_the_base_of_two_branches_is_named_and_merging_them_lets_it_go(embedded)
 def test_a_table_with_gc_enabled_off_keeps_all_its_snapshots_and_files(embedded):
     sql = embedded.connect()
     sql(
-        "CREATE TABLE t TBLPROPERTIES ('gc.enabled' = 'false', 'history.expire.max-snapshot-age-ms' = '0') AS SELECT 1 AS id"
+        """CREATE TABLE t TBLPROPERTIES ('gc.enabled' = 'false', 'history.expire.max-snapshot-age-ms' = '0')
+           AS SELECT 1 AS id"""
     )
     sql("INSERT OVERWRITE t VALUES (2)")
     orphan = Path(bare(sql.metadata_file("t"))).with_name("orphan")

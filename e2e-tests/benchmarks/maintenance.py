@@ -85,7 +85,9 @@ def compaction() -> None:
 def memory() -> None:
     source, folder = lineitem(10), scratch()
     with serving(folder, source) as (_, sql):
-        sql.ingest("t", pyarrow.RecordBatch.from_pylist([], pyarrow.parquet.read_schema(min(source.iterdir()))), "create")
+        sql.ingest(
+            "t", pyarrow.RecordBatch.from_pylist([], pyarrow.parquet.read_schema(min(source.iterdir()))), "create"
+        )
         sql(f"CALL system.add_files('t', '`parquet`.`{source}`')")
         sql("DELETE FROM t WHERE l_partkey % 10 = 0")
         totals = sql(TOTALS.format("t"))

@@ -75,7 +75,7 @@ services:
     tolerations: []
   # Maintains tables. Keep TARN_COMPACTION_MEMORY_LIMIT at about half of its memory.
   compaction:
-    replicas: 1
+    replicas: 2
     resources:
       requests: { cpu: "1", memory: 2Gi }
       limits: { memory: 2Gi }

@@ -22,12 +22,12 @@ pub(crate) fn check_portable(sent: &Arc<dyn ExecutionPlan>, codec: &Codec, arriv
     let arrived = physical_plan_from_bytes_with_extension_codec(&bytes, &arrival.task_ctx(), codec)?;
     let [before, after] =
         [sent, &arrived].map(|plan| displayable(plan.as_ref()).set_show_schema(true).indent(true).to_string());
-    if let Some((before, after)) = before.lines().zip(after.lines()).find(|(before, after)| before != after) {
-        return not_impl_err!("{} would reach a worker as {}", before.trim(), after.trim());
+    if let Some((before, _)) = before.lines().zip(after.lines()).find(|(before, after)| before != after) {
+        return not_impl_err!("part of its plan cannot be sent to other replicas ({})", before.trim());
     }
     let [before, after] = [sent, &arrived].map(|plan| switches(&format!("{plan:?}")));
     match before.keys().chain(after.keys()).find(|name| before.get(*name) != after.get(*name)) {
-        Some(name) => not_impl_err!("the plan's {name} would not reach a worker"),
+        Some(name) => not_impl_err!("part of its plan cannot be sent to other replicas (the field {name})"),
         None => Ok(()),
     }
 }

@@ -296,7 +296,8 @@ impl Ref {
     pub fn not_found(name: &str) -> Error {
         Error::NotFound(match deadline(name) {
             Some(_) => "the transaction has ended or expired; leave it with ROLLBACK".to_owned(),
-            None => format!("there is no branch or tag {name}; LIST REFERENCES shows them"),
+            None if name == MAIN => "the ref store has no branch main. Either no coordinator has run yet, or the store has lost the lake and needs a restore".to_owned(),
+None => format!("there is no branch or tag {name}; LIST REFERENCES shows them"),
         })
     }
 

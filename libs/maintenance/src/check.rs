@@ -55,6 +55,7 @@ impl Visitor for Checker {
 
 /// Reads every ref's commits, metadata, manifests and deletes, and the footer of every file.
 pub async fn check_lake(lake: &Lake) -> Result<Findings> {
+    lake.check().await?;
     let (history, io) = (History::new(lake.clone()), TableIo::uncached(lake.storage().clone()));
     let (mut checker, mut roots, mut commits) = (Checker::default(), Roots::default(), HashSet::new());
     for found in history.refs().all().await? {

@@ -138,7 +138,7 @@ impl Collection {
         {
             return Err(invalid(format!("{within} is not in the table's folder, {}", folder.location)));
         }
-        self.check_not_paused(lake).await?;
+        self.check_allowed(lake).await?;
         let (cutoff, now) = self.cutoff(history, table).await?;
         let mut folders: BTreeMap<_, _> = match &self.only {
             Some((folder, _)) => [(folder.location.clone(), (folder.clone(), i64::MAX))].into(),
@@ -169,7 +169,7 @@ impl Collection {
         }
 
         // Marking can take hours.
-        self.check_not_paused(lake).await?;
+        self.check_allowed(lake).await?;
         let (live, cutoff, listed) = (&live, &cutoff, &AtomicUsize::new(0));
         let sweeps = folders.values().map(|(folder, recorded)| {
             let (report, since) = (reports.remove(&folder.uuid), cutoff.of(folder.uuid));
@@ -197,7 +197,9 @@ impl Collection {
         Ok(reports)
     }
 
-    async fn check_not_paused(&self, lake: &Lake) -> Result<()> {
+    async fn check_allowed(&self, lake: &Lake) -> Result<()> {
+        // To an emptied ref store, every file would be garbage.
+        lake.check().await?;
         if self.dry_run || !lake.is_gc_paused().await? {
             return Ok(());
         }

@@ -42,6 +42,9 @@ impl Roots {
         let since = table.map_or(cutoff.earliest(), |table| cutoff.of(table));
         let spares = |until: i64| move |uuid| table.is_none_or(|table| table == uuid) && until >= cutoff.of(uuid);
         let mut heads = history.refs().heads_since(since).await?;
+        if !heads.iter().any(|head| head.found.name == MAIN) {
+            return Err(tarn_history::Ref::not_found(MAIN).into());
+        }
         heads.sort_by_key(|head| (std::cmp::Reverse(head.until_micros), head.found.name != MAIN));
 
         let (mut roots, mut commits, mut visits, mut walked) =

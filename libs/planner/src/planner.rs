@@ -75,9 +75,11 @@ impl Planner {
         options.sql_parser.parse_float_as_decimal = true;
         options.sql_parser.map_string_types_to_utf8view = false;
         options.execution.time_zone = Some(tarn_data::UTC.to_owned());
+        // It panics on NaN.
+        options.optimizer.enable_topk_aggregation = false;
 
         let own: Arc<dyn ExprPlanner> = Arc::new(StructFields);
-        let state = SessionStateBuilder::new()
+        let mut state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)
             .with_default_features()
@@ -85,6 +87,7 @@ impl Planner {
             .with_analyzer_rules(repair::analyzer_rules())
             .with_relation_planners(vec![Arc::new(repair::OuterUsing)])
             .build();
+        repair::replace_to_timestamp(&mut state)?;
         Ok(Self { task_context: state.task_ctx(), state: Arc::new(state) })
     }
 
@@ -108,10 +111,8 @@ impl Planner {
     /// Completes the state in which a worker runs part of a plan, so that functions do what they do here.
     pub fn worker_state(&self, builder: SessionStateBuilder, zone: &Zone) -> Result<SessionState> {
         let mut state = builder.with_runtime_env(self.state.runtime_env().clone()).build();
-        state.config_mut().options_mut().execution.time_zone = Some(tarn_data::UTC.to_owned());
-        if *zone != Zone::default() {
-            set_zone(&mut state, zone);
-        }
+        repair::replace_to_timestamp(&mut state)?;
+        set_zone(&mut state, zone);
         repair::register_functions(&mut state).map(|()| state)
     }
 

@@ -131,6 +131,10 @@ fn external(cause: &(dyn std::error::Error + 'static)) -> Error {
         cause.downcast_ref::<E>().cloned().map(Into::into)
     }
     let kinds = [known::<Error>, known::<tarn_data::Error>, known::<tarn_table::Error>, known::<tarn_sql::Error>];
+    // A task's panic. From a worker only its text comes.
+    if cause.to_string().strip_prefix("task ").is_some_and(|rest| rest.contains(" panicked")) {
+        return Error::new(Code::Internal, format!("the statement hit a bug: {cause}"));
+    }
     // What else DataFusion wraps this way comes from functions, such as a malformed regular expression.
     kinds
         .iter()

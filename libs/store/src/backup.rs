@@ -39,6 +39,7 @@ pub struct Backup {
 impl Lake {
     /// The content of a backup file.
     pub async fn backup(&self) -> Result<Vec<u8>> {
+        self.check().await?;
         let time_micros = self.storage().world().now_micros();
         let records = self.refs().snapshot().await?.into_iter().filter(|found| !found.key.starts_with(MEMBERS));
         let records = records.map(|found| (found.key, found.value.into())).collect();
@@ -96,6 +97,15 @@ impl Backup {
     /// Loads it into a ref store that holds no lake, and pauses garbage collection. If that is cut short, no service
     /// starts until it has been run again.
     pub async fn restore(&self, refs: &dyn RefStore, storage: &Storage, told: &Warehouse) -> Result<()> {
+        if let Warehouse::InDataDir(found) = told
+            && self.lake.warehouse_in_data_dir
+            && found.to_string() != self.lake.warehouse
+        {
+            return Err(refused(format!(
+                "the lake's warehouse is {}, in its data directory. Restore into that directory, once it has no refs.redb",
+                self.lake.warehouse
+            )));
+        }
         let warehouse = own_warehouse(storage, &self.lake, told).await?;
         let revision = self.claim(refs).await?;
         storage.put(&own_location(&warehouse, COLLECTOR)?, NOBODY.into()).await?;
@@ -125,7 +135,8 @@ impl Backup {
         let is_empty = keys.iter().all(|found| [LAKE_KEY, SIGNING_KEY].contains(&found.key.as_str()));
         if lake.restoring != self.digest && (lake.claimed || !is_empty || !lake.restoring.is_empty()) {
             return Err(refused(
-                "the ref store is not empty, and a restore never overwrites one; use a new data directory or --etcd-prefix".to_owned(),
+                "the ref store is not empty, and a restore never overwrites one. Stop any service that uses it, or use a \
+                 new one".to_owned(),
             ));
         }
         let mark = stored::Lake { restoring: self.digest.into(), ..self.lake.clone() }.encode_to_vec();

@@ -85,10 +85,15 @@ impl Lake {
         &self.signing_key
     }
 
-    /// Checks that the ref store answers and still holds a lake.
+    /// Checks that the ref store answers and still holds the lake.
     pub async fn check(&self) -> Result<()> {
-        let found = self.refs.get(LAKE_KEY).await?;
-        found.map(drop).ok_or_else(|| Error::damaged("the ref store", "it no longer holds the lake"))
+        let found: Option<stored::Lake> = self.refs.get(LAKE_KEY).await?.map(|found| found.decode()).transpose()?;
+        // A process that starts on an emptied store writes a lake of its own, which has no warehouse.
+        let own = found
+            .filter(|lake| lake.claimed && lake.restoring.is_empty() && lake.warehouse == self.warehouse.to_string());
+        own.map(drop).ok_or_else(|| {
+            Error::damaged("the ref store", "it no longer holds the lake. Stop the services, and restore a backup")
+        })
     }
 
     /// Takes `count` consecutive ids from a counter and returns the first, which is at least `floor`.

@@ -8,7 +8,7 @@ use tarn_rpc::LakeClient;
 use tarn_service::S3Args;
 use tarn_store::{Backup, EmbeddedRefStore};
 
-use crate::source::{Source, SourceArgs, default_warehouse};
+use crate::source::{Source, SourceArgs, default_warehouse, hint};
 
 #[derive(clap::Args)]
 pub(crate) struct SaveArgs {
@@ -33,7 +33,9 @@ pub(crate) async fn save(SaveArgs { file, lake }: SaveArgs) -> anyhow::Result<()
     let (mut stdout, is_piped) = (std::io::stdout(), file == Path::new("-"));
     ensure!(!is_piped || !stdout.is_terminal(), "a backup is not text; redirect it, or name a file");
     let content = match lake.open().await? {
-        Source::Server(channel) => LakeClient::new(channel.clone(), channel).backup().await?,
+        Source::Server(channel) => {
+            LakeClient::new(channel.clone(), channel).backup().await.map_err(|error| hint(error, "tarn-catalog"))?
+        }
         Source::Local(lake) => lake.backup().await?,
     };
     let backup = Backup::decode(&content)?;

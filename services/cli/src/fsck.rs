@@ -5,11 +5,13 @@ use std::io::Write;
 use anyhow::bail;
 use tarn_rpc::CompactionClient;
 
-use crate::source::{Source, SourceArgs};
+use crate::source::{Source, SourceArgs, hint};
 
 pub(crate) async fn run(lake: SourceArgs) -> anyhow::Result<()> {
     let found = match lake.open().await? {
-        Source::Server(channel) => CompactionClient::new(channel).check().await?,
+        Source::Server(channel) => {
+            CompactionClient::new(channel).check().await.map_err(|error| hint(error, "tarn-compaction"))?
+        }
         Source::Local(lake) => tarn_maintenance::check_lake(&lake).await?,
     };
     let mut stdout = std::io::stdout();

@@ -42,3 +42,11 @@ impl SourceArgs {
 pub(crate) fn default_warehouse(data_dir: &Path) -> tarn_store::Result<Warehouse> {
     Location::from_path(&data_dir.join("warehouse")).map(Warehouse::InDataDir)
 }
+
+/// Names the service to ask, if the server was another.
+pub(crate) fn hint(error: tarn_rpc::Error, service: &str) -> tarn_rpc::Error {
+    match error.code() {
+        tonic::Code::Unimplemented => error.context(format_args!("--server must be tarn serve or {service}")),
+        _ => error,
+    }
+}

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, ValueEnum};
 use tarn_history::History;
 use tarn_service::{ClusterArgs, LogArgs, Role};
 use tarn_table::TableIo;
@@ -14,8 +14,11 @@ use tonic::service::Routes;
 #[derive(Parser)]
 #[command(version)]
 struct Args {
-    #[command(subcommand)]
+    /// Do this in place of serving
+    #[arg(requires = "file")]
     command: Option<Command>,
+    /// The file that tarn backup wrote, or - for stdin
+    file: Option<PathBuf>,
     /// Where to listen for gRPC
     #[arg(long, env = "TARN_GRPC_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:32012")]
     grpc_addr: SocketAddr,
@@ -31,19 +34,17 @@ struct Args {
     cluster: ClusterArgs,
 }
 
-#[derive(Subcommand)]
+// A subcommand would take no flags after its name.
+#[derive(Clone, ValueEnum)]
 enum Command {
     /// Load a backup into an etcd that holds no lake, and exit. Run it before the services start
-    Restore {
-        /// The file that tarn backup wrote, or - for stdin
-        file: PathBuf,
-    },
+    Restore,
 }
 
 fn main() -> ExitCode {
-    let Args { command, grpc_addr, http_addr, log, cluster } = Args::parse();
+    let Args { command, file, grpc_addr, http_addr, log, cluster } = Args::parse();
     tarn_service::run("tarn-coordinator", (&log, "info"), async {
-        if let Some(Command::Restore { file }) = command {
+        if let Some((Command::Restore, file)) = command.zip(file) {
             return cluster.restore(&file).await;
         }
         let node = cluster.open(grpc_addr).await?;

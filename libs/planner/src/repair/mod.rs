@@ -9,6 +9,7 @@ mod rewrite;
 mod set_operations;
 mod shield;
 mod subqueries;
+mod to_timestamp;
 mod widen;
 mod zones;
 
@@ -24,6 +25,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::analyzer::{Analyzer, AnalyzerRule};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 pub(crate) use outer_using::{OuterUsing, mark_outer_using};
+pub(crate) use to_timestamp::replace_to_timestamp;
 
 /// A rewrite of single plan nodes, applied from the leaves up.
 #[derive(Debug)]
