@@ -69,7 +69,7 @@ impl Links {
             let info = tokio::time::timeout(PROBE_TIMEOUT, link.get_worker_info(GetWorkerInfoRequest {})).await;
             (info.ok()?.ok()?.version == VERSION).then_some(url)
         };
-        let probes = Vec::from_iter(self.peers.replicas.members().into_keys().map(|address| probe(address)));
+        let probes = Vec::from_iter(self.peers.replicas.members().into_keys().map(probe));
         Crew(futures::future::join_all(probes).await.into_iter().flatten().collect())
     }
 }
