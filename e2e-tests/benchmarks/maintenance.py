@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet
 from harness.lake import Connection, Lake
@@ -92,13 +93,19 @@ def memory() -> None:
         sql("DELETE FROM t WHERE l_partkey % 10 = 0")
         totals = sql(TOTALS.format("t"))
     header("SF10", "Time", "Peak memory")
-    for name, arguments in {"Bin-pack": "", "Sort": ", 'sort', 'l_shipdate, l_partkey'"}.items():
-        with serving(folder, source) as (lake, sql):
-            sql(f"CREATE BRANCH `{name}`")
-            seconds = timed(partial(sql, f"CALL system.rewrite_data_files('`t@{name}`'{arguments})"))
-            row(name, f"{seconds:.0f} s", peak(lake))
-            assert sql(TOTALS.format(f"`t@{name}`")) == totals
-            assert sql.value(f"SELECT count(*) FROM `t@{name}`.delete_files") == 0
+    with serving(folder, source) as (lake, sql):
+        seconds = timed(partial(sql, "CALL system.rewrite_data_files('t')"))
+        row("Bin-pack", f"{seconds:.0f} s", peak(lake))
+        assert sql(TOTALS.format("t")) == totals
+        assert sql.value("SELECT count(*) FROM t.delete_files") == 0
+
+
+def describe_all(files: list[Path], request: Any) -> None:
+    """Repeats the request's one file under each of these paths."""
+    added = request.changes[0].write_rows.added
+    added.extend([added[0]] * (len(files) - 1))
+    for entry, file in zip(added, files, strict=True):
+        entry.path = f"file://{file}"
 
 
 def collection() -> None:
@@ -107,7 +114,8 @@ def collection() -> None:
         sql(f"CREATE TABLE t ({', '.join(f'c{number} BIGINT' for number in range(1, 17))})")
         data = Path(sql.metadata_file("t").removeprefix("file://")).parents[1] / "data"
         bounds = {"value_count": 1, "null_count": 0, "lower_bound": "AAAAAAAAAAA=", "upper_bound": "AQAAAAAAAAA="}
-        described = {"content": 1, "format": 1, "record_count": 1, "columns": dict.fromkeys(range(1, 17), bounds)}
+        columns = dict.fromkeys(range(1, 17), bounds)
+        described = {"content": 1, "format": 1, "record_count": 1, "size_bytes": 1, "columns": columns}
         address = lake.services[0].grpc
         main = call(address, "tarn.catalog.v1.CatalogService/GetRef", {"name": "main"})["ref"]
         for first in range(0, LIVE_FILES + GARBAGE_FILES, FILES_PER_COMMIT):
@@ -116,10 +124,10 @@ def collection() -> None:
             for file in files:
                 file.touch()
             if first < LIVE_FILES:
-                rows = {"intent": 1, "added": [described | {"path": f"file://{file}"} for file in files]}
+                rows = {"intent": 1, "added": [described]}
                 change = {"name": {"parts": ["default", "t"]}, "write_rows": rows}
                 request = {"attempt": {"request_id": str(first)}, "read": main, "changes": [change]}
-                call(address, "tarn.coordinator.v1.CoordinatorService/Commit", request)
+                call(address, "tarn.coordinator.v1.CoordinatorService/Commit", request, partial(describe_all, files))
     header("Live files", "Garbage", "Time", "Peak memory")
     with serving(folder, scratch()) as (lake, sql):
         seconds = timed(partial(sql, "CALL system.gc('0s')"))
