@@ -11,11 +11,10 @@ use arrow::compute::{filter_record_batch, kernels::cmp};
 use arrow::datatypes::Int64Type;
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, TryStreamExt};
-use tarn_data::{FileRead, Part};
 use tarn_engine::{Observed, TableScan};
-use tarn_format::{DataFile, Filter, NestedFieldRef, Positions, RowOperation};
+use tarn_format::{Filter, NestedFieldRef, Positions, RowOperation};
 use tarn_sql::{Clause, Fragment, Match, RowStatement};
-use tarn_table::{Intent, RowChange, Table};
+use tarn_table::{Intent, Removal, RowChange, Table};
 use tonic::Code;
 
 use crate::ddl::Target;
@@ -23,8 +22,6 @@ use crate::insert::columns_of;
 use crate::lowering::Lowered;
 use crate::scope::Scope;
 use crate::{Error, Result, Rows};
-
-const BATCH_ROWS: usize = 8192;
 
 /// What a statement does to the rows, as far as it has run.
 struct Effects {
@@ -161,32 +158,20 @@ impl Effects {
         operation: RowOperation,
         observed: Observed,
     ) -> Result<(RowChange, i64)> {
-        let metadata = table.metadata();
-        let copies = operation.copies_on_write(metadata.properties())?;
-        let version = (metadata.clone(), metadata.current_schema().clone());
-        let read = Arc::new(FileRead::new(table.storage().clone(), version, columns.to_vec(), Filter::ALL)?);
-        let mut removed: Vec<_> = observed.whole.values().map(|task| task.file.id()).collect();
-        self.counts[0] += observed.whole.values().map(|task| task.file.record_count).sum::<i64>();
-        let mut deletes = Vec::<(&DataFile, Positions)>::new();
+        let mut removal = Removal::new(table, operation, columns.to_vec())?;
+        for task in observed.whole.values() {
+            removal.remove_file(&task.file);
+            self.counts[0] += task.file.record_count;
+        }
         for (path, positions) in std::mem::take(&mut self.gone) {
             let task = observed
                 .scanned
                 .get(&path)
                 .ok_or_else(|| Error::new(Code::Internal, format!("{path} was not scanned")))?;
-            let positions = positions | read.deleted_positions(task).await?;
-            if positions.len().cast_signed() == task.file.record_count {
-                removed.push(task.file.id());
-            } else if copies {
-                removed.push(task.file.id());
-                let part = Part { bytes: i64::MIN..i64::MAX, skipped: positions, batch_rows: BATCH_ROWS };
-                let mut others = read.clone().open(task, part).await?.batches;
-                while let Some(batch) = others.try_next().await? {
+            if let Some(mut others) = removal.remove_rows(task, positions).await? {
+                while let Some(batch) = others.batches.try_next().await? {
                     self.send(batch.columns().to_vec()).await?;
                 }
-            } else {
-                // The new deletes hold the old ones, so a file never has more than one of its own.
-                removed.extend(task.deletes.iter().filter(|old| old.deletes_from().is_some()).map(|old| old.id()));
-                deletes.push((&task.file, positions));
             }
         }
         let intent = match self.counts {
@@ -194,9 +179,9 @@ impl Effects {
             [_, 0, 0] => Intent::Delete,
             _ => Intent::Update,
         };
-        let added = tarn_data::write_deletes(table.storage(), metadata, &deletes).await?;
+        let files = removal.finish().await?;
         let read = Some(Filter::Or(observed.filters));
-        Ok((RowChange { intent, added, removed, read, ..RowChange::default() }, self.counts.iter().sum()))
+        Ok((RowChange { intent, read, ..files }, self.counts.iter().sum()))
     }
 }
 
