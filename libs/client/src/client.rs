@@ -1,0 +1,111 @@
+//! The connection to a lake.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tarn_rpc::{CompactionClient, LakeClient};
+use tarn_store::{Location, S3Config, Storage};
+use tarn_table::TableIo;
+
+use crate::error::{invalid, public};
+use crate::{Catalog, Result, Revision};
+
+const DEFAULT_WRITE_MEMORY: usize = 256 << 20;
+
+/// A connection to a lake. Clones share it, and its caches of metadata.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Client(pub(crate) Arc<Connection>);
+
+pub(crate) struct Connection {
+    address: String,
+    pub(crate) lake: LakeClient,
+    pub(crate) compaction: CompactionClient,
+    pub(crate) io: TableIo,
+    pub(crate) warehouse: Location,
+    pub(crate) write_memory: usize,
+}
+
+/// The settings of a [`Client`].
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens before `connect`"]
+#[non_exhaustive]
+pub struct ClientBuilder {
+    address: String,
+    coordinator: Option<String>,
+    compaction: Option<String>,
+    s3_endpoint: Option<String>,
+    write_memory: usize,
+}
+
+impl Client {
+    /// Connects to `tarn serve` or to a cluster's proxy, at an address such as `grpc://127.0.0.1:32010`.
+    ///
+    /// The lake says where its warehouse is. Keys for S3 come from the usual `AWS_*` variables.
+    pub async fn connect(address: impl Into<String>) -> Result<Self> {
+        Self::builder(address).connect().await
+    }
+
+    /// The same, with other settings.
+    pub fn builder(address: impl Into<String>) -> ClientBuilder {
+        let address = address.into();
+        ClientBuilder {
+            address,
+            coordinator: None,
+            compaction: None,
+            s3_endpoint: None,
+            write_memory: DEFAULT_WRITE_MEMORY,
+        }
+    }
+
+    /// The namespaces and tables of a branch, a tag or an earlier commit. Only a branch can be written.
+    pub fn catalog(&self, revision: impl Into<Revision>) -> Catalog {
+        Catalog { client: self.clone(), revision: revision.into(), transaction: None }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.0.address).finish()
+    }
+}
+
+impl ClientBuilder {
+    /// The coordinator's address, for a cluster without a proxy. The builder's own is then the catalog's.
+    pub fn coordinator(self, address: impl Into<String>) -> Self {
+        Self { coordinator: Some(address.into()), ..self }
+    }
+
+    /// The compaction service's address, for a cluster without a proxy.
+    pub fn compaction(self, address: impl Into<String>) -> Self {
+        Self { compaction: Some(address.into()), ..self }
+    }
+
+    /// The URL of the S3 server, where this program cannot reach the one that the lake names.
+    pub fn s3_endpoint(self, url: impl Into<String>) -> Self {
+        Self { s3_endpoint: Some(url.into()), ..self }
+    }
+
+    /// About how many bytes of rows one write may hold; 256 MiB by default. Half of that is sorted at a time.
+    pub fn write_memory(self, bytes: usize) -> Self {
+        Self { write_memory: bytes, ..self }
+    }
+
+    /// Connects, and fails if the catalog does not answer.
+    pub async fn connect(self) -> Result<Client> {
+        public(async {
+            let Self { address, coordinator, compaction, s3_endpoint, write_memory } = self;
+            let catalog = tarn_rpc::connect(&address).map_err(invalid)?;
+            let channel = |own: Option<String>| {
+                own.map_or_else(|| Ok(catalog.clone()), |own| tarn_rpc::connect(&own).map_err(invalid))
+            };
+            let lake = LakeClient::new(catalog.clone(), channel(coordinator)?);
+            let compaction = CompactionClient::new(channel(compaction)?);
+            let info = lake.lake_info().await.map_err(|error| error.context(format!("cannot connect to {address}")))?;
+            let s3 = S3Config { endpoint: s3_endpoint.or(info.s3.endpoint), ..info.s3 };
+            let (io, warehouse) = (TableIo::new(Storage::new(s3)), info.warehouse);
+            Ok(Client(Arc::new(Connection { address, lake, compaction, io, warehouse, write_memory })))
+        })
+        .await
+    }
+}

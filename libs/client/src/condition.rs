@@ -1,0 +1,186 @@
+//! A filter that is bound to a table's columns. It tests rows exactly, and says which files may hold which.
+//!
+//! For each row it is true, false or NULL, as in SQL. Only the rows where it is true match.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, Scalar};
+use arrow::compute::kernels::cmp;
+use arrow::compute::{and_kleene, is_null, not, or_kleene};
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use tarn_data::value_at;
+use tarn_format::{Comparison, Filter as Pruning, PrimitiveType, Test as Stored, Value};
+
+use crate::columns::{Place, Wanted};
+use crate::error::{Fallible, invalid};
+use crate::filter::{Node, Test};
+use crate::{Filter, Literal, Name};
+
+/// Chains of one operator count as one level.
+const MAX_DEPTH: usize = 100;
+
+pub(crate) enum Condition {
+    And(Vec<Condition>),
+    Or(Vec<Condition>),
+    Not(Box<Condition>),
+    Test(Box<Leaf>),
+}
+
+pub(crate) struct Leaf {
+    place: Place,
+    test: Test<Value>,
+    /// The first of the test's values, and all of them, in the form that a scan gives.
+    first: Option<Scalar<ArrayRef>>,
+    all: HashSet<Value>,
+}
+
+impl Condition {
+    /// Binds `filter`, and adds the columns that it tests to `wanted`.
+    pub(crate) fn new(filter: &Filter, wanted: &mut Wanted<'_>) -> Fallible<Self> {
+        Self::bind(&filter.0, wanted, 0)
+    }
+
+    fn bind(node: &Node, wanted: &mut Wanted<'_>, depth: usize) -> Fallible<Self> {
+        if depth > MAX_DEPTH {
+            return Err(invalid(format!("the filter is nested more than {MAX_DEPTH} levels deep")));
+        }
+        let mut inner = |node| Self::bind(node, wanted, depth + 1);
+        Ok(match node {
+            Node::And(nodes) => Self::And(nodes.iter().map(inner).collect::<Fallible<_>>()?),
+            Node::Or(nodes) => Self::Or(nodes.iter().map(inner).collect::<Fallible<_>>()?),
+            Node::Not(node) => Self::Not(Box::new(inner(node)?)),
+            Node::Test(name, test) => Self::Test(Box::new(Leaf::new(name, test, wanted.add(name)?)?)),
+        })
+    }
+
+    /// Its value for each row.
+    pub(crate) fn evaluate(&self, batch: &RecordBatch) -> Fallible<BooleanArray> {
+        let fold = |operands: &[Self], start: bool, join: fn(&BooleanArray, &BooleanArray) -> _| {
+            operands.iter().try_fold(BooleanArray::from(vec![start; batch.num_rows()]), |all, operand| {
+                Result::map_err(join(&all, &operand.evaluate(batch)?), invalid)
+            })
+        };
+        match self {
+            Self::And(operands) => fold(operands, true, and_kleene),
+            Self::Or(operands) => fold(operands, false, or_kleene),
+            Self::Not(inner) => not(&inner.evaluate(batch)?).map_err(invalid),
+            Self::Test(leaf) => leaf.evaluate(&leaf.place.array(batch)?),
+        }
+    }
+
+    /// What every matching row passes.
+    pub(crate) fn matching(&self) -> Pruning {
+        self.rows_where(true, false)
+    }
+
+    /// What every other row passes. A file that cannot pass it matches whole.
+    pub(crate) fn others(&self) -> Pruning {
+        self.rows_where(false, true)
+    }
+
+    /// What every row passes where the condition is `value`, and with `or_null` also those where it is NULL.
+    fn rows_where(&self, value: bool, or_null: bool) -> Pruning {
+        match self {
+            Self::Not(inner) => inner.rows_where(!value, or_null),
+            Self::And(operands) | Self::Or(operands) => {
+                let operands = operands.iter().map(|operand| operand.rows_where(value, or_null)).collect();
+                if matches!(self, Self::And(_)) == value { Pruning::And(operands) } else { Pruning::Or(operands) }
+            }
+            Self::Test(leaf) if !leaf.place.field.field_type.is_primitive() => Pruning::ALL,
+            Self::Test(leaf) => {
+                let field = |test| Pruning::Field(leaf.place.field.id, test);
+                match or_null && !matches!(leaf.test, Test::IsNull) {
+                    true => Pruning::Or(vec![field(leaf.implied_by(value)), field(Stored::IsNull)]),
+                    false => field(leaf.implied_by(value)),
+                }
+            }
+        }
+    }
+}
+
+impl Leaf {
+    fn new(name: &Name, test: &Test<Literal>, place: Place) -> Fallible<Self> {
+        let own = place.field.field_type.as_ref();
+        let kind = own.as_primitive_type();
+        let mismatch = |problem: String| {
+            let own = kind.map_or_else(|| "a struct, list or map".to_owned(), |kind| format!("of type {kind}"));
+            invalid(format!("the column {name} is {own}, {problem}"))
+        };
+        let value = |literal: &Literal| {
+            let value = kind.and_then(|kind| literal.value(kind));
+            value.ok_or_else(|| mismatch(format!("and has no value that is exactly {literal}")))
+        };
+        let test = match test {
+            Test::IsNull => Test::IsNull,
+            Test::IsNan if matches!(kind, Some(PrimitiveType::Float | PrimitiveType::Double)) => Test::IsNan,
+            Test::IsNan => return Err(mismatch("which has no NaN".to_owned())),
+            Test::StartsWith(prefix) if kind == Some(&PrimitiveType::String) => Test::StartsWith(prefix.clone()),
+            Test::StartsWith(_) => return Err(mismatch("and only a string has a prefix".to_owned())),
+            Test::Compare(comparison, literal) => Test::Compare(*comparison, value(literal)?),
+            Test::In(literals) => Test::In(literals.iter().map(value).collect::<Fallible<_>>()?),
+        };
+        let (values, kind) = match (&test, kind) {
+            (Test::Compare(_, value), Some(kind)) => (std::slice::from_ref(value), kind),
+            (Test::In(values), Some(kind)) => (values.as_slice(), kind),
+            _ => return Ok(Self { place, test, first: None, all: HashSet::new() }),
+        };
+        let values = tarn_data::array_of(kind, values.iter().map(Some))?;
+        let all = (0..values.len()).filter_map(|row| value_at(&values, row)).collect();
+        Ok(Self { place, test, first: Some(Scalar::new(values.slice(0, 1))), all })
+    }
+
+    fn evaluate(&self, array: &ArrayRef) -> Fallible<BooleanArray> {
+        let array = with_one_zero(array);
+        let each = |test: &dyn Fn(Value) -> bool| (0..array.len()).map(|row| value_at(&array, row).map(test)).collect();
+        let answer = match (&self.test, &self.first) {
+            (Test::IsNull, _) => is_null(&array),
+            (Test::IsNan, _) => Ok(each(&|value| value.is_nan())),
+            (Test::StartsWith(prefix), _) => {
+                Ok(BooleanArray::from_unary(array.as_string::<i32>(), |text| text.starts_with(prefix)))
+            }
+            (Test::Compare(Comparison::Less, _), Some(value)) => cmp::lt(&array, value),
+            (Test::Compare(Comparison::LessOrEqual, _), Some(value)) => cmp::lt_eq(&array, value),
+            (Test::Compare(Comparison::Greater, _), Some(value)) => cmp::gt(&array, value),
+            (Test::Compare(Comparison::GreaterOrEqual, _), Some(value)) => cmp::gt_eq(&array, value),
+            (_, Some(value)) if self.all.len() == 1 => cmp::eq(&array, value),
+            _ => Ok(each(&|value| self.all.contains(&value))),
+        };
+        answer.map_err(invalid)
+    }
+
+    /// A test that each row passes for which this one is `value`.
+    fn implied_by(&self, value: bool) -> Stored {
+        let is_uuid = self.place.field.field_type.as_primitive_type() == Some(&PrimitiveType::Uuid);
+        match (self.test.clone(), value) {
+            (Test::IsNull, true) => Stored::IsNull,
+            (Test::IsNan, true) => Stored::IsNan,
+            (Test::StartsWith(prefix), true) => Stored::StartsWith(prefix),
+            (Test::In(values), true) => Stored::In(values),
+            // Writers disagree on the order of UUIDs.
+            _ if is_uuid => Stored::NotNull,
+            (Test::In(values), false) => Stored::NotIn(values),
+            (Test::Compare(comparison, bound), true) => Stored::Compare(comparison, bound),
+            (Test::Compare(comparison, bound), false) => Stored::Compare(opposite(comparison), bound),
+            (Test::IsNull | Test::IsNan | Test::StartsWith(_), false) => Stored::NotNull,
+        }
+    }
+}
+
+fn opposite(comparison: Comparison) -> Comparison {
+    match comparison {
+        Comparison::Less => Comparison::GreaterOrEqual,
+        Comparison::LessOrEqual => Comparison::Greater,
+        Comparison::Greater => Comparison::LessOrEqual,
+        Comparison::GreaterOrEqual => Comparison::Less,
+    }
+}
+
+/// Arrow puts `-0.0` below `0.0`, and SQL takes them for equal.
+fn with_one_zero(array: &ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        DataType::Float32 => Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float32Type>(|value| value + 0.0)),
+        DataType::Float64 => Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(|value| value + 0.0)),
+        _ => array.clone(),
+    }
+}

@@ -1,0 +1,155 @@
+//! Merges of one ref into a branch.
+
+use tarn_history::{Behaviors, Hash, Key};
+use tarn_rpc::MergeRequest;
+
+use crate::error::{Fallible, invalid, not_found, public};
+use crate::{Client, Name, Result, Revision};
+
+/// A merge that is being set up. If it conflicts, nothing lands, and [`Error::conflicts`](crate::Error::conflicts)
+/// says why.
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens before `commit` or `dry_run`"]
+#[non_exhaustive]
+pub struct Merge {
+    client: Client,
+    source: Revision,
+    target: String,
+    message: Option<String>,
+    default: Behavior,
+    named: Vec<(Name, Behavior)>,
+}
+
+/// What a merge does with a table, view or namespace that the source changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Behavior {
+    /// Combines it with the target's changes, row by row, unless they conflict.
+    #[default]
+    Normal,
+    /// Conflicts if the target changed it too.
+    Strict,
+    /// Takes the source's version.
+    Force,
+    /// Keeps the target's version.
+    Drop,
+}
+
+/// What a merge would do to one table, view or namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MergeStep {
+    /// Its name afterwards, or the one that it had.
+    pub name: Name,
+    /// What happens to it.
+    pub action: MergeAction,
+    /// How many rows the target gains.
+    pub rows_added: u64,
+    /// How many it loses.
+    pub rows_deleted: u64,
+}
+
+/// What happens to something that the source of a merge changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MergeAction {
+    /// The target gets it.
+    Create,
+    /// The target loses it.
+    Drop,
+    /// The target takes the source's version.
+    Take,
+    /// The changes of both sides are combined.
+    Combine,
+    /// The target keeps its version, as a [`Behavior`] asks.
+    Skip,
+    /// Something that only a newer version of this crate knows.
+    Other,
+}
+
+impl Client {
+    /// Sets up a merge of `source` into the branch `target`.
+    pub fn merge(&self, source: impl Into<Revision>, target: impl Into<String>) -> Merge {
+        let (client, source, target) = (self.clone(), source.into(), target.into());
+        Merge { client, source, target, message: None, default: Behavior::Normal, named: Vec::new() }
+    }
+}
+
+impl Merge {
+    /// The merge commit's message.
+    pub fn message(self, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..self }
+    }
+
+    /// The behavior for all that has none of its own.
+    pub fn behavior(self, default: Behavior) -> Self {
+        Self { default, ..self }
+    }
+
+    /// The behavior for one table, view or namespace. One of the two sides must have it.
+    pub fn behavior_for(mut self, name: impl Into<Name>, behavior: Behavior) -> Self {
+        self.named.push((name.into(), behavior));
+        self
+    }
+
+    /// Merges, and returns the hash of the target's head. A source that is merged already makes no commit.
+    pub async fn commit(self) -> Result<String> {
+        Ok(public(self.run(false)).await?.0.to_string())
+    }
+
+    /// Says what the merge would do, or fails as it would, and commits nothing.
+    pub async fn dry_run(&self) -> Result<Vec<MergeStep>> {
+        use tarn_history::MergeAction as Stored;
+        let steps = public(self.run(true)).await?.1.into_iter().map(|step| MergeStep {
+            name: Name::of(&step.key),
+            action: match step.action {
+                Stored::Create => MergeAction::Create,
+                Stored::Drop => MergeAction::Drop,
+                Stored::Take => MergeAction::Take,
+                Stored::Combine => MergeAction::Combine,
+                Stored::Skip => MergeAction::Skip,
+                Stored::Unspecified => MergeAction::Other,
+            },
+            rows_added: step.rows.0,
+            rows_deleted: step.rows.1,
+        });
+        Ok(steps.collect())
+    }
+
+    async fn run(&self, dry_run: bool) -> Fallible<(Hash, Vec<tarn_history::MergeStep>)> {
+        let source = self.client.resolve(&self.source).await?.hash;
+        let target = self.client.catalog(&self.target).writable().await?;
+        let mut behaviors = Behaviors { default: self.default.stored(), ..Behaviors::default() };
+        for (name, behavior) in &self.named {
+            let key = self.on_either_side(name, [source, target.hash]).await?;
+            if behaviors.by_name.insert(key, behavior.stored()).is_some() {
+                return Err(invalid(format!("the merge has two behaviors for {name}")));
+            }
+        }
+        let message = self.message.clone().unwrap_or_else(|| format!("Merge {} into {}", self.source, self.target));
+        self.client.0.lake.merge(MergeRequest { source, target, message, behaviors, dry_run }).await
+    }
+
+    /// A mistyped name must not leave the table that was meant to the default behavior.
+    async fn on_either_side(&self, name: &Name, sides: [Hash; 2]) -> Fallible<Key> {
+        for key in [name.table_key()?, name.key()?] {
+            for side in sides {
+                if self.client.0.lake.get_entry(side, &key).await?.is_some() {
+                    return Ok(key);
+                }
+            }
+        }
+        Err(not_found(format!("the merge has a behavior for {name}, which neither side has")))
+    }
+}
+
+impl Behavior {
+    fn stored(self) -> tarn_history::Behavior {
+        match self {
+            Self::Normal => tarn_history::Behavior::Normal,
+            Self::Strict => tarn_history::Behavior::Strict,
+            Self::Force => tarn_history::Behavior::Force,
+            Self::Drop => tarn_history::Behavior::Drop,
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Branches, tags and their logs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::SystemTime;
+
+use tarn_history::At;
+
+use crate::error::{Fallible, public};
+use crate::{Client, Result, time};
+
+/// A branch or tag, as it is now or as it was. Text converts to the first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Revision {
+    pub(crate) name: String,
+    point: Option<Point>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Point {
+    Commit(String),
+    Micros(i64),
+}
+
+impl Revision {
+    /// A commit in the history of a ref, by its hash or at least the first four digits.
+    pub fn at_commit(name: impl Into<String>, hash: impl Into<String>) -> Self {
+        Self { name: name.into(), point: Some(Point::Commit(hash.into())) }
+    }
+
+    /// What a ref held at a time.
+    pub fn at_time(name: impl Into<String>, time: SystemTime) -> Self {
+        Self { name: name.into(), point: Some(Point::Micros(time::micros(time))) }
+    }
+
+    pub(crate) fn is_past(&self) -> bool {
+        self.point.is_some()
+    }
+}
+
+impl From<String> for Revision {
+    fn from(name: String) -> Self {
+        Self { name, point: None }
+    }
+}
+
+impl From<&str> for Revision {
+    fn from(name: &str) -> Self {
+        name.to_owned().into()
+    }
+}
+
+impl From<&String> for Revision {
+    fn from(name: &String) -> Self {
+        name.clone().into()
+    }
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        match &self.point {
+            None => Ok(()),
+            Some(Point::Commit(hash)) => write!(f, "#{hash}"),
+            Some(Point::Micros(micros)) => match chrono::DateTime::from_timestamp_micros(*micros) {
+                Some(time) => write!(f, "#{time:?}"),
+                None => write!(f, "#{micros}"),
+            },
+        }
+    }
+}
+
+/// Whether commits may move a ref.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RefKind {
+    /// It takes commits and merges.
+    Branch,
+    /// It moves only when it is assigned.
+    Tag,
+}
+
+/// A branch or tag, as one call saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ref {
+    /// Its name, which is case-sensitive.
+    pub name: String,
+    /// Branch or tag.
+    pub kind: RefKind,
+    /// The hash of its commit.
+    pub hash: String,
+}
+
+impl Ref {
+    fn new(found: tarn_history::Ref) -> Self {
+        let kind = match found.kind {
+            tarn_history::RefKind::Branch => RefKind::Branch,
+            tarn_history::RefKind::Tag => RefKind::Tag,
+        };
+        Self { name: found.name, kind, hash: found.hash.to_string() }
+    }
+}
+
+/// One step of the lake's history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Commit {
+    /// Its name, as 64 hexadecimal digits.
+    pub hash: String,
+    /// The branch's previous head, and after it the source of a merge.
+    pub parents: Vec<String>,
+    /// Who made it.
+    pub author: String,
+    /// When it was made.
+    pub time: SystemTime,
+    /// What it did, in words.
+    pub message: String,
+    /// What its writer attached.
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Client {
+    /// All branches and tags, by name.
+    pub async fn refs(&self) -> Result<Vec<Ref>> {
+        public(async { Ok(self.0.lake.list_refs().await?.into_iter().map(Ref::new).collect()) }).await
+    }
+
+    /// A ref, with the hash that it has at the revision.
+    pub async fn get_ref(&self, revision: impl Into<Revision>) -> Result<Ref> {
+        public(self.resolve(&revision.into())).await.map(Ref::new)
+    }
+
+    /// Makes a branch. It copies no file.
+    pub async fn create_branch(&self, name: &str, from: impl Into<Revision>) -> Result<Ref> {
+        public(self.create_ref(name, tarn_history::RefKind::Branch, from.into())).await
+    }
+
+    /// Makes a tag.
+    pub async fn create_tag(&self, name: &str, from: impl Into<Revision>) -> Result<Ref> {
+        public(self.create_ref(name, tarn_history::RefKind::Tag, from.into())).await
+    }
+
+    /// Points a branch or tag at another commit.
+    pub async fn assign_ref(&self, name: &str, to: impl Into<Revision>) -> Result<Ref> {
+        let (lake, to) = (&self.0.lake, to.into());
+        public(async {
+            let (read, to) = (lake.get_ref(name, None).await?, self.resolve(&to).await?);
+            lake.assign_ref(&read, to.hash).await.map(Ref::new)
+        })
+        .await
+    }
+
+    /// Removes a branch or tag.
+    pub async fn drop_ref(&self, name: &str) -> Result<()> {
+        public(async { self.0.lake.drop_ref(&self.0.lake.get_ref(name, None).await?).await }).await
+    }
+
+    /// Up to `limit` commits, newest first: that of the revision and its first parents.
+    pub async fn log(&self, revision: impl Into<Revision>, limit: usize) -> Result<Vec<Commit>> {
+        let revision = revision.into();
+        let commits = public(async { self.0.lake.log(self.resolve(&revision).await?.hash, limit).await }).await?;
+        let commits = commits.into_iter().map(|commit| Commit {
+            hash: commit.hash,
+            parents: commit.parents,
+            author: commit.author,
+            time: time::from_micros(commit.time_micros),
+            message: commit.message,
+            properties: commit.properties,
+        });
+        Ok(commits.collect())
+    }
+
+    pub(crate) async fn resolve(&self, revision: &Revision) -> Fallible<tarn_history::Ref> {
+        let at = revision.point.clone().map(|point| match point {
+            Point::Commit(prefix) => At::Hash(prefix),
+            Point::Micros(micros) => At::Time(micros),
+        });
+        self.0.lake.get_ref(&revision.name, at).await
+    }
+
+    async fn create_ref(&self, name: &str, kind: tarn_history::RefKind, from: Revision) -> Fallible<Ref> {
+        self.0.lake.create_ref(name, kind, self.resolve(&from).await?.hash).await.map(Ref::new)
+    }
+}
