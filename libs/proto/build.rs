@@ -23,6 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         // Ordered maps encode the same way every time, which hashed and signed records need.
         .btree_map(".")
         .boxed(".tarn.query.v1.Ticket.source.read")
+        .boxed(".tarn.query.v1.Ticket.source.metadata")
         .build_transport(false)
         .include_file("packages.rs")
         .compile_fds(descriptors)?;

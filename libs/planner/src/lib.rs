@@ -9,10 +9,12 @@
 mod context;
 mod fields;
 mod output;
+mod parameters;
 mod planner;
 mod qualifiers;
 mod repair;
 mod spelling;
 mod syntax;
 
+pub use parameters::ParameterTypes;
 pub use planner::{Plan, Planner, Relation};

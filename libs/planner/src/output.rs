@@ -65,7 +65,7 @@ fn is_unnest(expr: &ast::Expr) -> bool {
 }
 
 /// Many clients cannot read view, dictionary or run-end types.
-fn plain(kind: &DataType) -> DataType {
+pub(crate) fn plain(kind: &DataType) -> DataType {
     let field = |field: &FieldRef| Arc::new(Field::new(field.name(), plain(field.data_type()), field.is_nullable()));
     match kind {
         DataType::Utf8View => DataType::Utf8,

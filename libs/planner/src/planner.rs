@@ -30,7 +30,7 @@ use tarn_sql::{Query, ast};
 use crate::context::Context;
 use crate::fields::StructFields;
 use crate::spelling::Spellings;
-use crate::{output, repair, syntax};
+use crate::{ParameterTypes, output, parameters, repair, syntax};
 
 /// Without a limit, the first sort to merge its spills takes all memory, and the others fail.
 const SPILLS_PER_MERGE: usize = 8;
@@ -118,6 +118,38 @@ impl Planner {
 
     /// Plans a query. `relations` has one item for each of [`Query::tables`].
     pub fn plan(&self, query: &Query, relations: &[Relation]) -> Result<Plan> {
+        let plan = self.logical(query, relations)?;
+        let schema = output::schema(self.analyze(plan.clone())?.schema().as_arrow(), query.statement());
+        Ok(Plan { state: self.state.clone(), plan, schema })
+    }
+
+    /// For a query whose parameters have no values: adds to `types`, even if it then fails, and gives the likely
+    /// schema of the result.
+    pub fn infer(&self, query: &Query, relations: &[Relation], types: &mut ParameterTypes) -> Result<SchemaRef> {
+        let plan = self.logical(query, relations)?;
+        parameters::collect(&plan, types)?;
+        let analyzed = self.analyze(plan)?;
+        parameters::collect(&analyzed, types)?;
+        Ok(output::schema(analyzed.schema().as_arrow(), query.statement()))
+    }
+
+    /// The names of the scalar functions in one section of DataFusion's manual.
+    pub fn functions(&self, section: &str) -> Vec<String> {
+        let functions =
+            self.state.scalar_functions().iter().filter(|(_, function)| {
+                function.documentation().is_some_and(|manual| manual.doc_section.label == section)
+            });
+        let mut names = Vec::from_iter(functions.map(|(name, _)| name.clone()));
+        names.sort();
+        names
+    }
+
+    /// Only analysis settles the types.
+    fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})
+    }
+
+    fn logical(&self, query: &Query, relations: &[Relation]) -> Result<LogicalPlan> {
         let spellings = Spellings::new(relations.iter().map(|relation| relation.provider.schema()), query.statement());
         let external = |error| DataFusionError::External(Box::new(error));
         let mut statement = query.respelled(|name| spellings.of(name)).map_err(external)?;
@@ -149,10 +181,7 @@ impl Planner {
             .with_allow_dml(false)
             .with_allow_statements(false)
             .verify_plan(&plan)?;
-        // Only analysis settles the types.
-        let analyzed = self.state.analyzer().execute_and_check(plan.clone(), self.state.config_options(), |_, _| {})?;
-        let schema = output::schema(analyzed.schema().as_arrow(), query.statement());
-        Ok(Plan { state: self.state.clone(), plan, schema })
+        Ok(plan)
     }
 
     /// Computes an expression that has no columns or subqueries, as an array of one value.

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use tarn_format::{Filter, NAME_MAPPING, NestedFieldRef, Partition, TableUpdate, Transform, Value};
 use tarn_rpc::Action;
 use tarn_store::Location;
-use tarn_table::{Outside, RowChange, Table};
+use tarn_table::{Places, RowChange, Table};
 use tonic::Code;
 
 use crate::ddl::Target;
@@ -67,7 +67,7 @@ impl Scope<'_> {
 
     async fn find_files(&self, table: &Table, arguments: &Arguments) -> Result<Vec<(Location, Partition)>> {
         let source = match &tarn_sql::parse_name(&arguments.text("source_table")?)?[..] {
-            [format, path] if format.eq_ignore_ascii_case("parquet") => self.outside().check(path)?,
+            [format, path] if format.eq_ignore_ascii_case("parquet") => self.places().check_outside(path)?,
             _ => return Err(Error::invalid("source_table must be '`parquet`.`location`', with a file or a folder")),
         };
         let columns = partition_columns(table)?;
@@ -83,7 +83,7 @@ impl Scope<'_> {
             if path[start..].split('/').any(|name| name.starts_with(['.', '_']) && !name.contains('=')) {
                 continue;
             }
-            self.outside().check(&path)?;
+            self.places().check_outside(&path)?;
             let partition = self
                 .partition_of(&path, start, &columns)
                 .map_err(|error| error.context(format_args!("cannot add {path}")))?;
@@ -97,8 +97,8 @@ impl Scope<'_> {
         Ok(found)
     }
 
-    pub(crate) fn outside(&self) -> Outside<'_> {
-        Outside { allowed: &self.runner.settings.allowed_locations, warehouse: &self.runner.warehouse }
+    pub(crate) fn places(&self) -> Places {
+        Places { allowed: self.runner.settings.allowed_locations.clone(), warehouse: self.runner.warehouse.clone() }
     }
 
     /// Reads folders such as `region=north`. Those from `start` on must all be the table's.

@@ -1,6 +1,7 @@
 //! What a statement's names are relative to.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tarn_data::Zone;
 use tarn_history::MAIN;
@@ -9,6 +10,8 @@ use tarn_sql::TIME_ZONE;
 use crate::{Error, Result};
 
 const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
+const STATEMENT_TIMEOUT: &str = "statement_timeout";
+pub(crate) const SETTINGS: [&str; 3] = [TIME_ZONE, OVERWRITE_MODE, STATEMENT_TIMEOUT];
 
 /// The state that `USE`, `SET` and `BEGIN` change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,10 +62,17 @@ impl Connection {
             self.settings.insert(TIME_ZONE.to_owned(), value.parse::<Zone>()?.name().to_owned());
             return Ok(());
         }
+        if key.eq_ignore_ascii_case(STATEMENT_TIMEOUT) {
+            let limit = humantime::parse_duration(value).map_err(|_| {
+                Error::invalid(format!(
+                    "{STATEMENT_TIMEOUT} is a time such as '30s' or '5m', or '0s' for none, not {value}"
+                ))
+            })?;
+            self.settings.insert(STATEMENT_TIMEOUT.to_owned(), humantime::format_duration(limit).to_string());
+            return Ok(());
+        }
         if !key.eq_ignore_ascii_case(OVERWRITE_MODE) {
-            return Err(Error::invalid(format!(
-                "there is no setting {key}; there are {TIME_ZONE} and {OVERWRITE_MODE}"
-            )));
+            return Err(Error::invalid(format!("there is no setting {key}; there are {}", SETTINGS.join(", "))));
         }
         let value = value.to_lowercase();
         if !["static", "dynamic"].contains(&value.as_str()) {
@@ -74,6 +84,10 @@ impl Connection {
 
     pub(crate) fn zone(&self) -> Zone {
         self.settings.get(TIME_ZONE).and_then(|name| name.parse().ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn statement_timeout(&self) -> Option<Duration> {
+        humantime::parse_duration(self.settings.get(STATEMENT_TIMEOUT)?).ok()
     }
 
     /// The spelling and id of the temporary view that a name stands for. Only a bare name can.

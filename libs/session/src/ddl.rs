@@ -76,7 +76,7 @@ impl Scope<'_> {
                 Code::NotFound,
                 *if_exists,
             )?,
-            Write::Insert(insert) => Some(self.insert(&target, insert).await?),
+            Write::Insert(insert) => Some(self.insert(&target, insert, None).await?),
             Write::Rows(statement) => {
                 let (_, table) = self.table_to_change(&target).await?;
                 let (change, rows) = self.change_rows(&target, &table, statement).await?;
@@ -121,6 +121,7 @@ impl Scope<'_> {
                 1 => format!("{verb} {} (1 row)", target.key),
                 _ => format!("{verb} {} ({rows} rows)", target.key),
             };
+            self.gate.pass()?;
             self.lake().commit(&target.branch, message, changes).await?;
         }
         Ok(rows)
@@ -136,6 +137,7 @@ impl Scope<'_> {
             Content::View(_) => Change { key, action: Action::DropView },
         });
         let changes = drops.chain([Change { key: key.clone(), action: Action::DropNamespace }]).collect();
+        self.gate.pass()?;
         match self.lake().commit(&target.branch, format!("Drop namespace {key}"), changes).await {
             // What it holds has changed since it was listed, so the statement runs again.
             Err(error) if cascade && matches!(error.code(), Code::NotFound | Code::FailedPrecondition) => {
@@ -210,7 +212,7 @@ impl Scope<'_> {
     async fn redefine(&self, table: &Table, definition: TableDefinition) -> Result<(Table, Action)> {
         let first_id = self.reserve_ids(table, definition.ids_needed()).await?;
         let updates = definition.replace(table.metadata(), first_id)?;
-        let replaced = table.edit(self.started.timestamp_millis())?.update(&[], updates.clone())?.table();
+        let replaced = table.edit(self.started.timestamp_millis())?.update(updates.clone())?.table();
         Ok((replaced, Action::UpdateTable(tarn_table::definition_unchanged(table.metadata()), updates)))
     }
 

@@ -105,7 +105,8 @@ fn table_details(table: &Table) -> Vec<(String, String)> {
 /// A table's properties as a statement would set them.
 pub(crate) fn shown_properties(table: &Table) -> BTreeMap<String, String> {
     let mut properties = BTreeMap::from_iter(table.metadata().properties().clone());
-    properties.retain(|key, _| !tarn_format::WINDOW_PROPERTIES.contains(&key.as_str()));
+    properties
+        .retain(|key, _| key != tarn_format::ICEBERG_GC && !tarn_format::WINDOW_PROPERTIES.contains(&key.as_str()));
     properties.insert("format-version".to_owned(), (table.metadata().format_version() as u8).to_string());
     properties
 }

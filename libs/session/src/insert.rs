@@ -1,6 +1,5 @@
 //! `INSERT INTO` and `INSERT OVERWRITE`
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
@@ -10,11 +9,12 @@ use futures::{StreamExt, TryStreamExt};
 use tarn_execution::{Destination, Source};
 use tarn_format::{DataFile, Filter, NestedFieldRef, Transform};
 use tarn_history::Key;
-use tarn_planner::Plan;
+use tarn_planner::{Plan, Planner};
 use tarn_rpc::Action;
 use tarn_sql::{Fragment, Insert, RowStatement, ast};
 use tarn_table::{Folder, Intent, RowChange, Table};
 
+use crate::batch::Batch;
 use crate::ddl::Target;
 use crate::scope::Scope;
 use crate::{Error, Result, Rows};
@@ -30,7 +30,8 @@ pub(crate) enum Input {
 }
 
 impl Scope<'_> {
-    pub(crate) async fn insert(&mut self, target: &Target, insert: &Insert) -> Result<i64> {
+    /// With a `batch`, the source must be `VALUES`, and its parameters have no values yet.
+    pub(crate) async fn insert(&mut self, target: &Target, insert: &Insert, batch: Option<Batch<'_>>) -> Result<i64> {
         let (key, table) = self.table_to_change(target).await?;
         let fixed = self.fixed_columns(&key, &table, insert)?;
         let is_fixed = |column: &NestedFieldRef| fixed.iter().any(|(other, _)| other.id == column.id);
@@ -41,7 +42,7 @@ impl Scope<'_> {
         if let Some(column) = columns.iter().find(|column| is_fixed(column)) {
             return Err(Error::invalid(format!("the column {} is given twice", column.name)));
         }
-        let rows = self.source_rows(&key, insert, &columns).await?;
+        let rows = self.source_rows(&key, insert, &columns, batch).await?;
         let added = self.write_files(&table, &columns, &fixed, rows).await?;
         let rows = count_rows(&added);
         let change = match insert.overwrite {
@@ -124,7 +125,13 @@ impl Scope<'_> {
         Ok(fixed)
     }
 
-    async fn source_rows(&mut self, key: &Key, insert: &Insert, columns: &[NestedFieldRef]) -> Result<Input> {
+    async fn source_rows(
+        &mut self,
+        key: &Key,
+        insert: &Insert,
+        columns: &[NestedFieldRef],
+        batch: Option<Batch<'_>>,
+    ) -> Result<Input> {
         let check_width = |found: usize| match columns.len() {
             width if width == found => Ok(()),
             width => Err(Error::invalid(format!(
@@ -133,7 +140,10 @@ impl Scope<'_> {
         };
         if let Some(rows) = insert.source.values() {
             rows.iter().try_for_each(|row| check_width(row.len()))?;
-            return Ok(Input::Rows(self.evaluate_rows(&rows, columns)?.into()));
+            return Ok(Input::Rows(match batch {
+                Some(batch) => self.batch_rows(batch, &rows, columns).await?,
+                None => self.evaluate_rows(&self.planner(), &rows, columns)?.into(),
+            }));
         }
         let plan = self.plan(&insert.source).await?;
         check_width(plan.schema().fields().len())?;
@@ -142,8 +152,12 @@ impl Scope<'_> {
 
     /// Each value goes straight to its column's type. As a query, `VALUES` would first bring the
     /// values of a column to one type among themselves, and could round them on the way.
-    fn evaluate_rows(&self, rows: &[&[ast::Expr]], columns: &[NestedFieldRef]) -> Result<RecordBatch> {
-        let planner = self.planner();
+    pub(crate) fn evaluate_rows(
+        &self,
+        planner: &Planner,
+        rows: &[&[ast::Expr]],
+        columns: &[NestedFieldRef],
+    ) -> Result<RecordBatch> {
         let evaluate = |cell: &ast::Expr, column: &NestedFieldRef| -> Result<ArrayRef> {
             let value = match cell {
                 ast::Expr::Identifier(word)
@@ -158,9 +172,9 @@ impl Scope<'_> {
         let arrays = columns.iter().enumerate().map(|(position, column)| {
             let cells = rows.iter().map(|row| evaluate(&row[position], column)).collect::<Result<Vec<_>>>()?;
             let cells: Vec<&dyn Array> = cells.iter().map(Arc::as_ref).collect();
-            Ok((&column.name, arrow::compute::concat(&cells)?))
+            Ok((&column.name, arrow::compute::concat(&cells)?, true))
         });
-        Ok(RecordBatch::try_from_iter(arrays.collect::<Result<Vec<_>>>()?)?)
+        Ok(RecordBatch::try_from_iter_with_nullable(arrays.collect::<Result<Vec<_>>>()?)?)
     }
 
     /// A static overwrite deletes what `PARTITION` names. A dynamic one replaces the partitions that got rows.
@@ -172,22 +186,16 @@ impl Scope<'_> {
         added: Vec<DataFile>,
     ) -> Result<RowChange> {
         let mut change = if self.connection.overwrites_dynamically() {
-            let written: HashSet<_> = added.iter().map(|file| (file.spec_id, &file.partition)).collect();
-            let is_whole = !added.is_empty() && table.metadata().default_partition_spec().is_unpartitioned();
-            let files = table.current().plan_scan(&Filter::ALL).await?.files;
-            let spec_id = table.metadata().default_partition_spec_id();
-            if !is_whole && !added.is_empty() && files.iter().any(|task| task.file.spec_id != spec_id) {
+            let Some(replaced) = table.replaced_by(&added).await? else {
                 let message = format!(
                     "{} has files from an earlier partitioning, whose rows a dynamic overwrite would leave beside \
                      the new ones; overwrite statically",
                     target.key
                 );
                 return Err(Error::new(tonic::Code::FailedPrecondition, message));
-            }
-            let files = files.into_iter().map(|task| task.file);
-            let replaced = files.filter(|file| is_whole || written.contains(&(file.spec_id, &file.partition)));
+            };
             RowChange {
-                removed: replaced.map(|file| file.id()).collect(),
+                removed: replaced.iter().map(|task| task.file.id()).collect(),
                 read: Some(Filter::ALL),
                 ..RowChange::default()
             }

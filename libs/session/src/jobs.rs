@@ -13,7 +13,7 @@ use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{self as proto, Collected, Condition, Job, RunJobResponse, Task};
 
 use crate::procedures::Arguments;
-use crate::results::{batch, text_lists, texts};
+use crate::results::{batch, text_lists, texts, unless_empty};
 use crate::scope::{Scope, instant};
 use crate::{Error, Result};
 
@@ -90,10 +90,6 @@ fn collected(tables: &[Collected]) -> Result<RecordBatch> {
     ])
 }
 
-fn unless_empty<'a>(values: impl Iterator<Item = &'a str>) -> ArrayRef {
-    Arc::new(StringArray::from_iter(values.map(|value| Some(value).filter(|value| !value.is_empty()))))
-}
-
 impl Scope<'_> {
     pub(crate) async fn run_job(&mut self, kind: JobKind, arguments: &Arguments) -> Result<RecordBatch> {
         self.refuse_in_transaction("run maintenance")?;
@@ -104,6 +100,8 @@ impl Scope<'_> {
             let (key, _) = self.table(&target.key, &target.revision).await?;
             (task.branch, task.table) = (target.branch.name, Some((&key).into()));
         }
+        // A job goes on without its caller, and commits by itself.
+        self.gate.pass()?;
         kind.result(Some(&self.runner.compaction.run(task).await?))
     }
 

@@ -1,12 +1,13 @@
 //! Runs Tarn's SQL statements.
 //!
-//! Nothing is kept between calls: a [`Connection`] comes with each one. A statement is submitted
+//! Nothing that an answer depends on is kept between calls: a [`Connection`] comes with each one. A statement is submitted
 //! once, which applies its effects, and a query's rows can then be read any number of times.
 
 #![warn(clippy::unwrap_used)]
 
 mod add_files;
 mod alter;
+mod batch;
 mod changes;
 mod commits;
 mod connection;
@@ -22,7 +23,12 @@ mod listing;
 mod lowering;
 mod merges;
 mod names;
+mod objects;
+mod options;
+mod parameters;
+mod prepare;
 mod procedures;
+mod queries;
 mod refs;
 mod relations;
 mod rerun;
@@ -38,4 +44,7 @@ mod views;
 pub use connection::{Connection, Transaction};
 pub use error::{Error, Result};
 pub use ingest::{IfExists, Ingest};
+pub use objects::{Column, Definition, Object};
+pub use parameters::Parameters;
+pub use prepare::Description;
 pub use runner::{Done, Read, Rows, Runner, Settings, Submitted};

@@ -39,7 +39,7 @@ impl Lowered {
         if clauses.is_empty() {
             return Ok(None);
         }
-        let alias = statement.alias.as_ref().or(statement.table.last()).map_or("", String::as_str);
+        let alias = alias_of(statement);
         let number = clause_number(&clauses);
         let mut items = vec![number.clone()];
         if rows != Match::SourceOnly {
@@ -104,6 +104,25 @@ impl Lowered {
         }
         Ok(arrays)
     }
+}
+
+/// Each value that the statement assigns, with the type of its column or field.
+pub(crate) fn assigned(statement: &RowStatement, columns: &[NestedFieldRef]) -> Result<Vec<(Type, Fragment)>> {
+    let mut found = Vec::new();
+    for values in statement.clauses.iter().filter_map(|clause| clause.values.as_ref()) {
+        for (path, value) in resolve(statement, alias_of(statement), values, columns)? {
+            let field = path[1..].iter().fold(&columns[path[0]], |outer, position| match outer.field_type.as_ref() {
+                Type::Struct(inner) => &inner.fields()[*position],
+                _ => outer,
+            });
+            found.push((field.field_type.as_ref().clone(), value));
+        }
+    }
+    Ok(found)
+}
+
+fn alias_of(statement: &RowStatement) -> &str {
+    statement.alias.as_ref().or(statement.table.last()).map_or("", String::as_str)
 }
 
 /// The position of the first clause whose condition holds, or NULL.

@@ -10,7 +10,6 @@ use tarn_format::{MAIN_BRANCH, Snapshot, SnapshotReference, SnapshotRetention, T
 use tarn_rpc::Action;
 use tarn_sql::Fragment;
 use tarn_table::Table;
-use tonic::Code;
 
 use crate::ddl::Target;
 use crate::jobs::JobKind;
@@ -25,12 +24,13 @@ pub(crate) enum Procedure {
     RegisterTable,
     AddFiles,
     CancelJob,
+    CancelQuery,
     ResumeGc,
     /// One that the compaction service runs.
     Job(JobKind),
 }
 
-const PROCEDURES: [(&str, Procedure, &[&str]); 13] = [
+const PROCEDURES: [(&str, Procedure, &[&str]); 14] = [
     (
         "rewrite_data_files",
         Procedure::Job(JobKind::RewriteData),
@@ -50,6 +50,7 @@ const PROCEDURES: [(&str, Procedure, &[&str]); 13] = [
     ),
     ("gc", Procedure::Job(JobKind::Gc), &["grace", "dry_run"]),
     ("cancel_job", Procedure::CancelJob, &["id"]),
+    ("cancel_query", Procedure::CancelQuery, &["id"]),
     ("resume_gc", Procedure::ResumeGc, &[]),
     ("rollback_to_snapshot", Procedure::RollbackToSnapshot, &["table", "snapshot_id"]),
     ("rollback_to_timestamp", Procedure::RollbackToTimestamp, &["table", "timestamp"]),
@@ -67,7 +68,7 @@ impl Procedure {
     pub(crate) fn result(self, values: &[Option<i64>]) -> Result<RecordBatch> {
         let names: &[_] = match self {
             Self::Job(kind) => return kind.result(None),
-            Self::CancelJob | Self::ResumeGc => return crate::results::status(),
+            Self::CancelJob | Self::CancelQuery | Self::ResumeGc => return crate::results::status(),
             Self::RegisterTable => &["current_snapshot_id", "total_records_count", "total_data_files_count"],
             Self::AddFiles => &["added_files_count", "changed_partition_count"],
             _ => &["previous_snapshot_id", "current_snapshot_id"],
@@ -144,10 +145,17 @@ impl Scope<'_> {
         match procedure {
             Procedure::Job(kind) => return self.run_job(kind, &arguments).await,
             Procedure::ResumeGc => {
+                self.gate.pass()?;
                 self.runner.compaction.resume_gc().await?;
                 return crate::results::status();
             }
+            Procedure::CancelQuery => {
+                self.gate.pass()?;
+                self.runner.queries.cancel(&arguments.text("id")?, false).await?;
+                return crate::results::status();
+            }
             Procedure::CancelJob => {
+                self.gate.pass()?;
                 self.runner.compaction.cancel(&arguments.text("id")?).await?;
                 return crate::results::status();
             }
@@ -177,14 +185,9 @@ impl Scope<'_> {
 
     async fn register(&mut self, target: &Target, metadata_file: &str) -> Result<[Option<i64>; 3]> {
         self.check_vacant(target).await?;
-        let (key, allowed) = (self.spelled(target).await?, &self.outside());
-        let location = allowed.check(metadata_file)?;
-        let table = self.runner.io.load(&location).await.map_err(|error| match Error::from(error) {
-            error if error.code() == Code::DataLoss => Error::invalid(error.to_string()),
-            error => error,
-        })?;
-        table.check_files_within(allowed).await?;
-        let metadata = table.adopt(&self.runner.warehouse, key.parts())?;
+        let (key, location) = (self.spelled(target).await?, self.places().check_outside(metadata_file)?);
+        let table = self.runner.io.load(&location).await.map_err(tarn_table::Error::of_input)?;
+        let metadata = table.adopt(&self.runner.warehouse, key.parts(), uuid::Uuid::new_v4())?;
         self.commit_to(target, "Register table", 0, vec![Action::CreateTable(metadata.into())]).await?;
         let snapshot = table.metadata().current_snapshot();
         let total = |key| snapshot?.summary().additional_properties.get(key)?.parse().ok();

@@ -14,10 +14,15 @@ use crate::scope::{Scope, instant};
 use crate::{Error, Result, results};
 
 /// The tables of the namespace `system`.
-pub(crate) const SYSTEM_TABLES: [&str; 4] = ["commits", "jobs", "refs", "table_health"];
+pub(crate) const SYSTEM_TABLES: [&str; 5] = ["commits", "jobs", "queries", "refs", "table_health"];
 
 impl Scope<'_> {
     pub(crate) async fn plan(&mut self, query: &Query) -> Result<Plan> {
+        let relations = self.relations(query).await?;
+        Ok(self.planner().plan(query, &relations)?)
+    }
+
+    pub(crate) async fn relations(&mut self, query: &Query) -> Result<Vec<Relation>> {
         let mut relations = Vec::<Relation>::new();
         for (position, mention) in query.tables().iter().enumerate() {
             relations.push(match query.tables()[..position].iter().position(|earlier| earlier == mention) {
@@ -25,7 +30,7 @@ impl Scope<'_> {
                 None => self.relation(mention).await?,
             });
         }
-        Ok(self.planner().plan(query, &relations)?)
+        Ok(relations)
     }
 
     async fn relation(&mut self, TableMention { name, as_of }: &TableMention) -> Result<Relation> {
@@ -59,6 +64,7 @@ impl Scope<'_> {
                     )));
                 }
                 "refs" => self.fixed(results::system_refs(&self.all_refs().await?)?)?,
+                "queries" => self.runner.queries.table(self.connection.zone())?,
                 "jobs" => self.fixed(self.system_jobs().await?)?,
                 _ => self.system_commits(self.all_refs().await?).await?,
             };
@@ -133,6 +139,8 @@ impl Scope<'_> {
             tarn_sql::AsOf::Spooled | tarn_sql::AsOf::Changing | tarn_sql::AsOf::Changes(_) => {
                 return Err(Error::invalid("a table takes VERSION AS OF or TIMESTAMP AS OF, not AT"));
             }
+            // The statement is only being described.
+            tarn_sql::AsOf::Parameter => return Ok(table.current()),
             tarn_sql::AsOf::Version(text) => text.parse().map_or_else(|_| AsOf::Ref(text.clone()), AsOf::Snapshot),
             tarn_sql::AsOf::Timestamp(time) => {
                 AsOf::Time(instant(&self.planner().evaluate(time)?, &self.connection.zone())?.div_euclid(1000))

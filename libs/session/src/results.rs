@@ -1,12 +1,12 @@
 //! The results of statements other than queries.
 //!
-//! Each statement has at least one result column. A JDBC client takes a statement with none for an
-//! update, and may then run it twice.
+//! Each statement has at least one result column, since clients that have only a query path expect one.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder};
 use tarn_history::{Entry, MergeStep, Ref, RefKind};
+use tarn_sql::Write;
 
 use crate::Result;
 
@@ -16,6 +16,10 @@ pub(crate) fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<Re
 
 pub(crate) fn texts(values: impl IntoIterator<Item = impl AsRef<str>>) -> ArrayRef {
     Arc::new(StringArray::from_iter_values(Vec::from_iter(values)))
+}
+
+pub(crate) fn unless_empty<'a>(values: impl Iterator<Item = &'a str>) -> ArrayRef {
+    Arc::new(StringArray::from_iter(values.map(|value| Some(value).filter(|value| !value.is_empty()))))
 }
 
 pub(crate) fn text_lists(lists: impl Iterator<Item = impl AsRef<[String]>>) -> ArrayRef {
@@ -28,8 +32,11 @@ pub(crate) fn status() -> Result<RecordBatch> {
     batch([("status", texts(["OK"]))])
 }
 
-pub(crate) fn count(rows: i64) -> Result<RecordBatch> {
-    batch([("count", Arc::new(Int64Array::from(vec![rows])))])
+pub(crate) fn of_write(write: &Write, rows: i64) -> Result<RecordBatch> {
+    match write {
+        Write::Insert(_) | Write::Rows(_) => batch([("count", Arc::new(Int64Array::from(vec![rows])))]),
+        _ => status(),
+    }
 }
 
 /// A branch and its new head.

@@ -1,4 +1,4 @@
-//! The entry points: describe, submit, read and ingest.
+//! The entry points: submit, read and ingest.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,16 +13,18 @@ use tarn_execution::{Executor, Peers};
 use tarn_history::Ref;
 use tarn_planner::{Plan, Planner};
 use tarn_rpc::{CompactionClient, LakeClient};
-use tarn_sql::{RefStatement, Statement, TransactionStep, Write};
+use tarn_sql::{RefStatement, Statement, Template, Write};
 use tarn_store::Location;
 use tarn_table::TableIo;
 use tonic::Code;
 
+use crate::batch::Batch;
 use crate::error::forgive;
 use crate::listing::Listing;
+use crate::queries::{Gate, Queries};
 use crate::refs::head;
 use crate::scope::Scope;
-use crate::{Connection, Error, Ingest, Result, results};
+use crate::{Connection, Error, Ingest, Parameters, Result, results};
 
 /// Runs statements against one lake.
 pub struct Runner {
@@ -33,6 +35,7 @@ pub struct Runner {
     pub(crate) io: TableIo,
     pub(crate) planner: Planner,
     pub(crate) executor: Executor,
+    pub(crate) queries: Queries,
 }
 
 /// What the operator has chosen.
@@ -45,6 +48,8 @@ pub struct Settings {
     pub allowed_locations: Vec<Location>,
     /// How long a transaction may stay open.
     pub transaction_timeout: Duration,
+    /// How long a statement may run, unless its connection says otherwise. Zero is no limit.
+    pub statement_timeout: Duration,
     /// The other query replicas, and the `authorization` header that they take from this one.
     pub peers: Option<(Peers, HeaderValue)>,
 }
@@ -65,9 +70,11 @@ pub enum Submitted {
     Done(Done),
 }
 
-/// A statement that only reads, with all that its answer depends on.
+/// A statement that only reads, with all that its answer depends on besides its parameters.
 #[derive(Clone, Debug)]
 pub struct Read {
+    /// Its id in `system.queries`.
+    pub id: String,
     /// Its text.
     pub sql: String,
     /// The connection as it was.
@@ -88,7 +95,7 @@ pub struct Done {
     pub connection: Connection,
 }
 
-enum Readable {
+pub(crate) enum Readable {
     Query(Box<Plan>),
     Listing(Listing),
 }
@@ -104,6 +111,7 @@ impl Runner {
         let planner = Planner::new(settings.memory_limit)?;
         Ok(Self {
             executor: Executor::new(&planner, &io, settings.peers.clone()),
+            queries: Queries::new(settings.peers.clone()),
             planner,
             settings,
             warehouse,
@@ -113,67 +121,52 @@ impl Runner {
         })
     }
 
-    /// The schema of a statement's result. It changes nothing.
-    pub async fn describe(&self, sql: &str, connection: &Connection) -> Result<SchemaRef> {
-        let statement = tarn_sql::parse(sql)?;
-        if let Some(readable) = self.scope(connection).resolve(&statement).await? {
-            return readable.schema(connection).await;
+    /// Runs a statement that has effects, or fixes the commits that a query will read. A write runs once for each row
+    /// of `parameters`, as one commit.
+    pub async fn submit(&self, sql: &str, parameters: &Parameters, connection: &Connection) -> Result<Submitted> {
+        let id = new_id();
+        let run = self.start(&id, sql, connection);
+        let submitted = run.watch(Box::pin(self.gated(connection, &run.gate).submit(id, sql, parameters))).await;
+        match &submitted {
+            Ok(Submitted::Read(..)) => run.forget(),
+            Ok(Submitted::Done(done)) => run.end(Ok(done.rows_written)),
+            Err(error) => run.end(Err(error)),
         }
-        let example = match statement {
-            Statement::Write(write) => write_result(&write, 0),
-            Statement::Call { procedure, .. } => self.scope(connection).procedure(&procedure)?.0.result(&[]),
-            Statement::Ref { statement: RefStatement::Merge(merge), .. } if merge.dry_run => {
-                results::preview("", "", &[])
-            }
-            Statement::Transaction(TransactionStep::Commit)
-            | Statement::Ref {
-                statement: RefStatement::Merge(_) | RefStatement::Replay { .. } | RefStatement::Restore { .. },
-                ..
-            } => results::head("", ""),
-            Statement::Ref { statement: RefStatement::Drop { .. }, .. } => results::status(),
-            Statement::Ref { .. } => results::references(&[]),
-            _ => results::status(),
-        };
-        Ok(example?.schema())
-    }
-
-    /// Runs a statement that has effects, or fixes the commits that a query will read.
-    pub async fn submit(&self, sql: &str, connection: &Connection) -> Result<Submitted> {
-        let statement = tarn_sql::parse(sql)?;
-        let mut scope = self.scope(connection);
-        if let Some(readable) = scope.resolve(&statement).await? {
-            let commits = scope.commits.iter().map(|(label, hash)| (label.clone(), hash.to_string())).collect();
-            let started_micros = scope.started.timestamp_micros();
-            let read = Read { sql: sql.to_owned(), connection: scope.connection, started_micros, commits };
-            return Ok(Submitted::Read(read, readable.schema(connection).await?));
-        }
-        scope.apply(&statement).await.map(Submitted::Done)
+        submitted
     }
 
     /// Produces the rows of a submitted query. Dropping them stops it.
-    pub async fn read(&self, read: &Read) -> Result<Rows> {
+    pub async fn read(&self, read: &Read, parameters: &Parameters) -> Result<Rows> {
+        let run = self.start(&read.id, &read.sql, &read.connection);
+        let rows = run.watch(Box::pin(self.open(read, parameters))).await.inspect_err(|error| run.end(Err(error)))?;
+        Ok(run.stream(rows))
+    }
+
+    async fn open(&self, read: &Read, parameters: &Parameters) -> Result<Rows> {
         let started = DateTime::from_timestamp_micros(read.started_micros).unwrap_or_default();
-        let mut scope = Scope::new(self, &read.connection, started);
+        let (mut scope, zone) = (Scope::new(self, &read.connection, started), read.connection.zone());
         for (label, hash) in &read.commits {
             scope.commits.insert(label.clone(), hash.parse()?);
         }
-        match scope.resolve(&tarn_sql::parse(&read.sql)?).await? {
+        match scope.resolve(&parameters.bind_once(&Template::parse(&read.sql)?, &zone)?).await? {
             Some(Readable::Query(plan)) => self.rows(&plan).await,
-            Some(Readable::Listing(listing)) => {
-                Ok(read.connection.zone().label_batch(listing.rows(Some(&self.lake)).await?)?.into())
-            }
+            Some(Readable::Listing(listing)) => Ok(zone.label_batch(listing.rows(Some(&self.lake)).await?)?.into()),
             None => Err(Error::invalid("the statement is not a query")),
         }
     }
 
     /// Loads rows into a table, and returns how many there were.
     pub async fn ingest(&self, ingest: Ingest, rows: Rows, connection: &Connection) -> Result<i64> {
-        self.scope(connection).ingest(ingest, rows).await
+        let namespace = ingest.namespace.clone().unwrap_or_else(|| connection.namespace.join("."));
+        let run = self.start(&new_id(), &format!("-- load into {namespace}.{}", ingest.table), connection);
+        let loaded = run.watch(Box::pin(self.gated(connection, &run.gate).ingest(ingest, rows))).await;
+        run.end(loaded.as_ref().copied());
+        loaded
     }
 
-    /// The service by which other replicas give this one work, if there are any.
+    /// The services by which other replicas give this one work and ask about its statements, if there are any.
     pub fn worker(&self) -> Option<tonic::service::Routes> {
-        self.executor.worker()
+        Some(self.queries.serve(self.executor.worker()?))
     }
 
     pub(crate) async fn rows(&self, plan: &Plan) -> Result<Rows> {
@@ -182,6 +175,12 @@ impl Runner {
 
     pub(crate) fn scope(&self, connection: &Connection) -> Scope<'_> {
         Scope::new(self, connection, Utc::now().trunc_subsecs(6))
+    }
+
+    pub(crate) fn gated(&self, connection: &Connection, gate: &Gate) -> Scope<'_> {
+        let mut scope = self.scope(connection);
+        scope.gate = gate.clone();
+        scope
     }
 }
 
@@ -192,7 +191,7 @@ impl From<RecordBatch> for Rows {
 }
 
 impl Readable {
-    async fn schema(&self, connection: &Connection) -> Result<SchemaRef> {
+    pub(crate) async fn schema(&self, connection: &Connection) -> Result<SchemaRef> {
         match self {
             Self::Query(plan) => Ok(plan.schema().clone()),
             Self::Listing(listing) => Ok(connection.zone().label_batch(listing.rows(None).await?)?.schema()),
@@ -201,8 +200,32 @@ impl Readable {
 }
 
 impl Scope<'_> {
+    async fn submit(mut self, id: String, sql: &str, parameters: &Parameters) -> Result<Submitted> {
+        let template = Template::parse(sql)?;
+        if let Statement::Write(write) = template.unbound()
+            && parameters.is_batch()
+        {
+            template.check_width(parameters.width)?;
+            let rows_written = self.write_with_reruns(write, Some(Batch { template: &template, parameters })).await?;
+            let result = results::of_write(write, rows_written)?;
+            return Ok(Submitted::Done(Done { result, rows_written, connection: self.connection }));
+        }
+        let statement = parameters.bind_once(&template, &self.connection.zone())?;
+        drop(template);
+        let Some(readable) = self.resolve(&statement).await? else {
+            return self.apply(&statement).await.map(Submitted::Done);
+        };
+        let schema = readable.schema(&self.connection).await?;
+        let commits = self.commits.iter().map(|(label, hash)| (label.clone(), hash.to_string())).collect();
+        let started_micros = self.started.timestamp_micros();
+        Ok(Submitted::Read(
+            Read { id, sql: sql.to_owned(), connection: self.connection, started_micros, commits },
+            schema,
+        ))
+    }
+
     /// Resolves a statement whose result may be long. `None` for the others, which [`Scope::apply`] runs.
-    async fn resolve(&mut self, statement: &Statement) -> Result<Option<Readable>> {
+    pub(crate) async fn resolve(&mut self, statement: &Statement) -> Result<Option<Readable>> {
         let listing = match statement {
             Statement::Query(query) => return Ok(Some(Readable::Query(Box::new(self.plan(query).await?)))),
             Statement::Show(show) => self.show(show).await?,
@@ -232,6 +255,10 @@ impl Scope<'_> {
     }
 
     async fn apply(mut self, statement: &Statement) -> Result<Done> {
+        // A write passes the gate when it commits, and a procedure when it starts to act.
+        if matches!(statement, Statement::Ref { .. } | Statement::Transaction(_)) {
+            self.gate.pass()?;
+        }
         let mut rows_written = 0;
         let result = match statement {
             Statement::TemporaryView(create) => {
@@ -239,8 +266,8 @@ impl Scope<'_> {
             }
             Statement::Write(Write::DropView { name, .. }) if self.drop_temporary_view(name) => results::status(),
             Statement::Write(write) => {
-                rows_written = self.runner.write(write, &self.connection).await?;
-                write_result(write, rows_written)
+                rows_written = self.write_with_reruns(write, None).await?;
+                results::of_write(write, rows_written)
             }
             Statement::Use { name, only_namespace } => {
                 self.use_name(name, *only_namespace).await.and_then(|()| results::status())
@@ -278,8 +305,8 @@ impl Scope<'_> {
     }
 }
 
-fn write_result(write: &Write, rows: i64) -> Result<RecordBatch> {
-    if matches!(write, Write::Insert(_) | Write::Rows(_)) { results::count(rows) } else { results::status() }
+fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
 }
 
 fn only_reads() -> Error {

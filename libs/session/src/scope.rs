@@ -17,6 +17,7 @@ use tarn_sql::{At, Revision};
 use tarn_table::Table;
 use tonic::Code;
 
+use crate::queries::Gate;
 use crate::{Connection, Error, Result, Runner};
 
 pub(crate) struct Scope<'a> {
@@ -38,6 +39,8 @@ pub(crate) struct Scope<'a> {
     pub(crate) temporary_depth: usize,
     /// The `commit.*` properties of the table that it writes to.
     pub(crate) commit_settings: CommitSettings,
+    /// What it must pass before it has any effect.
+    pub(crate) gate: Gate,
 }
 
 impl<'a> Scope<'a> {
@@ -54,6 +57,7 @@ impl<'a> Scope<'a> {
             temporary_depth: 0,
             tables_read: Vec::new(),
             commit_settings: CommitSettings::default(),
+            gate: Gate::default(),
         }
     }
 

@@ -7,6 +7,7 @@
 
 mod dialect;
 mod error;
+mod parameters;
 mod parse;
 mod query;
 mod rows;
@@ -17,6 +18,7 @@ mod time_travel;
 mod types;
 
 pub use error::{Error, Result};
+pub use parameters::{Template, Value, as_parameter, parameter_index};
 pub use parse::{parse, parse_expression, parse_name, parse_ordering};
 pub use query::Query;
 pub use rows::{Assignments, Clause, Fragment, Match, MergeSource, RowStatement};

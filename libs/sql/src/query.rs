@@ -76,6 +76,18 @@ impl Query {
         is_plain.then(|| values.rows.iter().map(|row| row.as_slice()).collect())
     }
 
+    /// The items of a plain `SELECT`, as far as each is known to be one column.
+    pub fn leading_items(&self) -> Vec<&ast::Expr> {
+        let ast::Statement::Query(query) = self.statement.as_ref() else { return Vec::new() };
+        let items = query.body.as_select().into_iter().flat_map(|select| &select.projection);
+        items
+            .map_while(|item| match item {
+                ast::SelectItem::UnnamedExpr(expr) | ast::SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+                _ => None,
+            })
+            .collect()
+    }
+
     /// The syntax tree with each name replaced by `spell(name)`, which may change only its letter case.
     pub fn respelled(&self, spell: impl Fn(&str) -> String) -> Result<ast::Statement> {
         let mut tokens = self.tokens.clone();
@@ -150,6 +162,7 @@ impl Visitor for Refuser {
     }
 
     fn pre_visit_value(&mut self, value: &ast::ValueWithSpan) -> ControlFlow<Self::Break> {
-        refuse_any([(matches!(value.value, ast::Value::Placeholder(_)), "a statement with parameters")])
+        let is_named = matches!(&value.value, ast::Value::Placeholder(name) if crate::parameter_index(name).is_none());
+        refuse_any([(is_named, "a named parameter (use ? or $1)")])
     }
 }

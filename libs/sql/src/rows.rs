@@ -98,6 +98,32 @@ impl Fragment {
         self
     }
 
+    /// Appends a number that is given in decimal digits, with a sign or a point at most.
+    #[must_use]
+    pub fn numeral(self, digits: &str) -> Self {
+        match digits.strip_prefix('-') {
+            Some(digits) => self.sql("(-").token(Token::Number(digits.to_owned(), false)).sql(")"),
+            None => self.token(Token::Number(digits.to_owned(), false)),
+        }
+    }
+
+    /// Appends a string literal.
+    #[must_use]
+    pub fn string(self, text: &str) -> Self {
+        self.token(Token::SingleQuotedString(text.to_owned()))
+    }
+
+    /// Appends a binary literal that is given in hexadecimal digits.
+    #[must_use]
+    pub fn hex(self, digits: &str) -> Self {
+        self.token(Token::HexStringLiteral(digits.to_owned()))
+    }
+
+    fn token(mut self, token: Token) -> Self {
+        self.0.push(TokenWithSpan::wrap(token));
+        self
+    }
+
     /// Appends a fragment as it is.
     #[must_use]
     pub fn then(mut self, other: &Self) -> Self {

@@ -22,6 +22,8 @@ pub enum AsOf {
     Version(String),
     /// `TIMESTAMP AS OF` a constant.
     Timestamp(Box<ast::Expr>),
+    /// Either of those, with a parameter that has no value yet.
+    Parameter,
     /// No clause that a user writes: this is the table that a row statement changes.
     Changing,
     /// Nor this: the rows that the source of a `MERGE INTO` gave when it was run.
@@ -111,7 +113,8 @@ fn changes(arguments: &[ast::FunctionArg]) -> Result<TableMention> {
         let ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(ast::Expr::Value(literal))) = argument else {
             return None;
         };
-        let (ast::Value::SingleQuotedString(text) | ast::Value::Number(text, _)) = &literal.value else { return None };
+        use ast::Value::{Number, Placeholder, SingleQuotedString};
+        let (SingleQuotedString(text) | Number(text, _) | Placeholder(text)) = &literal.value else { return None };
         Some(text.clone())
     };
     match arguments.iter().map(literal).collect::<Option<Vec<_>>>().map(<[String; 3]>::try_from) {

@@ -36,6 +36,11 @@ pub(crate) fn rewrite(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
 /// Reads a clause that [`rewrite`] produced.
 pub(crate) fn interpret(version: TableVersion) -> Result<AsOf> {
     match version {
+        TableVersion::ForSystemTimeAsOf(point) | TableVersion::TimestampAsOf(point)
+            if crate::as_parameter(&point).is_some() =>
+        {
+            Ok(AsOf::Parameter)
+        }
         TableVersion::ForSystemTimeAsOf(time) => Ok(AsOf::Timestamp(Box::new(time))),
         TableVersion::TimestampAsOf(ast::Expr::Value(value)) => match value.value {
             ast::Value::Number(text, _) | ast::Value::SingleQuotedString(text) => Ok(AsOf::Version(text)),

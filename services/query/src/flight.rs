@@ -1,194 +1,188 @@
-//! The Flight SQL calls.
+//! The Flight calls: which command goes where.
 //!
-//! ADBC sends every statement down the query path, and may never fetch the result. So a statement's
-//! effects happen in `GetFlightInfo`, once, and `DoGet` only reads.
+//! arrow-flight's own Flight SQL server has no `GetSchema`, lists actions that Tarn lacks, and reports a malformed
+//! command as a bug of the server.
 
 use arrow::datatypes::Schema;
 use arrow::ipc::writer::IpcWriteOptions;
-use arrow_flight::sql::server::{DoPutError, FlightSqlService, PeekableFlightDataStream};
-use arrow_flight::sql::*;
-use arrow_flight::{
-    Action, FlightData, FlightDescriptor, FlightEndpoint, FlightInfo, HandshakeRequest, HandshakeResponse, IpcMessage,
-    PutResult, SchemaAsIpc, Ticket,
+use arrow_flight::flight_service_server::FlightService;
+use arrow_flight::sql::{
+    Any, Command, DoPutPreparedStatementResult, DoPutUpdateResult, ProstMessageExt, TicketStatementQuery,
 };
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use arrow_flight::{
+    Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightEndpoint, FlightInfo, HandshakeRequest,
+    HandshakeResponse, IpcMessage, PollInfo, PutResult, SchemaAsIpc, SchemaResult, Ticket,
+};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use prost::Message;
 use prost::bytes::Bytes;
-use tarn_proto::query::v1::PreparedStatement;
-use tarn_session::{Error, Runner, Submitted};
+use tarn_session::{Error, Runner};
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::bindings::Bindings;
 use crate::signer::Signer;
 use crate::state::CallState;
-use crate::{batches, ingest, server_info, ticket};
+use crate::statements::Bound;
+use crate::{actions, batches, ingest, malformed, metadata, ticket, upload};
 
-type Result<T> = std::result::Result<T, Status>;
-type Stream<T> = Response<BoxStream<'static, Result<T>>>;
+pub(crate) type Result<T> = std::result::Result<T, Status>;
+type Stream<T> = BoxStream<'static, Result<T>>;
 
 pub(crate) struct FlightSql {
     pub(crate) runner: Runner,
     pub(crate) signer: Signer,
+    pub(crate) bindings: Bindings,
 }
 
 impl FlightSql {
-    async fn submit(&self, sql: &str, state: &CallState) -> Result<Submitted> {
-        tracing::debug!(sql, reference = state.connection.reference, "statement");
-        let submitted = self.runner.submit(sql, &state.connection).await?;
-        if let Submitted::Done(done) = &submitted {
-            state.change_to(done.connection.clone())?;
-        }
-        Ok(submitted)
-    }
-
-    async fn query(&self, sql: &str, request: Request<FlightDescriptor>) -> Result<Response<FlightInfo>> {
-        let (sealed, schema) = match self.submit(sql, CallState::of(&request)?.as_ref()).await? {
-            Submitted::Read(read, schema) => (ticket::for_read(&self.signer, read), schema),
-            Submitted::Done(done) => (ticket::for_result(&self.signer, &done.result)?, done.result.schema()),
-        };
-        flight_info(request, &TicketStatementQuery { statement_handle: sealed.into() }, &schema)
-    }
-
-    /// A query that is sent as an update still runs, so that its errors show.
-    async fn update(&self, sql: &str, request: Request<PeekableFlightDataStream>) -> Result<i64> {
-        match self.submit(sql, CallState::of(&request)?.as_ref()).await? {
-            Submitted::Done(done) => Ok(done.rows_written),
-            Submitted::Read(read, _) => {
-                Ok(self.runner.read(&read).await?.batches.try_fold(0, async |_, _| Ok(0)).await?)
+    /// Arrow's C++ client refuses an answer that does not repeat the descriptor.
+    async fn flight_info(&self, request: Request<FlightDescriptor>) -> Result<FlightInfo> {
+        let (state, descriptor) = (CallState::of(&request)?, request.into_inner());
+        let (sealed, schema) = match command(&descriptor.cmd)? {
+            Command::CommandStatementQuery(command) => {
+                refuse_transaction(command.transaction_id.as_ref())?;
+                self.query(Bound::plain(command.query), &state).await?
             }
-        }
+            Command::CommandPreparedStatementQuery(command) => {
+                match self.bound(&command.prepared_statement_handle).await? {
+                    Some(bound) => self.query(bound, &state).await?,
+                    None => return Ok(described(&Schema::empty())?.with_descriptor(descriptor)),
+                }
+            }
+            other => {
+                let schema = metadata::schema(other)?;
+                (ticket::for_metadata(&self.signer, descriptor.cmd.to_vec(), &state.connection), schema)
+            }
+        };
+        let ticket = TicketStatementQuery { statement_handle: sealed.into() }.as_any().encode_to_vec();
+        let endpoint = FlightEndpoint::new().with_ticket(Ticket::new(ticket));
+        Ok(described(&schema)?.with_descriptor(descriptor).with_endpoint(endpoint))
     }
 }
 
-/// Arrow's C++ client refuses an answer that does not repeat the descriptor.
-fn flight_info(
-    request: Request<FlightDescriptor>,
-    ticket: &impl ProstMessageExt,
-    schema: &Schema,
-) -> Result<Response<FlightInfo>> {
-    let endpoint = FlightEndpoint::new().with_ticket(Ticket::new(ticket.as_any().encode_to_vec()));
-    let info = FlightInfo::new().try_with_schema(schema).map_err(Error::from)?;
-    Ok(Response::new(info.with_descriptor(request.into_inner()).with_endpoint(endpoint).with_ordered(true)))
+fn described(schema: &Schema) -> Result<FlightInfo> {
+    Ok(FlightInfo::new().try_with_schema(schema).map_err(Error::from)?.with_ordered(true))
 }
 
-fn prepared_sql(handle: Bytes) -> Result<String> {
-    let prepared = PreparedStatement::decode(handle);
-    Ok(prepared.map_err(|_| Status::invalid_argument("the prepared statement's handle is damaged"))?.sql)
+pub(crate) fn encode_schema(schema: &Schema) -> Result<Bytes> {
+    Ok(IpcMessage::try_from(SchemaAsIpc::new(schema, &IpcWriteOptions::default())).map_err(Error::from)?.0)
 }
 
-fn refuse_transaction(id: Option<&Bytes>) -> Result<()> {
-    id.filter(|id| !id.is_empty()).map_or(Ok(()), |_| {
-        Err(Status::unimplemented(
-            "Flight SQL's transaction ids are not supported; send BEGIN and COMMIT as statements",
-        ))
-    })
+/// Reads the `Any` in which Flight SQL wraps its messages.
+pub(crate) fn command(bytes: &[u8]) -> Result<Command> {
+    let any: Any = malformed::decode("command", bytes)?;
+    if any.type_url.is_empty() {
+        return Err(Status::invalid_argument("the call carries no Flight SQL command"));
+    }
+    Command::try_from(any).map_err(|error| malformed::status("command", error))
+}
+
+/// The refusal of a command that is not for this call.
+pub(crate) fn unexpected(command: &Command) -> Status {
+    let url = command.type_url();
+    match command {
+        Command::CommandStatementSubstraitPlan(_) => Status::unimplemented("Substrait is not supported; send SQL"),
+        _ => Error::new(tonic::Code::InvalidArgument, format!("this call does not take the command {url}")).into(),
+    }
+}
+
+pub(crate) fn refuse_transaction(id: Option<&Bytes>) -> Result<()> {
+    id.filter(|id| !id.is_empty()).map_or(Ok(()), |_| Err(no_transactions()))
+}
+
+pub(crate) fn no_transactions() -> Status {
+    Status::unimplemented("Flight SQL's transaction ids are not supported; send BEGIN and COMMIT as statements")
+}
+
+fn answer<T: Send + 'static>(items: impl IntoIterator<Item = T>) -> Result<Response<Stream<T>>> {
+    Ok(Response::new(stream::iter(Vec::from_iter(items)).map(Ok).boxed()))
 }
 
 #[tonic::async_trait]
-impl FlightSqlService for FlightSql {
-    type FlightService = Self;
+impl FlightService for FlightSql {
+    type HandshakeStream = Stream<HandshakeResponse>;
+    type ListFlightsStream = Stream<FlightInfo>;
+    type DoGetStream = Stream<FlightData>;
+    type DoPutStream = Stream<PutResult>;
+    type DoExchangeStream = Stream<FlightData>;
+    type DoActionStream = Stream<arrow_flight::Result>;
+    type ListActionsStream = Stream<ActionType>;
 
     /// There are no users to check. The reply's headers start the connection's state.
-    async fn do_handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Result<Stream<HandshakeResponse>> {
-        Ok(Response::new(futures::stream::iter([Ok(HandshakeResponse::default())]).boxed()))
+    async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Result<Response<Self::HandshakeStream>> {
+        answer([HandshakeResponse::default()])
     }
 
-    async fn get_flight_info_statement(
-        &self,
-        command: CommandStatementQuery,
-        request: Request<FlightDescriptor>,
-    ) -> Result<Response<FlightInfo>> {
-        refuse_transaction(command.transaction_id.as_ref())?;
-        self.query(&command.query, request).await
+    async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Result<Response<FlightInfo>> {
+        self.flight_info(request).await.map(Response::new)
     }
 
-    async fn get_flight_info_prepared_statement(
-        &self,
-        command: CommandPreparedStatementQuery,
-        request: Request<FlightDescriptor>,
-    ) -> Result<Response<FlightInfo>> {
-        self.query(&prepared_sql(command.prepared_statement_handle)?, request).await
+    /// A result has one endpoint, so the first answer is the last.
+    async fn poll_flight_info(&self, request: Request<FlightDescriptor>) -> Result<Response<PollInfo>> {
+        let info = Some(self.flight_info(request).await?);
+        Ok(Response::new(PollInfo { info, progress: Some(1.0), ..PollInfo::default() }))
     }
 
-    async fn do_get_statement(&self, ticket: TicketStatementQuery, _: Request<Ticket>) -> Result<Stream<FlightData>> {
-        Ok(Response::new(batches::encode(ticket::redeem(&self.signer, &self.runner, &ticket.statement_handle).await?)))
-    }
-
-    async fn do_put_statement_update(
-        &self,
-        command: CommandStatementUpdate,
-        request: Request<PeekableFlightDataStream>,
-    ) -> Result<i64> {
-        refuse_transaction(command.transaction_id.as_ref())?;
-        self.update(&command.query, request).await
-    }
-
-    async fn do_put_prepared_statement_update(
-        &self,
-        command: CommandPreparedStatementUpdate,
-        request: Request<PeekableFlightDataStream>,
-    ) -> Result<i64> {
-        self.update(&prepared_sql(command.prepared_statement_handle)?, request).await
-    }
-
-    async fn do_put_statement_ingest(
-        &self,
-        command: CommandStatementIngest,
-        request: Request<PeekableFlightDataStream>,
-    ) -> Result<i64> {
-        let (state, destination) = (CallState::of(&request)?, ingest::destination(command)?);
-        Ok(self.runner.ingest(destination, ingest::rows(request.into_inner()).await?, &state.connection).await?)
-    }
-
-    /// ADBC sends its command along with the first batch, and so sends nothing if there is none.
-    async fn do_put_error_callback(
-        &self,
-        _: Request<PeekableFlightDataStream>,
-        _: DoPutError,
-    ) -> Result<Stream<PutResult>> {
-        Err(Status::invalid_argument(
-            "the call carries no command; a bulk load needs at least one batch, which may be empty",
-        ))
-    }
-
-    async fn do_action_create_prepared_statement(
-        &self,
-        command: ActionCreatePreparedStatementRequest,
-        request: Request<Action>,
-    ) -> Result<ActionCreatePreparedStatementResult> {
-        refuse_transaction(command.transaction_id.as_ref())?;
-        let encode = |schema: &Schema| {
-            IpcMessage::try_from(SchemaAsIpc::new(schema, &IpcWriteOptions::default())).map_err(Error::from)
+    async fn get_schema(&self, request: Request<FlightDescriptor>) -> Result<Response<SchemaResult>> {
+        let state = CallState::of(&request)?;
+        let schema = match command(&request.get_ref().cmd)? {
+            Command::CommandStatementQuery(command) => {
+                refuse_transaction(command.transaction_id.as_ref())?;
+                self.result_schema(&command.query, &state).await?
+            }
+            Command::CommandPreparedStatementQuery(command) => {
+                self.result_schema(&self.open_handle(&command.prepared_statement_handle)?.sql, &state).await?
+            }
+            other => metadata::schema(other)?,
         };
-        let schema = self.runner.describe(&command.query, &CallState::of(&request)?.connection).await?;
-        Ok(ActionCreatePreparedStatementResult {
-            prepared_statement_handle: PreparedStatement { sql: command.query }.encode_to_vec().into(),
-            dataset_schema: encode(&schema)?.0,
-            parameter_schema: encode(&Schema::empty())?.0,
-        })
+        Ok(Response::new(SchemaResult { schema: encode_schema(&schema)? }))
     }
 
-    /// A handle holds nothing on the server.
-    async fn do_action_close_prepared_statement(
-        &self,
-        _: ActionClosePreparedStatementRequest,
-        _: Request<Action>,
-    ) -> Result<()> {
-        Ok(())
+    async fn do_get(&self, request: Request<Ticket>) -> Result<Response<Self::DoGetStream>> {
+        let source = ticket::open(&self.signer, request.get_ref())?;
+        Ok(Response::new(batches::encode(self.redeem(source).await?)))
     }
 
-    async fn get_flight_info_sql_info(
-        &self,
-        command: CommandGetSqlInfo,
-        request: Request<FlightDescriptor>,
-    ) -> Result<Response<FlightInfo>> {
-        flight_info(request, &command, server_info::rows(command.clone())?.schema_ref())
+    async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Result<Response<Self::DoPutStream>> {
+        let state = CallState::of(&request)?;
+        let (descriptor, messages) = upload::open(request.into_inner()).await?;
+        let record_count = match command(&descriptor.cmd)? {
+            Command::CommandStatementUpdate(command) => {
+                refuse_transaction(command.transaction_id.as_ref())?;
+                self.update(&command.query, &Default::default(), &state).await?
+            }
+            Command::CommandPreparedStatementUpdate(command) => {
+                self.update_prepared(&command.prepared_statement_handle, messages, &state).await?
+            }
+            Command::CommandPreparedStatementQuery(command) => {
+                let handle = self.bind(&command.prepared_statement_handle, messages).await?;
+                let result = DoPutPreparedStatementResult { prepared_statement_handle: Some(handle.into()) };
+                return answer([PutResult { app_metadata: result.encode_to_vec().into() }]);
+            }
+            Command::CommandStatementIngest(command) => {
+                let destination = ingest::destination(command)?;
+                self.runner.ingest(destination, ingest::rows(messages).await?, &state.connection).await?
+            }
+            other => return Err(unexpected(&other)),
+        };
+        answer([PutResult { app_metadata: DoPutUpdateResult { record_count }.encode_to_vec().into() }])
     }
 
-    async fn do_get_sql_info(&self, command: CommandGetSqlInfo, _: Request<Ticket>) -> Result<Stream<FlightData>> {
-        Ok(Response::new(batches::encode(server_info::rows(command)?.into())))
+    async fn do_action(&self, request: Request<Action>) -> Result<Response<Self::DoActionStream>> {
+        let state = CallState::of(&request)?;
+        answer(self.act(request.get_ref(), &state).await?.map(arrow_flight::Result::new))
     }
 
-    /// The trait requires this, and nothing calls it.
-    async fn register_sql_info(&self, _: i32, _: &SqlInfo) {}
+    async fn list_actions(&self, _: Request<Empty>) -> Result<Response<Self::ListActionsStream>> {
+        answer(actions::list())
+    }
+
+    async fn list_flights(&self, _: Request<Criteria>) -> Result<Response<Self::ListFlightsStream>> {
+        Err(Status::unimplemented("ListFlights is not part of Flight SQL; list tables with GetTables"))
+    }
+
+    async fn do_exchange(&self, _: Request<Streaming<FlightData>>) -> Result<Response<Self::DoExchangeStream>> {
+        Err(Status::unimplemented("DoExchange is not part of Flight SQL"))
+    }
 }

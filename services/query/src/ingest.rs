@@ -1,15 +1,10 @@
 //! Reads a bulk load's command and rows.
 
-use std::panic::AssertUnwindSafe;
-
-use arrow_flight::FlightData;
-use arrow_flight::decode::{DecodedPayload, FlightDataDecoder};
-use arrow_flight::error::FlightError;
-use arrow_flight::sql::server::PeekableFlightDataStream;
 use arrow_flight::sql::{CommandStatementIngest, TableExistsOption, TableNotExistOption};
-use futures::{StreamExt, TryStreamExt, future};
 use tarn_session::{Error, IfExists, Ingest, Result, Rows};
 use tonic::Code;
+
+use crate::upload::{self, Messages};
 
 pub(crate) fn destination(command: CommandStatementIngest) -> Result<Ingest> {
     let unsupported =
@@ -24,6 +19,11 @@ pub(crate) fn destination(command: CommandStatementIngest) -> Result<Ingest> {
         return unsupported(&format!("the option {option}"));
     }
     let options = command.table_definition_options.unwrap_or_default();
+    if TableExistsOption::try_from(options.if_exists).is_err()
+        || TableNotExistOption::try_from(options.if_not_exist).is_err()
+    {
+        return Err(Error::new(Code::InvalidArgument, "the bulk load has a mode that Flight SQL does not define"));
+    }
     Ok(Ingest {
         catalog: command.catalog.filter(|name| !name.is_empty()),
         namespace: command.schema.filter(|name| !name.is_empty()),
@@ -37,27 +37,7 @@ pub(crate) fn destination(command: CommandStatementIngest) -> Result<Ingest> {
     })
 }
 
-pub(crate) async fn rows(messages: PeekableFlightDataStream) -> Result<Rows> {
-    // Some clients send the command in a message of its own.
-    let messages = messages.try_filter(|message: &FlightData| future::ready(!message.data_header.is_empty()));
-    // Arrow's decoder panics on some malformed messages.
-    let decoded = AssertUnwindSafe(FlightDataDecoder::new(messages.map_err(FlightError::from))).catch_unwind();
-    let mut payloads = decoded.map(|decoded| match decoded {
-        Ok(Ok(decoded)) => Ok(decoded.payload),
-        Ok(Err(error)) => Err(malformed(&error.to_string())),
-        Err(_) => Err(malformed("a message is not valid Arrow data")),
-    });
-    let Some(DecodedPayload::Schema(schema)) = payloads.try_next().await? else {
-        return Err(malformed("it does not start with a schema"));
-    };
-    let batches = payloads.try_filter_map(async |payload| match payload {
-        DecodedPayload::RecordBatch(batch) => Ok(Some(batch)),
-        DecodedPayload::Schema(_) => Err(malformed("it has a second schema")),
-        DecodedPayload::None => Ok(None),
-    });
-    Ok(Rows { schema, batches: batches.boxed() })
-}
-
-fn malformed(cause: &str) -> Error {
-    Error::new(Code::InvalidArgument, format!("cannot read the bulk load: {cause}"))
+pub(crate) async fn rows(messages: Messages) -> Result<Rows> {
+    let rows = upload::rows(messages, "bulk load").await?;
+    rows.ok_or_else(|| Error::new(Code::InvalidArgument, "cannot read the bulk load: it has no schema"))
 }

@@ -1,17 +1,25 @@
 //! The query service: Arrow Flight SQL.
 //!
-//! It keeps nothing between calls. A connection's state, tickets and prepared statements all travel
+//! It keeps nothing that an answer depends on. A connection's state, tickets and prepared statements all travel
 //! with the client, so any replica can answer any call.
 
 #![warn(clippy::unwrap_used)]
 
+mod actions;
 mod batches;
+mod bindings;
 mod flight;
+mod headers;
 mod ingest;
-mod server_info;
+mod malformed;
+mod metadata;
+mod options;
+mod prepared;
 mod signer;
 mod state;
+mod statements;
 mod ticket;
+mod upload;
 mod worker;
 
 use std::time::Duration;
@@ -46,12 +54,16 @@ pub struct QueryArgs {
     #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = tarn_service::parse_size)]
     pub memory_limit: usize,
 
-    /// A folder or S3 prefix whose tables may be registered; repeat it for several
-    #[arg(long, env = "TARN_ALLOW_LOCATION", value_name = "PREFIX", value_delimiter = ',', value_parser = tarn_service::parse_location)]
-    pub allow_location: Vec<tarn_store::Location>,
+    /// Where files may lie.
+    #[command(flatten)]
+    pub allow: tarn_service::AllowArgs,
     /// How long a transaction may stay open
     #[arg(long, env = "TARN_TRANSACTION_TIMEOUT", value_name = "SECONDS", default_value_t = DEFAULT_TRANSACTION_SECONDS, value_parser = clap::value_parser!(u32).range(1..))]
     pub transaction_timeout: u32,
+
+    /// How long a statement may run, such as 5m, unless its connection sets statement_timeout; 0s is no limit
+    #[arg(long, env = "TARN_STATEMENT_TIMEOUT", value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
+    pub statement_timeout: Duration,
 }
 
 impl Default for QueryArgs {
@@ -59,8 +71,9 @@ impl Default for QueryArgs {
         Self {
             catalog: DEFAULT_CATALOG.to_owned(),
             memory_limit: 4 << 30,
-            allow_location: Vec::new(),
+            allow: Default::default(),
             transaction_timeout: DEFAULT_TRANSACTION_SECONDS,
+            statement_timeout: Duration::ZERO,
         }
     }
 }
@@ -80,19 +93,22 @@ pub fn routes(
         peers: peers.map(|peers| (peers, password.clone())),
         catalog: args.catalog.clone(),
         memory_limit: args.memory_limit,
-        allowed_locations: args.allow_location.clone(),
+        allowed_locations: args.allow.allow_location.clone(),
         transaction_timeout: Duration::from_secs(args.transaction_timeout.into()),
+        statement_timeout: args.statement_timeout,
     };
     let runner = Runner::new(settings, lake.warehouse().clone(), clients, io)?;
     let worker = runner.worker().map(|routes| worker::guarded(routes, password));
-    let server = FlightServiceServer::new(flight::FlightSql { runner, signer: signer.clone() })
+    let bindings = bindings::Bindings(lake.clone());
+    let server = FlightServiceServer::new(flight::FlightSql { runner, signer: signer.clone(), bindings })
         .max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
     let carry_state = axum::middleware::from_fn_with_state(signer, state::carry);
-    let flight = Routes::new(server).into_axum_router().route_layer(carry_state);
-    Ok(worker
-        .into_iter()
-        .fold(flight, |flight, worker| {
-            flight.route("/worker.WorkerService/{method}", axum::routing::any_service(worker))
-        })
-        .into())
+    let recode = axum::middleware::map_response(malformed::recode);
+    let mut routes = Routes::new(server).into_axum_router().route_layer(recode).route_layer(carry_state);
+    if let Some(worker) = worker {
+        for path in ["/worker.WorkerService/{method}", "/tarn.query.v1.ReplicaService/{method}"] {
+            routes = routes.route(path, axum::routing::any_service(worker.clone()));
+        }
+    }
+    Ok(routes.into())
 }

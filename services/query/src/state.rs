@@ -14,12 +14,13 @@ use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures::FutureExt;
-use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
+use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, USER_AGENT};
 use http::{HeaderMap, HeaderValue};
 use tarn_proto::query::v1 as proto;
 use tarn_session::{Connection, Transaction};
 use tonic::Status;
 
+use crate::headers::Chosen;
 use crate::signer::Signer;
 
 /// Clients limit a call's headers to 8 KiB, and the state is in them twice, in base64.
@@ -27,12 +28,17 @@ const MAX_STATE_BYTES: usize = 2500;
 const PURPOSE: &str = "connection";
 const BEARER: &str = "Bearer tarn.";
 const COOKIE_NAME: &str = "tarn_connection=";
+const JDBC_AGENT: &[u8] = b"JDBC Flight SQL Driver";
 const HANDSHAKE: &str = "/arrow.flight.protocol.FlightService/Handshake";
 
 /// The connection as one call sees it.
-#[derive(Default)]
 pub(crate) struct CallState {
+    /// With what the call's headers choose.
     pub(crate) connection: Connection,
+    pub(crate) is_jdbc: bool,
+    /// Without that.
+    carried: Connection,
+    chosen: Chosen,
     /// Zero unless the client has shown that it follows the state. Many keep the token of a
     /// handshake for good, so that one shows nothing.
     sequence: u64,
@@ -44,14 +50,41 @@ impl CallState {
         request.extensions().get().cloned().ok_or_else(|| Status::internal("the call has no connection state"))
     }
 
+    fn from_headers(signer: &Signer, headers: &HeaderMap) -> Result<Self, Status> {
+        let ((carried, sequence), chosen) = (presented(signer, headers)?, Chosen::from_headers(headers)?);
+        let is_jdbc = headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(JDBC_AGENT));
+        Ok(Self {
+            connection: chosen.over(carried.clone()),
+            is_jdbc,
+            carried,
+            chosen,
+            sequence,
+            changed: OnceLock::new(),
+        })
+    }
+
+    /// Whether the client has shown that it hands back what it is given.
+    pub(crate) fn is_followed(&self) -> bool {
+        self.sequence > 0
+    }
+
     pub(crate) fn change_to(&self, connection: Connection) -> Result<(), Status> {
-        if connection == self.connection {
+        self.carry_on_with(self.chosen.lifted(connection, &self.carried)?)
+    }
+
+    pub(crate) fn reset(&self) -> Result<(), Status> {
+        self.carry_on_with(Connection::default())
+    }
+
+    fn carry_on_with(&self, connection: Connection) -> Result<(), Status> {
+        if connection == self.carried {
             return Ok(());
         }
-        if self.sequence == 0 {
+        if !self.is_followed() {
             return Err(Status::failed_precondition(
                 "this statement needs a client that returns the server's cookie or authorization header, and this one \
-                 has not. Turn on its cookie support, or name tables in full, as in shop.`sales@dev`",
+                 has not. Turn on its cookie support, send the headers tarn-ref and tarn-namespace, or name tables in \
+                 full, as in shop.`sales@dev`",
             ));
         }
         if prost::Message::encoded_len(&encode(&connection)) > MAX_STATE_BYTES {
@@ -62,7 +95,7 @@ impl CallState {
 }
 
 pub(crate) async fn carry(State(signer): State<Signer>, mut request: Request, next: Next) -> Response {
-    let state = match presented(&signer, request.headers()) {
+    let state = match CallState::from_headers(&signer, request.headers()) {
         Ok(state) => Arc::new(state),
         Err(status) => return status.into_http(),
     };
@@ -70,10 +103,10 @@ pub(crate) async fn carry(State(signer): State<Signer>, mut request: Request, ne
     request.extensions_mut().insert(state.clone());
     let answered = AssertUnwindSafe(next.run(request)).catch_unwind().await;
     let mut response = answered.unwrap_or_else(|_| crate::batches::panicked().into_http());
-    if is_handshake || state.sequence == 0 || state.changed.get().is_some() {
+    if is_handshake || !state.is_followed() || state.changed.get().is_some() {
         let message = proto::ConnectionState {
             sequence: state.sequence + u64::from(!is_handshake),
-            connection: Some(encode(state.changed.get().unwrap_or(&state.connection))),
+            connection: Some(encode(state.changed.get().unwrap_or(&state.carried))),
         };
         let token = URL_SAFE_NO_PAD.encode(signer.seal(PURPOSE, &message));
         for (name, prefix) in [(AUTHORIZATION, BEARER), (SET_COOKIE, COOKIE_NAME)] {
@@ -83,14 +116,14 @@ pub(crate) async fn carry(State(signer): State<Signer>, mut request: Request, ne
     response
 }
 
-/// The newest of the states that a call carries. One that is not valid fails the call.
-fn presented(signer: &Signer, headers: &HeaderMap) -> Result<CallState, Status> {
+/// The newest of the states that a call carries, and its sequence number. One that is not valid fails the call.
+fn presented(signer: &Signer, headers: &HeaderMap) -> Result<(Connection, u64), Status> {
     let tokens = [(AUTHORIZATION, BEARER), (COOKIE, COOKIE_NAME)].into_iter().flat_map(|(name, prefix)| {
         let items =
             headers.get_all(name).into_iter().flat_map(|value| value.as_bytes().split(|byte| b",;".contains(byte)));
         items.filter_map(move |item| item.trim_ascii().strip_prefix(prefix.as_bytes()))
     });
-    let mut newest = CallState::default();
+    let mut newest = (Connection::default(), 0);
     for token in tokens {
         let state = URL_SAFE_NO_PAD.decode(token).ok().and_then(|sealed| signer.open(PURPOSE, &sealed));
         let Some(proto::ConnectionState { sequence, connection: Some(connection) }) = state else {
@@ -98,8 +131,8 @@ fn presented(signer: &Signer, headers: &HeaderMap) -> Result<CallState, Status> 
                 "the connection's state is damaged or from another lake; connect again",
             ));
         };
-        if sequence > newest.sequence {
-            newest = CallState { connection: decode(connection), sequence, changed: OnceLock::new() };
+        if sequence > newest.1 {
+            newest = (decode(connection), sequence);
         }
     }
     Ok(newest)

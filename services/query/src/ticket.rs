@@ -4,50 +4,78 @@ use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use futures::StreamExt;
+use arrow_flight::Ticket;
+use arrow_flight::sql::Command;
 use tarn_proto::query::v1 as proto;
 use tarn_proto::query::v1::ticket::Source;
-use tarn_session::{Error, Read, Result, Rows, Runner};
-use tonic::Code;
+use tarn_session::{Connection, Error, Read, Rows};
+use tonic::Status;
 use tracing::Instrument;
 
+use crate::flight::{FlightSql, Result, command};
 use crate::signer::Signer;
-use crate::state;
+use crate::{metadata, state};
 
 const PURPOSE: &str = "ticket";
 
 /// A ticket for a query that runs when it is redeemed.
-pub(crate) fn for_read(signer: &Signer, Read { sql, connection, started_micros, commits }: Read) -> Vec<u8> {
-    let trace_parent = tarn_telemetry::trace_parent().unwrap_or_default();
-    let read = proto::Read { sql, connection: Some(state::encode(&connection)), started_micros, commits, trace_parent };
-    signer.seal(PURPOSE, &proto::Ticket { source: Some(Source::Read(read.into())) })
+pub(crate) fn for_read(signer: &Signer, read: Read, binding: Option<proto::Binding>) -> Vec<u8> {
+    let Read { id, sql, connection, started_micros, commits } = read;
+    let (connection, trace_parent) =
+        (Some(state::encode(&connection)), tarn_telemetry::trace_parent().unwrap_or_default());
+    seal(
+        signer,
+        Source::Read(proto::Read { id, sql, binding, connection, started_micros, commits, trace_parent }.into()),
+    )
 }
 
 /// A ticket that holds the short result of a statement that has run.
-pub(crate) fn for_result(signer: &Signer, result: &RecordBatch) -> Result<Vec<u8>> {
+pub(crate) fn for_result(signer: &Signer, result: &RecordBatch) -> tarn_session::Result<Vec<u8>> {
     let mut writer = StreamWriter::try_new(Vec::new(), result.schema_ref())?;
     writer.write(result)?;
-    Ok(signer.seal(PURPOSE, &proto::Ticket { source: Some(Source::Rows(writer.into_inner()?)) }))
+    Ok(seal(signer, Source::Rows(writer.into_inner()?)))
 }
 
-pub(crate) async fn redeem(signer: &Signer, runner: &Runner, sealed: &[u8]) -> Result<Rows> {
-    match signer.open::<proto::Ticket>(PURPOSE, sealed).and_then(|ticket| ticket.source) {
-        Some(Source::Read(read)) => {
-            let proto::Read { sql, connection, started_micros, commits, trace_parent } = *read;
-            let read = Read { sql, connection: state::decode(connection.unwrap_or_default()), started_micros, commits };
-            let span = tracing::info_span!(parent: None, "read");
-            tarn_telemetry::continue_trace(&span, &trace_parent);
-            let Rows { schema, mut batches } = runner.read(&read).instrument(span.clone()).await?;
-            let batches = futures::stream::poll_fn(move |context| span.in_scope(|| batches.poll_next_unpin(context)));
-            Ok(Rows { schema, batches: batches.boxed() })
+/// A ticket for a command that asks about the catalog or the server.
+pub(crate) fn for_metadata(signer: &Signer, command: Vec<u8>, connection: &Connection) -> Vec<u8> {
+    seal(signer, Source::Metadata(proto::Metadata { command, connection: Some(state::encode(connection)) }.into()))
+}
+
+fn seal(signer: &Signer, source: Source) -> Vec<u8> {
+    signer.seal(PURPOSE, &proto::Ticket { source: Some(source) })
+}
+
+pub(crate) fn open(signer: &Signer, ticket: &Ticket) -> Result<Source> {
+    let opened = match command(&ticket.ticket) {
+        Ok(Command::TicketStatementQuery(ticket)) => signer.open::<proto::Ticket>(PURPOSE, &ticket.statement_handle),
+        _ => None,
+    };
+    let damaged = || Status::invalid_argument("the ticket is damaged or from another lake; run the statement again");
+    opened.and_then(|ticket| ticket.source).ok_or_else(damaged)
+}
+
+impl FlightSql {
+    pub(crate) async fn redeem(&self, source: Source) -> Result<Rows> {
+        match source {
+            Source::Read(read) => {
+                let proto::Read { id, sql, binding, connection, started_micros, commits, trace_parent } = *read;
+                let connection = state::decode(connection.unwrap_or_default());
+                let read = Read { id, sql, connection, started_micros, commits };
+                let parameters = self.bindings.load(binding.as_ref()).await?;
+                let span = tracing::info_span!(parent: None, "read");
+                tarn_telemetry::continue_trace(&span, &trace_parent);
+                Ok(self.runner.read(&read, &parameters).instrument(span).await?)
+            }
+            Source::Rows(bytes) => {
+                let empty = || Err(ArrowError::IpcError("the ticket holds no result".to_owned()));
+                let batch =
+                    StreamReader::try_new(bytes.as_slice(), None).and_then(|mut all| all.next().unwrap_or_else(empty));
+                Ok(batch.map_err(Error::from)?.into())
+            }
+            Source::Metadata(asked) => {
+                let connection = state::decode(asked.connection.unwrap_or_default());
+                Ok(metadata::rows(command(&asked.command)?, &self.runner, &connection).await?.into())
+            }
         }
-        Some(Source::Rows(bytes)) => {
-            let batch = StreamReader::try_new(bytes.as_slice(), None)?.next();
-            Ok(batch.unwrap_or_else(|| Err(ArrowError::IpcError("the ticket holds no result".to_owned())))?.into())
-        }
-        _ => Err(Error::new(
-            Code::InvalidArgument,
-            "the ticket is damaged or from another lake; run the statement again",
-        )),
     }
 }

@@ -1,4 +1,4 @@
-//! Guards the service by which replicas share a plan. It is on the clients' port, and a plan can name any file.
+//! Guards the services that replicas offer one another. They are on the clients' port, and a plan can name any file.
 
 use axum::body::Body;
 use axum::extract::{Request, State};

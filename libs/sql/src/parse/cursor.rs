@@ -6,6 +6,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::parser;
+use crate::parameters::{Place, Places};
 use crate::{Error, Fragment, Name, Properties, Query, Result, time_travel};
 
 pub(crate) fn is_word(token: &Token, text: &str) -> bool {
@@ -24,11 +25,13 @@ pub(super) struct Cursor {
     text: String,
     /// The second half of a `>>` whose first half closed a type.
     owes_angle: bool,
+    /// The parameters that it has taken as text or as a number.
+    pub(super) places: Places,
 }
 
 impl Cursor {
     pub(super) fn new(text: &str, tokens: Vec<TokenWithSpan>) -> Self {
-        Self { parser: parser(tokens), text: text.to_owned(), owes_angle: false }
+        Self { parser: parser(tokens), text: text.to_owned(), owes_angle: false, places: Places::new() }
     }
 
     /// Whether these words, separated by spaces, come next.
@@ -107,8 +110,16 @@ impl Cursor {
         self.separated(&Token::Period, Self::identifier)
     }
 
+    /// Takes a parameter, whose name stands in for its value.
+    fn parameter(&mut self, place: Place) -> String {
+        let token = self.parser.next_token();
+        self.places.insert(token.span.start, place);
+        token.to_string()
+    }
+
     pub(super) fn string(&mut self) -> Result<String> {
         let text = match self.peek(0) {
+            Token::Placeholder(_) => return Ok(self.parameter(Place::Text)),
             Token::SingleQuotedString(text) => text.clone(),
             // Where no name can stand, Spark's double-quoted strings are not ambiguous.
             Token::Word(word) if word.quote_style == Some('"') => word.value.clone(),
@@ -125,6 +136,10 @@ impl Cursor {
     }
 
     pub(super) fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
+        if let (Token::Placeholder(_), Ok(any)) = (self.peek(0), "1".parse()) {
+            self.parameter(Place::Number);
+            return Ok(any);
+        }
         let Token::Number(digits, _) = self.peek(0) else { return self.expected("a whole number") };
         let Ok(number) = digits.parse() else { return self.expected("a smaller whole number") };
         self.parser.advance_token();
@@ -137,13 +152,16 @@ impl Cursor {
             matches!(token, Token::Whitespace(_) | Token::EOF | Token::Eq | Token::Comma | Token::RParen)
         };
         match self.peek(0) {
-            Token::SingleQuotedString(_) => return self.string(),
+            Token::SingleQuotedString(_) | Token::Placeholder(_) => return self.string(),
             Token::Word(word) if word.quote_style.is_some() => return self.identifier(),
             token if ends(token) => return self.expected(what),
             _ => {}
         }
         let mut text = self.parser.next_token().to_string();
         while !ends(&self.parser.peek_token_no_skip().token) {
+            if matches!(self.peek(0), Token::Placeholder(_)) {
+                return Err(Error::Syntax(format!("a parameter must be all of {what}, and not a part")));
+            }
             text.push_str(&self.parser.next_token().to_string());
         }
         Ok(text)

@@ -11,11 +11,12 @@ mod tables;
 
 use cursor::Cursor;
 pub(crate) use cursor::{expect_end, is_word};
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::tokenizer;
 use crate::error::unsupported;
-use crate::{Error, Result, Statement};
+use crate::parameters::Places;
+use crate::{Error, Result, Statement, Template};
 
 /// Words that start statements of other SQL systems, which deserve better than a syntax error.
 const OTHER_STATEMENTS: [&str; 19] = [
@@ -23,8 +24,13 @@ const OTHER_STATEMENTS: [&str; 19] = [
     "REPLACE", "REVOKE", "SET", "SHOW", "START", "TRUNCATE", "UPDATE",
 ];
 
-/// Parses one statement. A semicolon may end it.
+/// Parses one statement that has no parameters. A semicolon may end it.
 pub fn parse(text: &str) -> Result<Statement> {
+    Template::parse(text)?.into_plain()
+}
+
+/// The tokens of one statement.
+pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = tokenizer(text).tokenize_with_location().map_err(|error| Error::Syntax(error.to_string()))?;
     while tokens.pop_if(|last| matches!(last.token, Token::SemiColon | Token::Whitespace(_))).is_some() {}
     if tokens.is_empty() {
@@ -44,7 +50,15 @@ pub fn parse(text: &str) -> Result<Statement> {
             at.span.start
         )));
     }
+    Ok(tokens)
+}
+
+pub(crate) fn statement(text: &str, tokens: Vec<TokenWithSpan>) -> Result<(Statement, Places)> {
     let mut cursor = Cursor::new(text, tokens);
+    Ok((any_statement(&mut cursor)?, cursor.places))
+}
+
+fn any_statement(cursor: &mut Cursor) -> Result<Statement> {
     for family in [
         refs::statement,
         refs::transaction,
@@ -54,7 +68,7 @@ pub fn parse(text: &str) -> Result<Statement> {
         alter::statement,
         objects::statement,
     ] {
-        if let Some(statement) = family(&mut cursor)? {
+        if let Some(statement) = family(cursor)? {
             cursor.end()?;
             return Ok(statement);
         }
@@ -92,8 +106,11 @@ pub fn parse_ordering(text: &str) -> Result<crate::Ordering> {
 }
 
 fn whole<T>(text: &str, parse: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<T> {
-    let mut cursor =
-        Cursor::new(text, tokenizer(text).tokenize_with_location().map_err(|error| Error::Syntax(error.to_string()))?);
+    let tokens = tokenizer(text).tokenize_with_location().map_err(|error| Error::Syntax(error.to_string()))?;
+    if tokens.iter().any(|token| matches!(token.token, Token::Placeholder(_))) {
+        return unsupported("a parameter inside a procedure's text argument");
+    }
+    let mut cursor = Cursor::new(text, tokens);
     let parsed = parse(&mut cursor)?;
     cursor.end().map(|()| parsed)
 }

@@ -1,0 +1,68 @@
+//! The headers by which a call chooses its ref and namespace. They need no state, so any client can use them.
+
+use http::HeaderMap;
+use percent_encoding::percent_decode;
+use tarn_session::{Connection, Error};
+use tonic::{Code, Status};
+
+const REF: &str = "tarn-ref";
+const NAMESPACE: &str = "tarn-namespace";
+
+/// What a call's headers choose. It holds for that call alone, and over the connection's own choice.
+#[derive(Default)]
+pub(crate) struct Chosen {
+    reference: Option<String>,
+    namespace: Option<Vec<String>>,
+}
+
+impl Chosen {
+    pub(crate) fn from_headers(headers: &HeaderMap) -> Result<Self, Status> {
+        let namespace = text(headers, NAMESPACE)?.map(|name| name.split('.').map(str::to_owned).collect());
+        Ok(Self { reference: text(headers, REF)?, namespace })
+    }
+
+    pub(crate) fn over(&self, mut connection: Connection) -> Connection {
+        if let Some(reference) = &self.reference {
+            (connection.reference, connection.commit) = (reference.clone(), None);
+        }
+        if let Some(namespace) = &self.namespace {
+            connection.namespace.clone_from(namespace);
+        }
+        connection
+    }
+
+    /// Takes the choice out of the connection that a statement has left, and puts back what `carried` had.
+    pub(crate) fn lifted(&self, mut changed: Connection, carried: &Connection) -> Result<Connection, Status> {
+        if let Some(reference) = &self.reference {
+            if changed.reference != *reference || changed.commit.is_some() {
+                return Err(contradicted(REF, reference));
+            }
+            (changed.reference, changed.commit) = (carried.reference.clone(), carried.commit.clone());
+        }
+        if let Some(namespace) = self.namespace.as_ref().map(|parts| parts.join(".")) {
+            if changed.namespace.join(".").to_lowercase() != namespace.to_lowercase() {
+                return Err(contradicted(NAMESPACE, &namespace));
+            }
+            changed.namespace.clone_from(&carried.namespace);
+        }
+        Ok(changed)
+    }
+}
+
+fn contradicted(header: &str, value: &str) -> Status {
+    let message = format!("the header {header} chooses {value} for each call; drop the header to choose another");
+    Error::new(Code::FailedPrecondition, message).into()
+}
+
+/// gRPC's headers are ASCII, so other letters come percent-encoded. Some clients send a header twice.
+fn text(headers: &HeaderMap, name: &str) -> Result<Option<String>, Status> {
+    let mut values = headers.get_all(name).into_iter();
+    let Some(first) = values.next() else { return Ok(None) };
+    let problem = match percent_decode(first.as_bytes()).decode_utf8() {
+        _ if values.any(|other| other != first) => "is given twice, with different values",
+        Ok(text) if text.is_empty() => "is empty",
+        Ok(text) => return Ok(Some(text.into_owned())),
+        Err(_) => "is not percent-encoded UTF-8",
+    };
+    Err(Status::invalid_argument(format!("the header {name} {problem}")))
+}
