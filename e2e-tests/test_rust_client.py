@@ -76,6 +76,13 @@ def test_the_tour_needs_no_query_service(cluster):
     assert "| 4  | tray " in example("tour", cluster)
 
 
+def test_a_program_may_reach_s3_at_another_address_than_the_lake_names(unstarted, tmp_path, etcd, minio):
+    unstarted.start_cluster(tmp_path, etcd, minio, {"TARN_S3_PUBLIC_ENDPOINT": f"http://{free_address()}"})
+    result = run("examples/tour", address(unstarted), TARN_S3_ENDPOINT=minio.url)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert unstarted.connect()("SELECT * FROM shop.refunds") == [(2, 1900)]
+
+
 def test_wrong_keys_for_s3_are_named_and_nothing_lands(cluster, tmp_path):
     sql = cluster.connect()
     sql("CREATE TABLE t (id INT)")

@@ -35,6 +35,7 @@ pub struct ClientBuilder {
     coordinator: Option<String>,
     compaction: Option<String>,
     s3_endpoint: Option<String>,
+    author: Option<String>,
     write_memory: usize,
 }
 
@@ -54,6 +55,7 @@ impl Client {
             coordinator: None,
             compaction: None,
             s3_endpoint: None,
+            author: None,
             write_memory: DEFAULT_WRITE_MEMORY,
         }
     }
@@ -86,6 +88,11 @@ impl ClientBuilder {
         Self { s3_endpoint: Some(url.into()), ..self }
     }
 
+    /// Who the log says has made this client's commits; `anonymous` by default.
+    pub fn author(self, author: impl Into<String>) -> Self {
+        Self { author: Some(author.into()), ..self }
+    }
+
     /// About how many bytes of rows one write may hold; 256 MiB by default. Half of that is sorted at a time.
     pub fn write_memory(self, bytes: usize) -> Self {
         Self { write_memory: bytes, ..self }
@@ -94,12 +101,15 @@ impl ClientBuilder {
     /// Connects, and fails if the catalog does not answer.
     pub async fn connect(self) -> Result<Client> {
         public(async {
-            let Self { address, coordinator, compaction, s3_endpoint, write_memory } = self;
+            let Self { address, coordinator, compaction, s3_endpoint, author, write_memory } = self;
             let catalog = tarn_rpc::connect(&address).map_err(invalid)?;
             let channel = |own: Option<String>| {
                 own.map_or_else(|| Ok(catalog.clone()), |own| tarn_rpc::connect(&own).map_err(invalid))
             };
-            let lake = LakeClient::new(catalog.clone(), channel(coordinator)?);
+            let mut lake = LakeClient::new(catalog.clone(), channel(coordinator)?);
+            if let Some(author) = author {
+                lake = lake.by(&author);
+            }
             let compaction = CompactionClient::new(channel(compaction)?);
             let info = lake.lake_info().await.map_err(|error| error.context(format!("cannot connect to {address}")))?;
             let s3 = S3Config { endpoint: s3_endpoint.or(info.s3.endpoint), ..info.s3 };

@@ -72,11 +72,14 @@ impl Staged {
         self.files.iter().map(|file| count(file.record_count)).sum()
     }
 
-    /// Whether `head` reads the files as they were meant, and still partitions new rows in their way.
+    /// Whether `head` reads the files as they were meant.
     pub(crate) async fn suits(&self, head: &Table) -> bool {
-        let spec_id = head.metadata().default_partition_spec_id();
-        self.files.iter().all(|file| file.spec_id == spec_id)
-            && RowChange::append(self.files.clone()).rebase(&self.table, head).await.is_ok()
+        RowChange::append(self.files.clone()).rebase(&self.table, head).await.is_ok()
+    }
+
+    /// Whether the files are partitioned as `head` partitions new rows.
+    pub(crate) fn has_partitions_of(&self, head: &Table) -> bool {
+        self.files.iter().all(|file| file.spec_id == head.metadata().default_partition_spec_id())
     }
 
     /// The same rows in new files, for `head`.

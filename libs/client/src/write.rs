@@ -108,8 +108,10 @@ impl Write {
         self
     }
 
-    /// Makes the write land at most once. For 7 days, another write to this table and branch with the same key lands
-    /// nothing, whatever its rows and whichever process it comes from. A key has 1 to 200 bytes.
+    /// Makes the write land at most once. For 7 days, another write to this table with the same key lands nothing on
+    /// any branch that holds the first one's commit, whatever its rows and whichever process it comes from.
+    ///
+    /// A key has 1 to 200 bytes.
     pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
         self.request.key = Some(key.into());
         self
@@ -149,6 +151,8 @@ impl Write {
 
     /// Commits. After a conflict it starts again from the branch's new head, for as long as the table's
     /// `commit.retry.*` properties allow: two minutes by default.
+    ///
+    /// If the call is cancelled, the write may still land.
     pub async fn commit(self) -> Result<Written> {
         public(async {
             self.check_whole()?;
@@ -221,7 +225,8 @@ impl Request {
             let version = table.metadata_location().cloned();
             // Where no other writer explains a conflict, the files may have outlived the grace period.
             let is_stale = lost_against.as_ref().is_some_and(|lost| only_appends || *lost == version);
-            if is_stale || !staged.suits(&table).await {
+            let is_misplaced = matches!(self.kind, Kind::OverwritePartitions) && !staged.has_partitions_of(&table);
+            if is_stale || is_misplaced || !staged.suits(&table).await {
                 staged = staged.rewrite(&table, memory).await.map_err(|error| self.cannot(error))?;
             }
             let settings = CommitSettings::new(table.metadata().properties())?;

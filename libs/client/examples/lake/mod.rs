@@ -7,18 +7,20 @@ use tarn_client::Client;
 pub(crate) type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 /// Connects to the address in the first argument, and runs an example with the other arguments. For a cluster without
-/// a proxy, the address is `CATALOG,COORDINATOR,COMPACTION`.
+/// a proxy, the address is `CATALOG,COORDINATOR,COMPACTION`. `TARN_S3_ENDPOINT` replaces the S3 server that
+/// the lake names.
 pub(crate) async fn run(usage: &str, example: impl AsyncFnOnce(Client, &[String]) -> Outcome) -> ExitCode {
     let arguments = Vec::from_iter(std::env::args().skip(1));
     let outcome = async {
         let (address, rest) = arguments.split_first().ok_or(format!("usage: {usage}"))?;
-        let client = match Vec::from_iter(address.split(','))[..] {
-            [catalog, coordinator, compaction] => {
-                Client::builder(catalog).coordinator(coordinator).compaction(compaction).connect().await?
-            }
-            _ => Client::connect(address).await?,
+        let mut builder = match Vec::from_iter(address.split(','))[..] {
+            [catalog, coordinator, jobs] => Client::builder(catalog).coordinator(coordinator).compaction(jobs),
+            _ => Client::builder(address),
         };
-        example(client, rest).await
+        if let Ok(url) = std::env::var("TARN_S3_ENDPOINT") {
+            builder = builder.s3_endpoint(url);
+        }
+        example(builder.connect().await?, rest).await
     };
     match outcome.await {
         Ok(()) => ExitCode::SUCCESS,

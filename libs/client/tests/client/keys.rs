@@ -1,7 +1,7 @@
 //! Idempotency keys.
 
 use tarn_client::ErrorKind::{Invalid, Refused};
-use tarn_client::{Client, Filter, col};
+use tarn_client::{Client, Filter, Revision, col};
 
 use crate::{assert_fails, ids, with_lake};
 
@@ -27,6 +27,13 @@ fn a_key_holds_for_a_new_client_and_across_other_commits_and_a_rename() {
         assert_eq!((&again.hash, again.rows_added, again.replayed), (&first.hash, 0, true));
         assert_eq!(table.find_commit("batch 1").await.unwrap(), first.hash);
         assert_eq!(lake.ids("u").await, [1, 2]);
+
+        lake.client.create_branch("later", "main").await.unwrap();
+        lake.client.create_branch("earlier", Revision::at_commit("main", &commit.parents[0])).await.unwrap();
+        for (branch, name, replayed) in [("later", "u", true), ("earlier", "t", false)] {
+            let write = lake.on(branch, name).await.append().rows(ids([1])).idempotency_key("batch 1");
+            assert_eq!(write.commit().await.unwrap().replayed, replayed, "{branch}");
+        }
     });
 }
 

@@ -1,8 +1,10 @@
 //! Appends, overwrites and deletes.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tarn_client::ErrorKind::{Invalid, Refused};
@@ -178,6 +180,12 @@ fn rows_that_were_given_before_the_table_changed_land_under_their_names_or_not_a
         write.commit().await.unwrap();
         assert_eq!(lake.sql("SELECT id, s FROM t ORDER BY id").await, ["2 kept", "3 old"]);
 
+        let write = begin(table.append(), 5).await;
+        table.alter().rename_column("s", "renamed").drop_partition_field("id").commit().await.unwrap();
+        write.commit().await.unwrap();
+        assert_eq!(lake.sql("SELECT renamed FROM t WHERE id = 5").await, ["kept"]);
+        lake.sql("ALTER TABLE t RENAME COLUMN renamed TO s").await;
+
         let write = begin(table.append(), 4).await;
         lake.sql("CREATE OR REPLACE TABLE t (id BIGINT)").await;
         assert_fails(write.commit().await, Invalid, "the batch has a column s");
@@ -194,8 +202,67 @@ fn a_write_whose_files_were_collected_fails_and_leaves_the_table_readable() {
         let mut write = table.append();
         write.write(&ids([1])).await.unwrap();
         // A file counts as old only once the store's clock has moved on.
-        while client.collect_garbage().grace(Duration::ZERO).run().await.unwrap().count("files") == 0 {}
+        let mut tries = 0..1000;
+        while client.collect_garbage().grace(Duration::ZERO).run().await.unwrap().count("files") == 0 {
+            tries.next().expect("the file is never collected");
+        }
         assert_fails(write.commit().await, tarn_client::ErrorKind::Damaged, "it does not exist");
         assert_eq!(scanned_ids(table.scan()).await, [0; 0]);
+    });
+}
+
+#[test]
+fn every_call_can_run_in_a_task_of_its_own() {
+    with_lake(async |lake| {
+        let address = lake.address.clone();
+        let task = tokio::spawn(async move {
+            let client = Client::builder(address).author("loader").connect().await?;
+            client.create_branch("dev", "main").await?;
+            let transaction = client.catalog("dev").begin().await?;
+            let catalog = transaction.catalog();
+            catalog.create_namespace("shop").await?;
+            let mut write = catalog.create_table("shop.new", &ids([]).schema()).commit().await?.append();
+            write.write(&ids([1])).await?;
+            write.commit().await?;
+            catalog.rename_table("shop.new", "shop.t").await?;
+            transaction.commit().await?;
+            client.merge("dev", "main").dry_run().await?;
+            client.merge("dev", "main").commit().await?;
+            let table = client.catalog("main").load_table("shop.t").await?;
+            table.rewrite_data_files().run().await?;
+            let (rows, files) = (table.scan().stream().await?.next_batch().await?, table.scan().files().await?);
+            let counts = (files.len(), table.snapshots().await?.len(), table.describe().await?.schema.fields().len());
+            Ok::<_, tarn_client::Error>((rows, counts, client.log("main", 1).await?.remove(0).author))
+        });
+        assert_eq!(task.await.unwrap().unwrap(), (Some(ids([1])), (1, 1, 1), "loader".to_owned()));
+    });
+}
+
+#[test]
+fn a_warehouse_in_a_folder_that_the_program_cannot_see_is_named() {
+    with_lake(async |lake| {
+        let location = lake.table("t", "(id BIGINT)").await.describe().await.unwrap().location;
+        let warehouse = Path::new(location.trim_start_matches("file:")).ancestors().nth(2).unwrap();
+        let table = Client::connect(&lake.address).await.unwrap().catalog("main").load_table("t").await.unwrap();
+        // The services go on from their caches, as if the folder were on their machine only.
+        std::fs::rename(warehouse, warehouse.with_extension("moved")).unwrap();
+        assert_fails(table.append().rows(ids([1])).commit().await, Refused, "is a folder on the server");
+        assert!(!warehouse.exists());
+    });
+}
+
+#[test]
+fn rows_that_a_delete_copies_keep_their_row_ids() {
+    with_lake(async |lake| {
+        let properties = "'format-version' = '3', 'write.delete.mode' = 'copy-on-write'";
+        let table = lake.table("t", &format!("(id BIGINT) TBLPROPERTIES ({properties})")).await;
+        table.append().rows(ids([10, 11, 12])).commit().await.unwrap();
+        table.delete(col("id").eq(11)).commit().await.unwrap();
+        let [file] = &table.scan().files().await.unwrap()[..] else { panic!("the one file has one copy") };
+        let file = std::fs::File::open(file.location.trim_start_matches("file:")).unwrap();
+        let stored = ParquetRecordBatchReader::try_new(file, 10).unwrap().next().unwrap().unwrap();
+        assert_eq!(stored.schema().field(1).name(), "_row_id");
+        // Each keeps the sequence number of the append too.
+        assert_eq!(lines(&[stored]), ["10 0 1", "12 2 1"]);
     });
 }
