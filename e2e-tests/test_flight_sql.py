@@ -7,47 +7,8 @@ import adbc_driver_flightsql.dbapi as flight_sql
 import pyarrow as pa
 import pyarrow.flight as flight
 import pytest
+from harness.flight import Cookies, rows, statement
 from harness.process import wait_until
-
-
-def field(number, payload):
-    """A length-delimited protobuf field."""
-    length, encoded = len(payload), b""
-    while length >= 0x80:
-        length, encoded = length >> 7, encoded + bytes([length & 0x7F | 0x80])
-    return bytes([number << 3 | 2]) + encoded + bytes([length]) + payload
-
-
-def command(name, body):
-    url = f"type.googleapis.com/arrow.flight.protocol.sql.{name}"
-    return flight.FlightDescriptor.for_command(field(1, url.encode()) + field(2, body))
-
-
-def statement(sql):
-    return command("CommandStatementQuery", field(1, sql.encode()))
-
-
-class Cookies(flight.ClientMiddlewareFactory):
-    """Keeps cookies and nothing else, as the JDBC driver does."""
-
-    cookie = None
-
-    def start_call(self, info):
-        jar = self
-
-        class Call(flight.ClientMiddleware):
-            def sending_headers(self):
-                return {"cookie": f"theme=dark; {jar.cookie}"} if jar.cookie else {}
-
-            def received_headers(self, headers):
-                jar.cookie = headers.get("set-cookie", [jar.cookie])[0]
-
-        return Call()
-
-
-def rows(client, sql, options=None):
-    [endpoint] = client.get_flight_info(statement(sql), options).endpoints
-    return client.do_get(endpoint.ticket, options).read_all().to_pylist()
 
 
 def test_each_connection_keeps_its_own_ref_even_over_a_restart(lake):

@@ -119,7 +119,7 @@ impl Planner {
     /// Plans a query. `relations` has one item for each of [`Query::tables`].
     pub fn plan(&self, query: &Query, relations: &[Relation]) -> Result<Plan> {
         let plan = self.logical(query, relations)?;
-        let schema = output::schema(self.analyze(plan.clone())?.schema().as_arrow(), query.statement());
+        let schema = output::schema(self.analyze(plan.clone())?.schema().as_arrow(), query.naming());
         Ok(Plan { state: self.state.clone(), plan, schema })
     }
 

@@ -11,27 +11,39 @@ use tonic::Code;
 use crate::{Error, Result};
 
 /// Rows of values for a statement's parameters. Columns are matched by position.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Parameters {
-    pub(crate) width: usize,
+    /// `None` suits any statement.
+    width: Option<usize>,
     pub(crate) batches: Vec<RecordBatch>,
+}
+
+impl Default for Parameters {
+    fn default() -> Self {
+        Self::new(&Schema::empty(), Vec::new())
+    }
 }
 
 impl Parameters {
     /// Takes batches that have this schema. With no columns, nothing is bound.
     pub fn new(schema: &Schema, batches: Vec<RecordBatch>) -> Self {
-        Self { width: schema.fields().len(), batches }
+        Self { width: Some(schema.fields().len()), batches }
+    }
+
+    /// An empty batch. A statement that has no parameters still runs once.
+    pub fn no_rows() -> Self {
+        Self { width: None, batches: Vec::new() }
     }
 
     /// Whether the statement is to run any number of times but once.
-    pub(crate) fn is_batch(&self) -> bool {
-        self.width > 0 && self.batches.iter().map(RecordBatch::num_rows).sum::<usize>() != 1
+    pub(crate) fn is_batch_for(&self, template: &Template) -> Result<bool> {
+        template.check_width(self.width.unwrap_or(template.parameters()))?;
+        Ok(template.parameters() > 0 && self.batches.iter().map(RecordBatch::num_rows).sum::<usize>() != 1)
     }
 
     /// The statement with the only row of values.
     pub(crate) fn bind_once(&self, template: &Template, zone: &Zone) -> Result<Statement> {
-        template.check_width(self.width)?;
-        if self.is_batch() {
+        if self.is_batch_for(template)? {
             return Err(Error::invalid(
                 "this statement takes exactly one row of parameters; only a change to a table takes a batch",
             ));

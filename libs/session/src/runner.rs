@@ -203,9 +203,8 @@ impl Scope<'_> {
     async fn submit(mut self, id: String, sql: &str, parameters: &Parameters) -> Result<Submitted> {
         let template = Template::parse(sql)?;
         if let Statement::Write(write) = template.unbound()
-            && parameters.is_batch()
+            && parameters.is_batch_for(&template)?
         {
-            template.check_width(parameters.width)?;
             let rows_written = self.write_with_reruns(write, Some(Batch { template: &template, parameters })).await?;
             let result = results::of_write(write, rows_written)?;
             return Ok(Submitted::Done(Done { result, rows_written, connection: self.connection }));

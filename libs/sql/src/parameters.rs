@@ -10,7 +10,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use crate::error::unsupported;
 use crate::parse::{is_word, statement, tokenize};
-use crate::{Error, Fragment, Result, Statement, Write};
+use crate::{CreateTable, Error, Fragment, Result, Statement, Write};
 
 const MAX_PARAMETERS: usize = 65_535;
 
@@ -96,7 +96,16 @@ impl Template {
                 _ => tokens.push(token.clone()),
             }
         }
-        Ok(statement(&self.text, tokens)?.0)
+        let (mut bound, _) = statement(&self.text, tokens)?;
+        match (&mut bound, &self.statement) {
+            (Statement::Query(query), Statement::Query(unbound))
+            | (
+                Statement::Write(Write::CreateTable(CreateTable { query: Some(query), .. })),
+                Statement::Write(Write::CreateTable(CreateTable { query: Some(unbound), .. })),
+            ) => query.name_after(unbound),
+            _ => {}
+        }
+        Ok(bound)
     }
 
     pub(crate) fn into_plain(self) -> Result<Statement> {

@@ -15,6 +15,8 @@ pub struct Query {
     tokens: Vec<TokenWithSpan>,
     statement: Box<ast::Statement>,
     tables: Vec<TableMention>,
+    /// The statement before its parameters got their values.
+    unbound: Option<Box<ast::Statement>>,
 }
 
 impl Query {
@@ -48,7 +50,7 @@ impl Query {
         }
         let mut tables = Vec::new();
         visit_tables(&mut statement, |mention, _| tables.push(mention))?;
-        Ok(Self { tokens, statement: Box::new(statement), tables })
+        Ok(Self { tokens, statement: Box::new(statement), tables, unbound: None })
     }
 
     /// The query with a `WITH` clause before it, if `with` is one.
@@ -59,6 +61,15 @@ impl Query {
     /// The syntax tree as it was written, without time travel clauses.
     pub fn statement(&self) -> &ast::Statement {
         &self.statement
+    }
+
+    /// The syntax tree that names the result's columns. A parameter's value is no part of a name.
+    pub fn naming(&self) -> &ast::Statement {
+        self.unbound.as_ref().unwrap_or(&self.statement)
+    }
+
+    pub(crate) fn name_after(&mut self, unbound: &Self) {
+        self.unbound = Some(unbound.statement.clone());
     }
 
     /// The tables that it names, in the order of [`visit_tables`].

@@ -10,7 +10,7 @@ use arrow_flight::sql::{
 use prost::Message;
 use tarn_proto::query::v1::PreparedStatement;
 use tarn_session::{Description, Parameters};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::bindings;
 use crate::flight::{FlightSql, Result, encode_schema, refuse_transaction};
@@ -35,7 +35,15 @@ impl FlightSql {
     ) -> Result<Any> {
         refuse_transaction(request.transaction_id.as_ref())?;
         let Description { parameters, result, is_update } =
-            self.runner.describe(&request.query, &state.connection).await?;
+            match self.runner.describe(&request.query, &state.connection).await {
+                // ADBC would take this to mean that the server cannot prepare, and then report that it cannot bind.
+                Err(error)
+                    if error.code() == Code::Unimplemented && !state.is_jdbc && request.query.contains(['?', '$']) =>
+                {
+                    Description { parameters: Schema::empty(), result: None, is_update: false }
+                }
+                described => described?,
+            };
         let has_slot = !parameters.fields().is_empty() && !state.is_followed() && !state.is_jdbc;
         let handle = PreparedStatement {
             sql: request.query,
@@ -86,14 +94,18 @@ impl FlightSql {
         if handle.only_as_update { Ok(None) } else { self.with_values(handle).await.map(Some) }
     }
 
-    /// The values come with the call, or else were bound before it.
+    /// The values come with the call, or else were bound before it. For a batch of no rows, drivers send none at all.
     pub(crate) async fn update_prepared(&self, sealed: &[u8], messages: Messages, state: &CallState) -> Result<i64> {
         let handle = self.open_handle(sealed)?;
         match bindings::receive(messages).await? {
             Some((schema, batches)) => self.update(&handle.sql, &Parameters::new(&schema, batches), state).await,
             None => {
                 let Bound { sql, binding } = self.with_values(handle).await?;
-                self.update(&sql, &self.bindings.load(binding.as_ref()).await?, state).await
+                let parameters = match binding {
+                    Some(binding) => self.bindings.load(Some(&binding)).await?,
+                    None => Parameters::no_rows(),
+                };
+                self.update(&sql, &parameters, state).await
             }
         }
     }

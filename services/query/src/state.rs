@@ -28,7 +28,7 @@ const MAX_STATE_BYTES: usize = 2500;
 const PURPOSE: &str = "connection";
 const BEARER: &str = "Bearer tarn.";
 const COOKIE_NAME: &str = "tarn_connection=";
-const JDBC_AGENT: &[u8] = b"JDBC Flight SQL Driver";
+const JDBC_AGENT: &str = "JDBC Flight SQL Driver";
 const HANDSHAKE: &str = "/arrow.flight.protocol.FlightService/Handshake";
 
 /// The connection as one call sees it.
@@ -52,7 +52,10 @@ impl CallState {
 
     fn from_headers(signer: &Signer, headers: &HeaderMap) -> Result<Self, Status> {
         let ((carried, sequence), chosen) = (presented(signer, headers)?, Chosen::from_headers(headers)?);
-        let is_jdbc = headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(JDBC_AGENT));
+        let is_jdbc = headers
+            .get(USER_AGENT)
+            .and_then(|agent| agent.to_str().ok())
+            .is_some_and(|agent| agent.contains(JDBC_AGENT));
         Ok(Self {
             connection: chosen.over(carried.clone()),
             is_jdbc,
