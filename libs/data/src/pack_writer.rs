@@ -83,6 +83,8 @@ pub struct PackTarget {
 pub struct PackWriter {
     layout: Arc<Layout>,
     target: PackTarget,
+    /// The end of each file's name.
+    suffix: String,
     schema: SchemaRef,
     open: Option<Open>,
     finished: Vec<(DataFile, RowNumbers)>,
@@ -105,7 +107,8 @@ impl PackWriter {
         let number = Arc::new(Field::new("$number", DataType::UInt64, false));
         let schema =
             Arc::new(Schema::new(Vec::from_iter(layout.arrow_schema.fields().iter().cloned().chain([number]))));
-        Ok(Self { layout: Arc::new(layout), target, schema, open: None, finished: Vec::new() })
+        let suffix = format!("-{}{}", metadata.uuid().simple(), target.packing.suffix());
+        Ok(Self { layout: Arc::new(layout), target, suffix, schema, open: None, finished: Vec::new() })
     }
 
     /// The columns that it writes.
@@ -146,10 +149,7 @@ impl PackWriter {
             for start in (0..rows.num_rows()).step_by(step_rows) {
                 let mut open = match self.open.take() {
                     Some(open) => open,
-                    None => Open::new(
-                        FileWriter::create(self.layout.clone(), partition.clone(), self.target.packing.suffix())
-                            .await?,
-                    ),
+                    None => Open::new(FileWriter::create(self.layout.clone(), partition.clone(), &self.suffix).await?),
                 };
                 open.push(rows.slice(start, step_rows.min(rows.num_rows() - start)), row_bytes);
                 if open.waiting_bytes + row_bytes > step_bytes {

@@ -17,6 +17,7 @@ mod prune;
 mod puffin;
 pub mod reserved;
 mod transform;
+mod updates;
 mod value;
 mod view;
 mod window;
@@ -29,9 +30,9 @@ pub use iceberg::spec::{
     FormatVersion, ListType, Literal, MAIN_BRANCH, MapType, MappedField, NameMapping, NestedField, NestedFieldRef,
     NullOrder, Operation, PartitionField, PartitionSpec, PrimitiveType, Schema, SchemaRef, Snapshot, SnapshotRef,
     SnapshotReference, SnapshotRetention, SortDirection, SortField, SortOrder, StructType, Summary, TableMetadata,
-    TableMetadataBuilder, Transform, Type, UnboundPartitionField, UnboundPartitionSpec, ViewMetadata,
+    TableMetadataBuilder, Transform, Type, UnboundPartitionField, UnboundPartitionSpec, ViewMetadata, ViewVersion,
 };
-pub use iceberg::{TableRequirement, TableUpdate};
+pub use iceberg::{TableRequirement, TableUpdate, ViewUpdate};
 pub use manifest::{
     EntryStatus, FieldSummary, ManifestContent, ManifestEntry, ManifestFile, Tally, decode_manifest,
     decode_manifest_list, encode_manifest, encode_manifest_list,
@@ -43,12 +44,15 @@ pub use metadata::{
     update_metadata,
 };
 pub use partition::{Partition, PartitionColumn, Partitioning};
-pub use properties::{CommitSettings, Compression, MaintenanceSettings, RowOperation, WriteSettings};
+pub use properties::{
+    CommitSettings, Compression, ICEBERG_GC, MaintenanceSettings, OWN_GC, RowOperation, WriteSettings,
+};
 pub use prune::Pruner;
 pub use puffin::{Positions, decode_deletion_vector, encode_deletion_vectors};
 pub use transform::apply_transform;
+pub use updates::{amend_snapshot, first_metadata, updates_between};
 pub use value::Value;
-pub use view::{ViewQuery, same_query, view_with_properties};
+pub use view::{ViewQuery, adopt_view, new_view, same_query, update_view, view_with_properties};
 pub use window::{
     Earlier, WINDOW_PROPERTIES, all_snapshots, expire_snapshots, recall_snapshot, slide_window, snapshot_window,
     widen_window,

@@ -5,6 +5,11 @@ use std::str::FromStr;
 
 use crate::{Error, MetricsMode, Result, Schema};
 
+/// The property that lets an engine delete the files that one branch no longer needs. It is false in every table.
+pub const ICEBERG_GC: &str = "gc.enabled";
+/// The property that does for Tarn, which sees all branches, what [`ICEBERG_GC`] does for others.
+pub const OWN_GC: &str = "tarn.gc.enabled";
+
 const COLUMN_METRICS: &str = "write.metadata.metrics.column.";
 
 /// How Parquet pages are compressed.
@@ -130,7 +135,8 @@ impl RowOperation {
         Ok(choice(properties, &self.key("isolation-level"), ["serializable", "snapshot"])? == "serializable")
     }
 
-    fn key(self, setting: &str) -> String {
+    /// The name of one of its properties.
+    pub fn key(self, setting: &str) -> String {
         format!("write.{self:?}.{setting}").to_lowercase()
     }
 }
@@ -169,7 +175,7 @@ impl CommitSettings {
 pub struct MaintenanceSettings {
     /// Whether it is compacted and expired without being asked.
     pub is_automatic: bool,
-    /// Iceberg's `gc.enabled`. Without it no snapshot expires, and no file is collected.
+    /// [`OWN_GC`]. Without it no snapshot expires, and no file is collected.
     pub is_collected: bool,
     /// How many small files of a partition make that happen.
     pub min_files: usize,
@@ -189,7 +195,7 @@ impl MaintenanceSettings {
         let count = |key| parse::<std::num::NonZeroUsize>(properties, key, "a positive number");
         Ok(Self {
             is_automatic: choice(properties, "tarn.maintenance.enabled", ["true", "false"])? == "true",
-            is_collected: choice(properties, "gc.enabled", ["true", "false"])? == "true",
+            is_collected: choice(properties, OWN_GC, ["true", "false"])? == "true",
             min_files: count("tarn.maintenance.min-input-files")?.map_or(50, usize::from),
             max_snapshot_age_ms: age("history.expire.max-snapshot-age-ms")?.unwrap_or(FIVE_DAYS_MS),
             min_snapshots: count("history.expire.min-snapshots-to-keep")?.map_or(1, usize::from),

@@ -1,11 +1,12 @@
 //! A view's `metadata.json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use iceberg::spec::{ViewFormatVersion, ViewMetadataBuilder};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::{Error, Result, Schema, ViewMetadata};
+use crate::{Error, Result, Schema, ViewMetadata, ViewUpdate, ViewVersion};
 
 /// The name of Tarn's SQL among a view's representations.
 const DIALECT: &str = "tarn";
@@ -83,4 +84,38 @@ pub fn same_query(a: &ViewMetadata, b: &ViewMetadata) -> bool {
 pub fn view_with_properties(view: &ViewMetadata, properties: BTreeMap<String, String>) -> Result<ViewMetadata> {
     let bare = view.clone().into_builder().remove_properties(&Vec::from_iter(view.properties().keys().cloned()));
     Ok(bare.set_properties(properties.into_iter().collect())?.build()?.metadata)
+}
+
+/// The metadata of a view that another engine defines.
+pub fn new_view(
+    (uuid, location): (Uuid, String),
+    (schema, version): (Schema, ViewVersion),
+    properties: HashMap<String, String>,
+) -> Result<ViewMetadata> {
+    let builder = ViewMetadataBuilder::new(location, schema, version, ViewFormatVersion::V1, properties)?;
+    Ok(builder.assign_uuid(uuid).build()?.metadata)
+}
+
+/// Applies updates to a view.
+pub fn update_view(view: &ViewMetadata, updates: Vec<ViewUpdate>) -> Result<ViewMetadata> {
+    let mut builder = view.clone().into_builder();
+    for update in updates {
+        builder = match update {
+            ViewUpdate::AssignUuid { uuid } if uuid == view.uuid() => builder,
+            ViewUpdate::AssignUuid { .. } => return Err(Error::Invalid("a view's UUID cannot change".to_owned())),
+            ViewUpdate::UpgradeFormatVersion { format_version } => builder.upgrade_format_version(format_version)?,
+            ViewUpdate::AddSchema { schema, .. } => builder.add_schema(schema),
+            ViewUpdate::SetLocation { location } => builder.set_location(location),
+            ViewUpdate::SetProperties { updates } => builder.set_properties(updates)?,
+            ViewUpdate::RemoveProperties { removals } => builder.remove_properties(&removals),
+            ViewUpdate::AddViewVersion { view_version } => builder.add_version(view_version)?,
+            ViewUpdate::SetCurrentViewVersion { view_version_id } => builder.set_current_version_id(view_version_id)?,
+        };
+    }
+    Ok(builder.build()?.metadata)
+}
+
+/// The same view under another identity.
+pub fn adopt_view(view: ViewMetadata, (uuid, location): (Uuid, String)) -> Result<ViewMetadata> {
+    Ok(view.into_builder().assign_uuid(uuid).set_location(location).build()?.metadata)
 }

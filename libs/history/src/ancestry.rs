@@ -67,6 +67,16 @@ impl History {
         Ok(Some(commit))
     }
 
+    /// The first parent of `commit` at a depth. That of depth 0 is the lake's first commit.
+    pub async fn at_depth(&self, mut commit: Arc<Commit>, depth: u64) -> Result<Arc<Commit>> {
+        while commit.depth > depth {
+            let skip = commit.skip.filter(|skip| skip.depth >= depth).map(|skip| skip.hash);
+            let Some(next) = skip.or(commit.parents.first().copied()) else { break };
+            commit = self.commit(next).await?;
+        }
+        Ok(commit)
+    }
+
     /// The best common ancestors of two sets of commits: those that are no ancestor of another.
     pub async fn merge_bases(&self, left: &[Arc<Commit>], right: &[Arc<Commit>]) -> Result<Vec<Arc<Commit>>> {
         let mut frontier = Frontier::new();

@@ -64,7 +64,8 @@ pub struct Commit {
     pub changes: Vec<Change>,
     pub(crate) root: Arc<Node>,
     pub(crate) generation: u64,
-    pub(crate) depth: u64,
+    /// How many first parents lie before it.
+    pub depth: u64,
     pub(crate) skip: Option<Skip>,
 }
 

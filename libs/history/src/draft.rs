@@ -21,6 +21,7 @@ pub struct Draft {
     edits: BTreeMap<Key, Option<Entry>>,
     changes: Vec<Change>,
     other_requests: Vec<String>,
+    properties: BTreeMap<String, String>,
 }
 
 impl History {
@@ -43,6 +44,7 @@ impl Draft {
             edits: BTreeMap::new(),
             changes: Vec::new(),
             other_requests: Vec::new(),
+            properties: BTreeMap::new(),
         }
     }
 
@@ -93,9 +95,14 @@ impl Draft {
         self.other_requests.push(request_id.to_owned());
     }
 
+    /// Gives the commit properties.
+    pub fn describe(&mut self, properties: BTreeMap<String, String>) {
+        self.properties = properties;
+    }
+
     /// Stores the commit. No ref holds it yet.
     pub async fn commit(self, message: &str, provenance: &Provenance) -> Result<Arc<Commit>> {
-        let Self { history, parents, edits, changes, other_requests } = self;
+        let Self { history, parents, edits, changes, other_requests, properties } = self;
         let empty = Node::Leaf(Vec::new());
         let root = parents.first().map_or(&empty, |parent| &parent.root);
         let (root, nodes) = history.edit_tree(root, &Vec::from_iter(edits)).await?;
@@ -111,7 +118,7 @@ impl Draft {
             // Clocks go backwards, and a search by time needs order.
             time_micros: parents.iter().map(|parent| parent.time_micros + 1).fold(provenance.time_micros, i64::max),
             message: message.to_owned(),
-            properties: BTreeMap::new(),
+            properties,
             request_ids: [vec![provenance.request_id.clone()], other_requests].concat(),
             changes: changes.into_iter().map(change).collect(),
             root: Some((&root).into()),

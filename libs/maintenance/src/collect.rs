@@ -67,7 +67,7 @@ pub struct Collected {
     pub pinned: (u64, u64),
     /// What needs those.
     pub pinned_by: BTreeSet<String>,
-    /// Whether a version that is kept has `gc.enabled` off, and so nothing in the folder is garbage.
+    /// Whether a version that is kept has `tarn.gc.enabled` off, and so nothing in the folder is garbage.
     is_exempt: bool,
 }
 
@@ -306,5 +306,6 @@ async fn tie_loose_ends(history: &History, before: i64) -> Result<()> {
     let (storage, folder) = (history.lake().storage(), history.lake().own_location("temporary")?);
     let old = storage.walk(&folder)?.try_filter(|file| std::future::ready(file.written_micros < before));
     storage.delete(&folder, old.map_ok(|file| file.location).try_collect().await?).await?;
+    history.refs().forget_keys().await?;
     Ok(history.refs().forget_void(before).await?)
 }

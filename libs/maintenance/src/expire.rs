@@ -82,7 +82,7 @@ pub fn check_collected(table: &tarn_table::Table) -> Result<()> {
     }
     Err(tarn_rpc::Error::new(
         tonic::Code::FailedPrecondition,
-        "the table's property gc.enabled is false, so it keeps all its snapshots and files",
+        "the table's property tarn.gc.enabled is false, so it keeps all its snapshots and files",
     ))
 }
 

@@ -5,11 +5,43 @@ use tarn_history::{At, Entry, Hash, Key, Ref};
 use tarn_proto::catalog::v1 as catalog;
 use tarn_proto::catalog::v1::catalog_service_client::CatalogServiceClient;
 use tarn_proto::lake::v1 as lake;
+use tarn_store::{Location, S3Config};
 use tonic::{Response, Status};
 
 use crate::{LakeClient, Result, Traced};
 
+/// Where a lake's files are.
+#[derive(Clone, Debug)]
+pub struct LakeInfo {
+    /// The warehouse.
+    pub warehouse: Location,
+    /// The other locations where files may lie.
+    pub allowed: Vec<Location>,
+    /// How programs outside reach S3.
+    pub s3: S3Config,
+    /// The commit with which all refs begin.
+    pub first_commit: Hash,
+}
+
 impl LakeClient {
+    /// Asks where the lake's files are.
+    pub async fn lake_info(&self) -> Result<LakeInfo> {
+        let lake = self.read(|mut client| async move { client.get_lake(catalog::GetLakeRequest {}).await }).await?;
+        Ok(LakeInfo {
+            warehouse: lake.warehouse.parse()?,
+            allowed: lake.allowed_locations.iter().map(|location| location.parse()).collect::<Result<_, _>>()?,
+            s3: S3Config { endpoint: lake.s3_endpoint, region: lake.s3_region, path_style: lake.s3_path_style },
+            first_commit: lake.first_commit.parse()?,
+        })
+    }
+
+    /// The commit that was made with an idempotency key, if `head` holds one.
+    pub async fn find_key(&self, head: Hash, key: &str) -> Result<Option<Hash>> {
+        let request = &catalog::FindKeyRequest { commit: head.to_string(), idempotency_key: key.to_owned() };
+        let found = self.read(|mut client| async move { client.find_key(request.clone()).await }).await?;
+        Ok(found.hash.map(|hash| hash.parse()).transpose()?)
+    }
+
     /// Reads a ref, with the hash that it has now or had at some point.
     pub async fn get_ref(&self, name: &str, at: Option<At>) -> Result<Ref> {
         let at = at.map(|at| match at {

@@ -53,6 +53,8 @@ pub enum Action {
     DropTable,
     /// Edits a table's metadata, if the requirements hold.
     UpdateTable(Vec<TableRequirement>, Vec<TableUpdate>),
+    /// Edits a table's metadata, if that is still the very file that was read.
+    ReviseTable(Vec<TableUpdate>),
     /// Changes a table's rows, as one snapshot.
     WriteRows(RowChange),
     /// Puts the same files of a table in other manifests, as one snapshot.
@@ -133,10 +135,8 @@ impl TryFrom<Change> for proto::Change {
                 ProtoAction::ReplaceManifests(proto::ReplaceManifests { removed, added_avro })
             }
             Action::DropTable => ProtoAction::DropTable(proto::DropTable {}),
-            Action::UpdateTable(requirements, updates) => ProtoAction::UpdateTable(proto::UpdateTable {
-                requirements_json: serde_json::to_vec(&requirements).map_err(malformed)?,
-                updates_json: serde_json::to_vec(&updates).map_err(malformed)?,
-            }),
+            Action::UpdateTable(requirements, updates) => encode_update(&requirements, &updates, false)?,
+            Action::ReviseTable(updates) => encode_update(&[], &updates, true)?,
             Action::WriteRows(RowChange { intent, added, removed, read, imported, overwritten }) => {
                 ProtoAction::WriteRows(proto::WriteRows {
                     imported,
@@ -179,10 +179,17 @@ impl TryFrom<proto::Change> for Change {
                 Action::ReplaceManifests { removed, added_avro }
             }
             Some(ProtoAction::DropTable(_)) => Action::DropTable,
-            Some(ProtoAction::UpdateTable(update)) => Action::UpdateTable(
-                serde_json::from_slice(&update.requirements_json).map_err(malformed)?,
-                serde_json::from_slice(&update.updates_json).map_err(malformed)?,
-            ),
+            Some(ProtoAction::UpdateTable(update)) => {
+                let requirements: Vec<_> = serde_json::from_slice(&update.requirements_json).map_err(malformed)?;
+                let updates = serde_json::from_slice(&update.updates_json).map_err(malformed)?;
+                match update.only_if_unchanged {
+                    false => Action::UpdateTable(requirements, updates),
+                    true if requirements.is_empty() => Action::ReviseTable(updates),
+                    true => {
+                        return Err(Error::new(Code::InvalidArgument, "only_if_unchanged goes with no requirements"));
+                    }
+                }
+            }
             Some(ProtoAction::WriteRows(write)) => Action::WriteRows(RowChange {
                 intent: decode_enum(&INTENTS, write.intent, "valid intent")?,
                 added: write.added.into_iter().map(file::decode_file).collect::<Result<_>>()?,
@@ -195,6 +202,18 @@ impl TryFrom<proto::Change> for Change {
         };
         Ok(Self { key, action })
     }
+}
+
+fn encode_update(
+    requirements: &[TableRequirement],
+    updates: &[TableUpdate],
+    only_if_unchanged: bool,
+) -> Result<ProtoAction> {
+    Ok(ProtoAction::UpdateTable(proto::UpdateTable {
+        requirements_json: serde_json::to_vec(requirements).map_err(malformed)?,
+        updates_json: serde_json::to_vec(updates).map_err(malformed)?,
+        only_if_unchanged,
+    }))
 }
 
 fn malformed(error: impl std::fmt::Display) -> Error {

@@ -1,5 +1,6 @@
 //! The client of the catalog and the coordinator, and its calls to the coordinator.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
@@ -25,12 +26,32 @@ pub struct LakeClient {
     pub(crate) catalog_turn: Arc<AtomicUsize>,
     pub(crate) coordinators: Replicas,
     pub(crate) world: Arc<dyn World>,
-    pub(crate) author: &'static str,
+    pub(crate) author: Arc<str>,
 }
 
 /// A turn at something contended. Dropping it gives it to the next.
 pub struct Turn {
     _call: tonic::Streaming<proto::TakeTurnResponse>,
+}
+
+/// What a commit is known by.
+#[derive(Clone, Debug, Default)]
+pub struct Label {
+    /// What it does, in words.
+    pub message: String,
+    /// Nothing is committed if the branch holds a commit that was made with this key.
+    pub idempotency_key: Option<String>,
+    /// Free-form properties.
+    pub properties: BTreeMap<String, String>,
+}
+
+/// A commit that a branch holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Landed {
+    /// Its hash.
+    pub hash: Hash,
+    /// Whether it was there before, with the same idempotency key.
+    pub replayed: bool,
 }
 
 /// A merge to make.
@@ -56,7 +77,7 @@ impl LakeClient {
             catalog_turn: Arc::default(),
             coordinators: coordinators.into(),
             world: Arc::new(RealWorld),
-            author: ANONYMOUS,
+            author: ANONYMOUS.into(),
         }
     }
 
@@ -69,17 +90,37 @@ impl LakeClient {
     /// The same client, for commits that Tarn makes by itself.
     #[must_use]
     pub fn for_maintenance(self) -> Self {
-        Self { author: "tarn", ..self }
+        self.by("tarn")
+    }
+
+    /// The same client, for commits by `author`.
+    #[must_use]
+    pub fn by(self, author: &str) -> Self {
+        Self { author: author.into(), ..self }
     }
 
     /// Commits changes to the branch that the writer read as `read`.
     pub async fn commit(&self, read: &Ref, message: String, changes: Vec<Change>) -> Result<Hash> {
+        Ok(self.commit_with(read, Label { message, ..Label::default() }, changes).await?.hash)
+    }
+
+    /// The same, with more than a message.
+    pub async fn commit_with(&self, read: &Ref, label: Label, changes: Vec<Change>) -> Result<Landed> {
         let changes = changes.into_iter().map(TryInto::try_into).collect::<Result<_>>()?;
-        let request = &proto::CommitRequest { attempt: None, read: Some(read.into()), message, changes };
+        let Label { message, idempotency_key, properties } = label;
+        let request = &proto::CommitRequest {
+            attempt: None,
+            read: Some(read.into()),
+            message,
+            changes,
+            idempotency_key,
+            properties,
+        };
         let answer = self.write(&read.name, |mut client, attempt| async move {
             client.commit(proto::CommitRequest { attempt, ..request.clone() }).await
         });
-        Ok(answer.await?.hash.parse()?)
+        let proto::CommitResponse { hash, replayed } = answer.await?;
+        Ok(Landed { hash: hash.parse()?, replayed })
     }
 
     /// Merges, and returns the target's new head. A dry run also says what would happen.
@@ -113,12 +154,22 @@ impl LakeClient {
 
     /// Brings changes to a branch, and returns its new head. For a transaction, `target` is as it was at the start.
     pub async fn apply(&self, target: &Ref, source: &Source) -> Result<Hash> {
+        Ok(self.apply_once(target, source, None).await?.hash)
+    }
+
+    /// The same, unless the branch holds a commit that was made with the key.
+    pub async fn apply_once(&self, target: &Ref, source: &Source, idempotency_key: Option<String>) -> Result<Landed> {
+        let request = &proto::ApplyRequest {
+            attempt: None,
+            target: Some(target.into()),
+            source: Some(source.into()),
+            idempotency_key,
+        };
         let answer = self.write(&target.name, |mut client, attempt| async move {
-            client
-                .apply(proto::ApplyRequest { attempt, target: Some(target.into()), source: Some(source.into()) })
-                .await
+            client.apply(proto::ApplyRequest { attempt, ..request.clone() }).await
         });
-        Ok(answer.await?.hash.parse()?)
+        let proto::ApplyResponse { hash, replayed } = answer.await?;
+        Ok(Landed { hash: hash.parse()?, replayed })
     }
 
     /// Makes the hidden branch of a transaction.
@@ -151,17 +202,27 @@ impl LakeClient {
 
     /// Points a ref at another commit, whatever has been committed to it since it was read.
     pub async fn assign_ref(&self, read: &Ref, hash: Hash) -> Result<Ref> {
+        self.assign_ref_if(read, hash, false).await
+    }
+
+    /// The same, or with `only_if_unmoved` a conflict if it has moved.
+    pub async fn assign_ref_if(&self, read: &Ref, hash: Hash, only_if_unmoved: bool) -> Result<Ref> {
         let answer = self.write(&read.name, |mut client, attempt| async move {
             let (read, hash) = (Some(read.into()), hash.to_string());
-            client.assign_ref(proto::AssignRefRequest { attempt, read, hash, only_if_unmoved: false }).await
+            client.assign_ref(proto::AssignRefRequest { attempt, read, hash, only_if_unmoved }).await
         });
         Ok(answer.await?.r#ref.try_into()?)
     }
 
     /// Removes a ref, whatever has been committed to it since it was read.
     pub async fn drop_ref(&self, read: &Ref) -> Result<()> {
+        self.drop_ref_if(read, false).await
+    }
+
+    /// The same, or with `only_if_unmoved` a conflict if it has moved.
+    pub async fn drop_ref_if(&self, read: &Ref, only_if_unmoved: bool) -> Result<()> {
         let answer = self.write(&read.name, |mut client, attempt| async move {
-            client.drop_ref(proto::DropRefRequest { attempt, read: Some(read.into()), only_if_unmoved: false }).await
+            client.drop_ref(proto::DropRefRequest { attempt, read: Some(read.into()), only_if_unmoved }).await
         });
         answer.await.map(drop)
     }

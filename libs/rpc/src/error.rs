@@ -38,6 +38,13 @@ impl Error {
         Self(Status::with_error_details(Code::Aborted, shorten(message), details))
     }
 
+    /// The first names for which a merge was refused, as SQL writes them, each with its cause.
+    pub fn conflicts(&self) -> Vec<(String, String)> {
+        let violations =
+            self.0.get_details_precondition_failure().map(|failure| failure.violations).unwrap_or_default();
+        violations.into_iter().map(|violation| (violation.subject, violation.description)).collect()
+    }
+
     /// The code.
     pub fn code(&self) -> Code {
         self.0.code()

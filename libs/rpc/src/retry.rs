@@ -103,7 +103,7 @@ impl LakeClient {
         let (mut deadline, mut unknowns) = (None, 0);
         loop {
             let attempt =
-                Attempt { request_id: id.to_string(), repeated: unknowns > 0, author: self.author.to_owned() };
+                Attempt { request_id: id.to_string(), repeated: unknowns > 0, author: self.author.to_string() };
             let error = match self.send(name, unknowns, |client| call(client, Some(attempt))).await {
                 None => absent("coordinator"),
                 Some(Err(error)) if !error.is_rejection() => {

@@ -32,6 +32,14 @@ impl S3Args {
     }
 }
 
+/// Where files may lie, beside the warehouse.
+#[derive(Args, Clone, Debug, Default)]
+pub struct AllowArgs {
+    /// A folder or S3 prefix outside the warehouse where tables and their files may lie; repeat it for several
+    #[arg(long, env = "TARN_ALLOW_LOCATION", value_name = "PREFIX", value_delimiter = ',', value_parser = parse_location)]
+    pub allow_location: Vec<Location>,
+}
+
 /// Reads a flag that takes an S3 location, or a folder in any spelling.
 pub fn parse_location(text: &str) -> tarn_store::Result<Location> {
     if !text.contains(":/") {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Args;
 use futures::StreamExt;
+use tarn_rpc::connect;
 use tarn_store::{EtcdRefStore, Lake, Location, Membership, Warehouse};
 use tarn_telemetry::metrics::REPLICAS;
 use tokio::sync::watch;
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::{Channel, Uri};
 
-use crate::{DrainArgs, S3Args, Server, connect, parse_location, read_backup};
+use crate::{DrainArgs, S3Args, Server, parse_location, read_backup};
 
 /// A watch can lag or be cut off unnoticed, so after this long without news it is made anew.
 const WATCH_LIFETIME: Duration = Duration::from_secs(5);
@@ -76,6 +77,8 @@ pub struct Node {
     pub lake: Lake,
     /// Where the others reach it.
     pub address: String,
+    /// What it will serve over HTTP, beside health and metrics.
+    pub pages: axum::Router,
     etcd: EtcdRefStore,
     grpc_addr: SocketAddr,
     drain: DrainArgs,
@@ -99,7 +102,7 @@ impl ClusterArgs {
         let has_port =
             format!("http://{address}").parse::<Uri>().is_ok_and(|uri| uri.port().is_some() && uri.path() == "/");
         anyhow::ensure!(has_port, "--advertise-addr must be host:port, not {address:?}");
-        Ok(Node { lake, address, etcd, grpc_addr, drain: self.drain })
+        Ok(Node { lake, address, pages: axum::Router::new(), etcd, grpc_addr, drain: self.drain })
     }
 
     /// Loads a backup into etcd.
@@ -145,9 +148,10 @@ impl Node {
         (service, routes): (&'static str, Routes),
         http_addr: SocketAddr,
     ) -> anyhow::Result<()> {
-        let Self { lake, address, etcd, grpc_addr, drain } = self;
+        let Self { lake, address, pages, etcd, grpc_addr, drain } = self;
         let mut membership = Membership::new(etcd, role.name());
-        let server = Server { lake, routes, services: vec![service], grpc_addr, http_addr, drain }.bind().await?;
+        let server =
+            Server { lake, routes, services: vec![service], pages, grpc_addr, http_addr, drain }.bind().await?;
         membership.renew(&address).await?;
         let draining = CancellationToken::new();
         let listed = async {

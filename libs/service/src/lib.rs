@@ -14,8 +14,8 @@ mod process;
 mod server;
 mod traces;
 
-pub use args::{S3Args, parse_bytes, parse_location, parse_size, read_backup};
-pub use channel::{InMemoryServer, connect};
+pub use args::{AllowArgs, S3Args, parse_bytes, parse_location, parse_size, read_backup};
+pub use channel::InMemoryServer;
 #[cfg(feature = "etcd")]
 pub use cluster::{ClusterArgs, Node, Role};
 pub use cpu::{cpu, on_cpu};

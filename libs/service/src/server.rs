@@ -5,8 +5,10 @@ use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
 use axum::routing::get;
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tarn_store::Lake;
@@ -14,6 +16,7 @@ use tarn_telemetry::metrics::{self, READY};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
@@ -44,6 +47,8 @@ pub struct Server {
     pub routes: Routes,
     /// Their full names, for health and reflection.
     pub services: Vec<&'static str>,
+    /// What is served over HTTP, beside health and metrics.
+    pub pages: axum::Router,
     /// Where to listen for gRPC.
     pub grpc_addr: SocketAddr,
     /// Where to listen for HTTP.
@@ -75,7 +80,7 @@ impl Bound {
     /// Cancels `draining` as soon as it wants no new callers.
     pub(crate) async fn serve(self, draining: CancellationToken) -> anyhow::Result<()> {
         let Self {
-            server: Server { lake, routes, services, drain, .. },
+            server: Server { lake, routes, services, pages, drain, .. },
             listeners: [grpc, http],
             signals: [mut terminate, mut interrupt],
         } = self;
@@ -90,10 +95,22 @@ impl Bound {
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .add_routes(routes)
             .serve_with_incoming_shutdown(connections(grpc, stop.clone()), std::future::pending());
-        let pages = axum::Router::new()
+        let running = TaskTracker::new();
+        let pages = pages.layer(axum::middleware::from_fn_with_state(running.clone(), track));
+        let own_pages = axum::Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(ready))
             .route("/metrics", get(async || ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render())));
+        let served = async {
+            grpc.await?;
+            running.close();
+            if !running.is_empty() {
+                running.wait().await;
+                // Their answers are still on the way out.
+                tokio::time::sleep(LAST_CALL).await;
+            }
+            anyhow::Ok(())
+        };
         let stopping = async {
             tokio::select! {
                 _ = terminate.recv() => {}
@@ -109,8 +126,8 @@ impl Bound {
         };
         // The pages stay up to the end, so that a draining process is not taken for a dead one.
         tokio::select! {
-            served = grpc => served?,
-            served = axum::serve(http, pages.with_state((lake.clone(), draining.clone()))) => served?,
+            served = served => served?,
+            served = axum::serve(http, own_pages.with_state((lake.clone(), draining.clone())).merge(pages)) => served?,
             () = stopping => tracing::warn!("some calls were still running, and are cut off"),
         }
         Ok(())
@@ -128,6 +145,10 @@ fn connections(listener: TcpListener, stop: CancellationToken) -> impl Stream<It
     });
     // A chain drops its first stream, and so the port, before it goes on.
     accepted.chain(stream::once(async { tokio::time::sleep(LAST_CALL).await }).filter_map(async |()| None))
+}
+
+async fn track(State(running): State<TaskTracker>, request: Request, next: Next) -> Response {
+    running.track_future(next.run(request)).await
 }
 
 async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {

@@ -19,7 +19,8 @@ pub(crate) const LAKE_KEY: &str = "lake";
 pub(crate) const SIGNING_KEY: &str = "signing-key";
 /// A folder in both stores.
 pub(crate) const COUNTERS: &str = "counters";
-const OWN_FOLDER: &str = "_tarn";
+/// The folder in the warehouse for all that is not a table's.
+pub const OWN_FOLDER: &str = "_tarn";
 /// How often a lost swap is tried again.
 const MAX_ATTEMPTS: usize = 1000;
 
@@ -94,6 +95,12 @@ impl Lake {
         own.map(drop).ok_or_else(|| {
             Error::damaged("the ref store", "it no longer holds the lake. Stop the services, and restore a backup")
         })
+    }
+
+    /// The id that a counter would hand out next, if it has been used.
+    pub async fn next_id(&self, counter: &str) -> Result<Option<i64>> {
+        let found = self.refs.get(&format!("{COUNTERS}/{counter}")).await?;
+        found.map(|found| Ok(found.decode::<stored::Counter>()?.next)).transpose()
     }
 
     /// Takes `count` consecutive ids from a counter and returns the first, which is at least `floor`.

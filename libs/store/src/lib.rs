@@ -26,7 +26,7 @@ pub use embedded::EmbeddedRefStore;
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "etcd")]
 pub use etcd::EtcdRefStore;
-pub use lake::{FORMAT_VERSION, Lake, Warehouse, own_location};
+pub use lake::{FORMAT_VERSION, Lake, OWN_FOLDER, Warehouse, own_location};
 pub use location::Location;
 #[cfg(feature = "etcd")]
 pub use members::Membership;

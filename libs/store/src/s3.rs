@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use crate::error::root_cause;
 use crate::{Error, ErrorKind, Result};
 
+const DEFAULT_REGION: &str = "us-east-1";
 const MAX_RETRIES: usize = 6;
 const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -25,6 +26,20 @@ pub struct S3Config {
 }
 
 impl S3Config {
+    /// The same, with what the `AWS_*` variables and the defaults add.
+    #[must_use]
+    pub fn completed(&self) -> Self {
+        let builder = AmazonS3Builder::from_env();
+        let from_env = |keys: [Key; 2]| keys.iter().find_map(|key| builder.get_config_value(key));
+        let endpoint = self.endpoint.clone().or_else(|| from_env([Key::S3Endpoint, Key::Endpoint]));
+        let region = self.region.clone().or_else(|| from_env([Key::Region, Key::DefaultRegion]));
+        Self {
+            path_style: Some(self.path_style.unwrap_or(endpoint.is_some())),
+            region: Some(region.unwrap_or_else(|| DEFAULT_REGION.to_owned())),
+            endpoint,
+        }
+    }
+
     pub(crate) fn client(&self, bucket: &str, network: Option<Handle>) -> Result<AmazonS3> {
         let retry = RetryConfig { max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT, ..Default::default() };
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
@@ -34,10 +49,9 @@ impl S3Config {
         if let Some(region) = &self.region {
             builder = builder.with_region(region);
         }
-        let from_env = || [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
-        let endpoint = self.endpoint.clone().or_else(from_env);
+        let Self { endpoint, path_style, .. } = self.completed();
         require_credentials(&builder, endpoint.is_some())?;
-        let path_style = self.path_style.unwrap_or(endpoint.is_some());
+        let path_style = path_style.unwrap_or_default();
         if let Some(endpoint) = endpoint {
             let Some((scheme @ ("http" | "https"), host)) = endpoint.split_once("://") else {
                 let message = format!("the S3 endpoint {endpoint:?} must start with http:// or https://");

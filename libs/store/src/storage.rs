@@ -60,6 +60,11 @@ impl Storage {
         &self.world
     }
 
+    /// How it reaches S3.
+    pub fn s3(&self) -> S3Config {
+        self.clients.s3.completed()
+    }
+
     /// A storage that keeps its writes in memory, where only it can read them, until [`Self::flush`].
     #[must_use]
     pub fn staged(&self) -> Self {

@@ -9,8 +9,9 @@ use tarn_format::{
     Term, Transform, Type, UnboundPartitionField, children,
 };
 
-use crate::define::{partition_field, take_format_version};
+use crate::define::partition_field;
 use crate::error::model;
+use crate::properties::{own_key, own_keys, take_format_version};
 use crate::schema::{check_fields, count_fields, find_path, renumber};
 use crate::{Error, Result, TableDefinition, columns};
 
@@ -25,6 +26,11 @@ pub fn definition_unchanged(metadata: &TableMetadata) -> Vec<TableRequirement> {
         TableRequirement::LastAssignedPartitionIdMatch { last_assigned_partition_id: metadata.last_partition_id() },
         TableRequirement::DefaultSortOrderIdMatch { default_sort_order_id: metadata.default_sort_order_id() },
     ]
+}
+
+/// The name of the lake's counter from which all branches of a table take their field ids.
+pub fn field_counter(table: uuid::Uuid) -> String {
+    format!("field-ids/{table}")
 }
 
 /// How many new field ids alterations take.
@@ -66,7 +72,9 @@ pub fn alter(metadata: &TableMetadata, alterations: &[Alteration], mut next_id: 
                     .extend(order_updates(keys.iter().map(|key| Ok(sort_field(old, key)?.0)).collect::<Result<_>>()?));
             }
             Alteration::SetProperties(properties) => updates.extend(property_updates(metadata, properties.clone())?),
-            Alteration::UnsetProperties(keys) => updates.push(TableUpdate::RemoveProperties { removals: keys.clone() }),
+            Alteration::UnsetProperties(keys) => {
+                updates.push(TableUpdate::RemoveProperties { removals: keys.iter().map(|key| own_key(key)).collect() })
+            }
         }
     }
     if root != Type::Struct(old.as_struct().clone()) || identifiers != old.identifier_field_ids().collect() {
@@ -215,5 +223,5 @@ pub(crate) fn order_updates(fields: Vec<SortField>) -> Vec<TableUpdate> {
 fn property_updates(metadata: &TableMetadata, mut updates: HashMap<String, String>) -> Result<Vec<TableUpdate>> {
     let version = take_format_version(&mut updates)?.filter(|version| *version != metadata.format_version());
     let upgrade = version.map(|format_version| TableUpdate::UpgradeFormatVersion { format_version });
-    Ok(upgrade.into_iter().chain([TableUpdate::SetProperties { updates }]).collect())
+    Ok(upgrade.into_iter().chain([TableUpdate::SetProperties { updates: own_keys(updates) }]).collect())
 }

@@ -12,7 +12,7 @@ use tarn_format::{DataFile, FileContent, FileId, Filter, ManifestEntry, Manifest
 use crate::deletes::canonical;
 use crate::scan::{is_live, may_matter};
 use crate::schema::unreadable;
-use crate::{Error, Result, Table};
+use crate::{Error, Result, Table, TableVersion};
 
 /// What a change means for the rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,6 +53,24 @@ impl RowChange {
         Self { added, ..Self::default() }
     }
 
+    /// What another engine did to get from one version to the next, as far as their files tell. Rows that were
+    /// rewritten count as updated, since nothing says where they came from.
+    pub async fn between(before: &Table, after: &Table) -> Result<Self> {
+        let [gone, came] = entries_between(&before.current(), &after.current()).await?;
+        let added = Vec::from_iter(came.into_iter().map(|entry| entry.file));
+        let data = added.iter().filter(|file| file.content == FileContent::Data).count();
+        let summary = after.metadata().current_snapshot().map(|snapshot| &snapshot.summary().additional_properties);
+        let replaces_partitions =
+            summary.and_then(|summary| summary.get("replace-partitions")).is_some_and(|is| is == "true");
+        let intent = match data {
+            0 => Intent::Delete,
+            _ if replaces_partitions => Intent::Overwrite,
+            _ if gone.is_empty() && data == added.len() => Intent::Append,
+            _ => Intent::Update,
+        };
+        Ok(Self { intent, added, removed: gone.iter().map(|entry| entry.file.id()).collect(), ..Self::default() })
+    }
+
     /// Whether it would leave the table as it is.
     pub fn is_empty(&self) -> bool {
         self.added.is_empty() && self.removed.is_empty()
@@ -66,7 +84,7 @@ impl RowChange {
         };
         if let Some(DataFile { path, .. }) = self.added.iter().find(is_misnamed) {
             return Err(Error::Invalid(format!(
-                "the new file {path} is misnamed: a compaction's, and no others, end in -packed.parquet or -sorted.parquet"
+                "the new file {path} is misnamed: a compaction's, and no others, end in the table's UUID and -packed.parquet or -sorted.parquet"
             )));
         }
         let conflict = |cause: &str| Err(Error::Conflict(format!("{cause} since it was read")));
@@ -134,19 +152,27 @@ fn same_spec(a: &TableMetadata, b: &TableMetadata, id: i32) -> bool {
     terms(a) == terms(b)
 }
 
-/// The files that are live in one of two versions and not in the other, each with whether `now` knows its spec.
-async fn changed_files(before: &Table, now: &Table) -> Result<Vec<(DataFile, bool)>> {
-    let (old, new) = (before.current().manifests().await?, now.current().manifests().await?);
-    let mut sides = Vec::new();
-    for (table, own, other) in [(before, &old, &new), (now, &new, &old)] {
+/// The live entries that only the first version has, and those that only the second has.
+pub(crate) async fn entries_between(from: &TableVersion, to: &TableVersion) -> Result<[Vec<ManifestEntry>; 2]> {
+    let (old, new) = (from.manifests().await?, to.manifests().await?);
+    let mut sides = [Vec::new(), Vec::new()];
+    for (side, (version, own, other)) in sides.iter_mut().zip([(from, &old, &new), (to, &new, &old)]) {
         let shared: HashSet<_> = other.iter().map(|manifest| &manifest.path).collect();
         let own: Vec<&ManifestFile> = own.iter().filter(|manifest| !shared.contains(&manifest.path)).collect();
-        sides.push(table.entries(own, is_live).await?);
+        *side = version.table.entries(own, is_live).await?;
     }
     // A file that left and came back is hit by other deletes than before.
     let id = |entry: &ManifestEntry| (entry.file.id(), entry.sequence_number);
-    let ids: Vec<HashSet<_>> = sides.iter().map(|side| side.iter().map(id).collect()).collect();
-    let changed = sides.into_iter().flatten().filter(|entry| !ids.iter().all(|side| side.contains(&id(entry))));
+    let ids = sides.each_ref().map(|side| HashSet::<_>::from_iter(side.iter().map(id)));
+    for side in &mut sides {
+        side.retain(|entry| !ids.iter().all(|side| side.contains(&id(entry))));
+    }
+    Ok(sides)
+}
+
+/// The files that are live in one of two versions and not in the other, each with whether `now` knows its spec.
+async fn changed_files(before: &Table, now: &Table) -> Result<Vec<(DataFile, bool)>> {
+    let changed = entries_between(&before.current(), &now.current()).await?.into_iter().flatten();
     Ok(changed
         .map(|ManifestEntry { file, .. }| {
             let is_known = same_spec(before.metadata(), now.metadata(), file.spec_id);

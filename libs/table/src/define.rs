@@ -10,19 +10,9 @@ use tarn_store::Location;
 use uuid::Uuid;
 
 use crate::error::model;
+use crate::properties::{check_properties, complete_properties, own_keys, refuse_reserved, take_format_version};
 use crate::schema::{check_fields, find_path, new_schema};
 use crate::{Error, Result, new_folder};
-
-const DEFAULT_PROPERTIES: [(&str, &str); 4] = [
-    ("write.parquet.compression-codec", "zstd"),
-    ("write.delete.mode", "merge-on-read"),
-    ("write.update.mode", "merge-on-read"),
-    ("write.merge.mode", "merge-on-read"),
-];
-
-/// These would put files outside the table's folder, where clean-up could not account for them.
-pub(crate) const PATH_PROPERTIES: [&str; 4] =
-    ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
 
 /// What `CREATE TABLE` says.
 #[derive(Clone, Debug, Default)]
@@ -37,47 +27,39 @@ pub struct TableDefinition {
 
 impl TableDefinition {
     /// Makes the metadata of a table called `name`, in a new folder of `warehouse`.
-    pub fn build(mut self, warehouse: &Location, name: &[String], uuid: Uuid) -> Result<TableMetadata> {
-        refuse_reserved(self.properties.keys())?;
-        let version = take_format_version(&mut self.properties)?.unwrap_or(FormatVersion::V2);
-        for (key, value) in DEFAULT_PROPERTIES {
-            self.properties.entry(key.to_owned()).or_insert_with(|| value.to_owned());
-        }
+    pub fn build(self, warehouse: &Location, name: &[String], uuid: Uuid) -> Result<TableMetadata> {
+        let mut properties = own_keys(self.properties);
+        let version = take_format_version(&mut properties)?.unwrap_or(FormatVersion::V2);
         let schema = new_schema(&self.columns)?;
         let fields = self.partitioning.iter().map(|term| partition_field(&schema, term)).collect::<Result<Vec<_>>>()?;
         let spec = UnboundPartitionSpec::builder().add_partition_fields(fields).map_err(model)?.build();
-
-        let location = new_folder(warehouse, name, uuid)?;
-        let builder =
-            TableMetadataBuilder::new(schema, spec, SortOrder::unsorted_order(), location, version, self.properties);
-        let metadata = builder.and_then(|builder| builder.assign_uuid(uuid).build()).map_err(model)?.metadata;
-        check_writable(&metadata)?;
-        Ok(metadata)
+        new_table(
+            (uuid, new_folder(warehouse, name, uuid)?),
+            (schema, spec, SortOrder::unsorted_order()),
+            version,
+            properties,
+        )
     }
 }
 
-/// `format-version` is set like a property, and is not one.
-pub(crate) fn take_format_version(properties: &mut HashMap<String, String>) -> Result<Option<FormatVersion>> {
-    match properties.remove("format-version").as_deref() {
-        None => Ok(None),
-        Some("2") => Ok(Some(FormatVersion::V2)),
-        Some("3") => Ok(Some(FormatVersion::V3)),
-        Some(other) => Err(Error::Unsupported(format!("format-version is '{other}', and Tarn writes '2' and '3'"))),
-    }
-}
-
-pub(crate) fn refuse_reserved<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<()> {
-    match keys.find(|key| tarn_format::WINDOW_PROPERTIES.contains(&key.as_str())) {
-        Some(key) => Err(Error::Invalid(format!("{key} is kept by Tarn, and cannot be changed"))),
-        None => Ok(()),
-    }
+/// The metadata of a table with no rows. Its fields get fresh ids.
+pub fn new_table(
+    (uuid, location): (Uuid, String),
+    (schema, spec, order): (Schema, UnboundPartitionSpec, SortOrder),
+    version: FormatVersion,
+    mut properties: HashMap<String, String>,
+) -> Result<TableMetadata> {
+    refuse_reserved(properties.keys())?;
+    complete_properties(&mut properties, version);
+    let builder = TableMetadataBuilder::new(schema, spec, order, location, version, properties);
+    let metadata = builder.and_then(|builder| builder.assign_uuid(uuid).build()).map_err(model)?.metadata;
+    check_writable(&metadata)?;
+    Ok(metadata)
 }
 
 /// Refuses metadata that Tarn could not write rows to.
 pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
-    if let Some(key) = PATH_PROPERTIES.iter().find(|key| metadata.properties().contains_key(**key)) {
-        return Err(Error::Unsupported(format!("{key} cannot be set: a table's files stay in its own folder")));
-    }
+    check_properties(metadata.properties())?;
     let schema = metadata.current_schema();
     check_fields(schema.as_struct().fields())?;
     schema.check_format_compatibility(metadata.format_version()).map_err(model)?;

@@ -23,6 +23,18 @@ pub enum Error {
     Store(#[from] tarn_store::Error),
 }
 
+impl Error {
+    /// The same failure, met in files that a client named. If one is missing or damaged, that is the client's fault.
+    #[must_use]
+    pub fn of_input(self) -> Self {
+        use tarn_store::ErrorKind::{Damaged, NotFound};
+        match self {
+            Self::Store(error) if matches!(error.kind(), NotFound | Damaged) => Self::Invalid(error.to_string()),
+            error => error,
+        }
+    }
+}
+
 impl From<tarn_format::Error> for Error {
     fn from(error: tarn_format::Error) -> Self {
         match error {

@@ -14,8 +14,19 @@ const RECORDS: &str = "folders";
 
 /// The folder for a new table or view.
 pub fn new_folder(warehouse: &Location, name: &[String], uuid: Uuid) -> Result<String> {
-    let folders: Vec<_> = name.iter().map(|part| folder_name(part)).collect();
-    Ok(warehouse.join(&format!("{}-{}", folders.join("/"), uuid.simple()))?.to_string())
+    Ok(format!("{}-{}", namespace_folder(warehouse, name)?, uuid.simple()))
+}
+
+/// The folder in which those of a namespace's tables are made.
+pub fn namespace_folder(warehouse: &Location, name: &[String]) -> Result<Location> {
+    Ok(warehouse.join(&Vec::from_iter(name.iter().map(|part| folder_name(part))).join("/"))?)
+}
+
+/// The name and the UUID in the last segment of a table's folder. Nessie's clients join them with `_`.
+fn split(part: &str) -> Option<(&str, Uuid)> {
+    let at = |separator| part.rsplit_once(separator).and_then(|(name, uuid)| Some((name, Uuid::try_parse(uuid).ok()?)));
+    // A partition's value may end in a UUID too.
+    at('-').or_else(|| at('_').filter(|(_, uuid)| part.ends_with(&uuid.to_string()))).filter(|_| !part.contains('='))
 }
 
 /// Folders are for people to find their way by, so a name is only kept as far as it is safe in any path.
@@ -42,9 +53,6 @@ pub struct Folder {
 impl Folder {
     /// `None` unless a table may keep its files at `location`.
     pub fn at(warehouse: &Location, location: Location) -> Option<Self> {
-        fn split(part: &str) -> Option<(&str, Uuid)> {
-            part.rsplit_once('-').and_then(|(name, uuid)| Some((name, Uuid::try_parse(uuid).ok()?)))
-        }
         let parts = location.below(warehouse)?;
         let (last, outer) = parts.split_last()?;
         if parts[0].starts_with('_') || outer.iter().any(|part| split(part).is_some()) {
@@ -58,6 +66,13 @@ impl Folder {
             uuid,
             record,
         })
+    }
+
+    /// The table's folder that a location is, or lies in.
+    pub fn around(warehouse: &Location, location: &Location) -> Option<Self> {
+        let parts = location.below(warehouse)?;
+        let last = parts.iter().position(|part| split(part).is_some())?;
+        Self::at(warehouse, warehouse.join(&parts[..=last].join("/")).ok()?)
     }
 
     /// Notes that the folder is this lake's, before the first file goes there.

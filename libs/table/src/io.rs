@@ -17,15 +17,18 @@ const ORIGIN_CACHE_BYTES: u64 = 96 << 20;
 const LIST_CACHE_BYTES: u64 = 32 << 20;
 const MANIFEST_CACHE_BYTES: u64 = 256 << 20;
 
-/// Partition values are read as the types that the table has now, so those are part of the key.
-type ManifestKey = (String, Vec<PrimitiveType>);
+/// A manifest's entries inherit a snapshot id, a sequence number and row ids from the list that names it, and an engine
+/// that commits again gives it others. Partition values are read as the types that the table has now.
+type ManifestKey = (String, (i64, i64, Option<i64>), Vec<PrimitiveType>);
+/// With the snapshot's sequence number, since an engine that commits again may write its list under the same name.
+pub(crate) type ListKey = (String, i64);
 
 /// Access to tables' files. Clones share their caches.
 #[derive(Clone)]
 pub struct TableIo {
     storage: Storage,
     metadata: Cache<Location, Arc<TableMetadata>>,
-    lists: Cache<String, Arc<Vec<ManifestFile>>>,
+    lists: Cache<ListKey, Arc<Vec<ManifestFile>>>,
     manifests: Cache<ManifestKey, Arc<Vec<ManifestEntry>>>,
     /// The live positions of a data file, by its location and its deletes.
     pub(crate) live: Cache<(String, Vec<FileId>), Arc<Positions>>,
@@ -113,7 +116,7 @@ impl TableIo {
                 None => Ok(list),
             }
         });
-        cached("manifest_lists", &self.lists, path.to_owned(), read).await
+        cached("manifest_lists", &self.lists, (path.to_owned(), snapshot.sequence_number()), read).await
     }
 
     pub(crate) async fn manifest(
@@ -124,18 +127,19 @@ impl TableIo {
         let location = manifest.path.parse()?;
         let read = self.read(&location, |bytes| tarn_format::decode_manifest(bytes, manifest, partitioning));
         let types = partitioning.columns.iter().map(|column| column.result_type.clone()).collect();
-        cached("manifests", &self.manifests, (manifest.path.clone(), types), read).await
+        let inherited = (manifest.added_snapshot_id, manifest.sequence_number, manifest.first_row_id);
+        cached("manifests", &self.manifests, (manifest.path.clone(), inherited, types), read).await
     }
 
     /// Keeps what was just written, which the next commit will read.
     pub(crate) async fn remember(
         &self,
         (location, metadata): (Location, Arc<TableMetadata>),
-        list: Option<(String, Arc<Vec<ManifestFile>>)>,
+        list: Option<(ListKey, Arc<Vec<ManifestFile>>)>,
     ) {
         self.metadata.insert(location, metadata).await;
-        if let Some((path, list)) = list {
-            self.lists.insert(path, list).await;
+        if let Some((key, list)) = list {
+            self.lists.insert(key, list).await;
         }
     }
 

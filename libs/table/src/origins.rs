@@ -7,7 +7,6 @@ use prost::Message;
 use tarn_data::{Packing, RowNumbers, all_positions};
 use tarn_format::{DataFile, Positions};
 use tarn_proto::storage::v1 as stored;
-use tarn_store::Location;
 
 use crate::{FileKey, Result, RowSet, Table, encode_positions, file_key};
 
@@ -167,8 +166,7 @@ fn ranks(numbers: &[u64]) -> Vec<u32> {
 impl Table {
     /// `None` unless this table's compaction wrote the file. One from elsewhere counts as new, whatever its name.
     pub fn packing(&self, path: &str) -> Option<Packing> {
-        let is_own = || Some(path.parse::<Location>().ok()?.is_within(&self.metadata().location().parse().ok()?));
-        Packing::of(path).filter(|_| is_own() == Some(true))
+        Packing::of(path).filter(|_| path.contains(&self.metadata().uuid().simple().to_string()))
     }
 
     /// Where the rows of a data file were first written.

@@ -2,29 +2,28 @@
 
 use std::collections::HashSet;
 
-use tarn_format::TableMetadata;
+use tarn_format::{ICEBERG_GC, TableMetadata, TableUpdate, WINDOW_PROPERTIES};
 use tarn_store::Location;
 use uuid::Uuid;
 
-use crate::define::PATH_PROPERTIES;
-use crate::error::model;
+use crate::properties::{DELETES_METADATA, NESSIE_PREFIX, PATH_PROPERTIES};
 use crate::scan::check_readable;
-use crate::{Error, Result, Table, new_folder};
+use crate::{Error, Places, Result, Table, new_folder};
 
 impl Table {
-    /// Checks that all files of all snapshots lie in `allowed` and can be read. No other is opened.
-    pub async fn check_files_within(&self, allowed: &Outside<'_>) -> Result<()> {
+    /// Checks that all files of all snapshots lie outside the warehouse, are allowed and can be read. No other is opened.
+    pub async fn check_outside_files(&self, places: &Places) -> Result<()> {
         if self.metadata().encryption_keys_iter().len() > 0 {
             return Err(Error::Unsupported("the table is encrypted".to_owned()));
         }
         let mut seen = HashSet::new();
         for snapshot in self.metadata().snapshots() {
-            allowed.check(snapshot.manifest_list())?;
+            places.check_outside(snapshot.manifest_list())?;
             let list = self.manifests(Some(snapshot)).await?;
             let new: Vec<_> = list.iter().filter(|manifest| seen.insert(manifest.path.clone())).collect();
-            new.iter().try_for_each(|manifest| allowed.check(&manifest.path).map(drop))?;
+            new.iter().try_for_each(|manifest| places.check_outside(&manifest.path).map(drop))?;
             for entry in self.entries(new, crate::scan::is_live).await? {
-                allowed.check(&entry.file.path)?;
+                places.check_outside(&entry.file.path)?;
                 check_readable(&entry.file)?;
             }
         }
@@ -32,37 +31,17 @@ impl Table {
     }
 
     /// The metadata with an identity and a folder of its own, so that new files never go among the other engine's.
-    pub fn adopt(&self, warehouse: &Location, name: &[String]) -> Result<TableMetadata> {
-        let uuid = Uuid::new_v4();
-        let builder = TableMetadata::clone(self.metadata()).into_builder(None).assign_uuid(uuid);
-        let builder = builder.set_location(new_folder(warehouse, name, uuid)?).remove_properties(&Vec::from_iter(
-            PATH_PROPERTIES.into_iter().chain(tarn_format::WINDOW_PROPERTIES).map(str::to_owned),
-        ));
-        Ok(builder.and_then(|builder| builder.build()).map_err(model)?.metadata)
-    }
-}
-
-/// Where files from outside may lie.
-pub struct Outside<'a> {
-    /// Under one of these.
-    pub allowed: &'a [Location],
-    /// And not here, where garbage collection would not know that they are in use.
-    pub warehouse: &'a Location,
-}
-
-impl Outside<'_> {
-    /// Parses the location of such a file.
-    pub fn check(&self, path: &str) -> Result<Location> {
-        let location: Location = path.parse()?;
-        // A symbolic link must not lead out.
-        let real = location.local_path().map_or(Ok(location.clone()), |path| Location::from_path(&path))?;
-        if !self.allowed.iter().any(|prefix| real.is_within(prefix)) {
-            let message = format!("{path} is not under any --allow-location");
-            return Err(tarn_store::Error::new(tarn_store::ErrorKind::Denied, message).into());
-        }
-        if real.is_within(self.warehouse) || location.is_within(self.warehouse) {
-            return Err(Error::Invalid(format!("{path} lies in the warehouse, so it is Tarn's own; use INSERT")));
-        }
-        Ok(location)
+    pub fn adopt(&self, warehouse: &Location, name: &[String], uuid: Uuid) -> Result<TableMetadata> {
+        let removals =
+            PATH_PROPERTIES.into_iter().chain(WINDOW_PROPERTIES).chain([DELETES_METADATA]).map(str::to_owned);
+        let nessie = self.metadata().properties().keys().filter(|key| key.starts_with(NESSIE_PREFIX)).cloned();
+        let updates = vec![
+            TableUpdate::AssignUuid { uuid },
+            TableUpdate::SetLocation { location: new_folder(warehouse, name, uuid)? },
+            TableUpdate::RemoveProperties { removals: removals.chain(nessie).collect() },
+            TableUpdate::SetProperties { updates: [(ICEBERG_GC.to_owned(), "false".to_owned())].into() },
+        ];
+        let now_ms = self.storage().world().now_micros().div_euclid(1000);
+        Ok(tarn_format::update_metadata(self.metadata(), updates, None, now_ms.max(self.metadata().last_updated_ms()))?)
     }
 }

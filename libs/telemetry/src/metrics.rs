@@ -83,6 +83,9 @@ metrics! {
     REPLICAS: Gauge = Gauge::default, "replicas" ["role"], "The replicas of a service that this process knows of";
     CALLS: Counter = Counter::default, "grpc_calls" ["method", "code"], "The gRPC calls that have been answered";
     CALL_SECONDS: Histogram = seconds, "grpc_call_seconds" ["method"], "How long a gRPC call took, to the end of its answer";
+    HTTP_CALLS: Counter = Counter::default, "http_calls" ["api", "status"], "The calls to Iceberg REST and the Nessie API that have been answered";
+    HTTP_SECONDS: Histogram = seconds, "http_call_seconds" ["api"], "How long such a call took";
+    REPORTS: Counter = Counter::default, "engine_reports" ["kind"], "The scans and commits that other engines have reported";
     STORE_SECONDS: Histogram = seconds, "store_call_seconds" ["store", "operation"], "How long etcd, S3 or the disk took";
     STORE_ERRORS: Counter = Counter::default, "store_errors" ["store"], "The calls to etcd, S3 or the disk that failed";
     CACHE_LOOKUPS: Counter = Counter::default, "cache_lookups" ["cache", "outcome"], "Hits and misses of caches";

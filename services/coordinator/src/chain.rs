@@ -8,6 +8,7 @@ use std::sync::Arc;
 use tarn_history::{Commit, Hash, Landing, Observed, Ref};
 use tarn_merge::{Ready, Workspace};
 use tarn_rpc::{Error, Result, Source};
+use tarn_table::Places;
 use tonic::Code;
 
 use crate::changes::Changes;
@@ -15,14 +16,16 @@ use crate::request::{Applied, Operation, Request, Work, writable};
 
 pub(crate) struct Chain<'a> {
     workspace: Workspace,
+    places: &'a Places,
     current: Option<&'a Ref>,
     landing: Landing<'a>,
 }
 
 impl<'a> Chain<'a> {
-    pub(crate) fn new(workspace: &Workspace, name: &str, current: Option<&'a Ref>) -> Self {
+    pub(crate) fn new((workspace, places): (&Workspace, &'a Places), name: &str, current: Option<&'a Ref>) -> Self {
         Self {
             workspace: Workspace { row_ids: workspace.row_ids.on(name), ..workspace.staged() },
+            places,
             current,
             landing: Landing::default(),
         }
@@ -75,11 +78,20 @@ impl<'a> Chain<'a> {
             oldest_file = oldest_file.min(request.oldest_file(workspace.storage(), &workspace.cutoff).await?);
         }
         let (ready, ended) = match work {
-            Work::Commit { message, .. } if group.len() > 1 => {
-                (Some(append_all(Changes::new(&workspace, head.clone(), oldest_file), group, message).await?), None)
-            }
-            _ => Box::pin(prepare(&workspace, (read.hash, oldest_file), work, &head)).await?,
+            Work::Commit { message, .. } if group.len() > 1 => (
+                Some(
+                    append_all(Changes::new((&workspace, self.places), head.clone(), oldest_file), group, message)
+                        .await?,
+                ),
+                None,
+            ),
+            _ => Box::pin(prepare((&workspace, self.places), (read.hash, oldest_file), work, &head)).await?,
         };
+        // Changing nothing uses up a key too, or a repeat could change what has come since.
+        let ready = ready.or_else(|| {
+            let message = "Record an idempotency key".to_owned();
+            first.key.is_some().then(|| Ready { draft: workspace.history.draft(head.clone()), message })
+        });
         if let Some(Ready { draft, message }) = ready {
             let commit = draft
                 .commit(&message, &first.provenance(workspace.storage().world().as_ref(), &workspace.cutoff))
@@ -87,9 +99,10 @@ impl<'a> Chain<'a> {
             workspace.storage().flush().await?;
             self.landing.head = Some(commit.hash);
             self.landing.applied.extend(group.iter().map(|request| request.id.as_str()));
+            self.landing.keys.extend(group.iter().filter_map(|request| Some((request.key.as_deref()?, commit.hash))));
         }
         self.landing.ended.extend(ended);
-        Ok(Applied { hash: self.landing.head.unwrap_or(head.hash), epoch: current.epoch })
+        Ok(Applied::new(self.landing.head.unwrap_or(head.hash), current.epoch))
     }
 }
 
@@ -101,19 +114,22 @@ fn share_a_snapshot(a: &Request, b: &Request) -> bool {
 
 /// The commit for `work` on top of `head`, unless it changes nothing, and the transaction that it ends.
 pub(crate) async fn prepare(
-    workspace: &Workspace,
+    (workspace, places): (&Workspace, &Places),
     (read, oldest_file): (Hash, i64),
     work: &Work,
     head: &Arc<Commit>,
 ) -> Result<(Option<Ready>, Option<Observed>)> {
     let commit = |hash: &Hash| workspace.history.named_commit(*hash);
     let ready = match work {
-        Work::Commit { message, changes } => {
-            let (read, mut pending) = (commit(&read).await?, Changes::new(workspace, head.clone(), oldest_file));
+        Work::Commit { message, properties, changes } => {
+            let (read, mut pending) =
+                (commit(&read).await?, Changes::new((workspace, places), head.clone(), oldest_file));
             for change in changes {
                 pending.apply(&read, change).await?;
             }
-            Some(Ready { draft: pending.finish().await?, message: message.clone() })
+            let mut draft = pending.finish().await?;
+            draft.describe(properties.clone());
+            Some(Ready { draft, message: message.clone() })
         }
         Work::Merge { message, source, behaviors } => {
             let draft = workspace.merge(&commit(source).await?, head, behaviors).await?;

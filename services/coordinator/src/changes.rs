@@ -4,19 +4,20 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tarn_format::{MAIN_BRANCH, TableRequirement, TableUpdate};
+use tarn_format::{TableRequirement, TableUpdate};
 use tarn_history::{ChangeKind, Commit, Content, Draft, Entry, Hash, Key, Object, RowNotes};
 use tarn_merge::{Workspace, notes};
 use tarn_rpc::{Action, Change, Error, Result};
 use tarn_store::Location;
-use tarn_table::{Folder, Intent, RowChange, RowDelta, Table, TableEdit};
+use tarn_table::{Folder, Gate, Intent, Places, RowChange, Table, TableEdit};
 use tonic::Code;
 use uuid::Uuid;
 
-use crate::files::check_imported;
+use crate::updates::{classify, expires, kind_of};
 
 pub(crate) struct Changes<'a> {
     workspace: &'a Workspace,
+    places: &'a Places,
     draft: Draft,
     /// New table versions. They are stored only once every change has passed.
     edits: BTreeMap<Key, TableEdit>,
@@ -36,8 +37,8 @@ fn in_table(key: &Key) -> impl Fn(tarn_table::Error) -> Error {
 }
 
 impl<'a> Changes<'a> {
-    pub(crate) fn new(workspace: &'a Workspace, head: Arc<Commit>, oldest_file: i64) -> Self {
-        Self { workspace, draft: workspace.history.draft(head), edits: BTreeMap::new(), oldest_file }
+    pub(crate) fn new((workspace, places): (&'a Workspace, &'a Places), head: Arc<Commit>, oldest_file: i64) -> Self {
+        Self { workspace, places, draft: workspace.history.draft(head), edits: BTreeMap::new(), oldest_file }
     }
 
     /// `read` is the commit that the writer read.
@@ -61,9 +62,9 @@ impl<'a> Changes<'a> {
             Action::CreateTable(metadata) => {
                 let key = self.vacant(key).await?;
                 self.record_folder(&key, metadata.location(), metadata.uuid()).await?;
-                check_imported(self.workspace, metadata.snapshots().map(|snapshot| snapshot.manifest_list()))?;
-                let edit =
-                    self.workspace.io.unsaved(metadata.as_ref().clone()).edit(self.now_ms()).map_err(in_table(&key))?;
+                let table = self.workspace.io.unsaved(metadata.as_ref().clone());
+                table.check_outside_files(self.places).await.map_err(tarn_table::Error::of_input)?;
+                let edit = table.edit(self.now_ms()).map_err(in_table(&key))?;
                 let object = self.new_object(metadata.uuid(), edit.metadata_location().clone());
                 self.stage(Open { key, object, edit }, ChangeKind::Create, None);
             }
@@ -92,6 +93,16 @@ impl<'a> Changes<'a> {
                 let table = self.open(read, key).await?;
                 self.update(table, requirements, updates).await.map_err(in_table(key))?;
             }
+            Action::ReviseTable(updates) => {
+                let ((_, table), was) = (self.table(read, key).await?, self.workspace.history.get(read, key).await?);
+                if was.as_ref().and_then(|was| was.content.table()) != Some(&table) {
+                    return Err(Error::new(Code::Aborted, format!("the table {key} has changed since it was read")));
+                }
+                if !updates.is_empty() {
+                    let table = self.open(read, key).await?;
+                    self.update(table, &[], updates).await.map_err(in_table(key))?;
+                }
+            }
             Action::WriteRows(change) => {
                 // The first rows of a table that this request created or replaced depend on nothing.
                 let is_redefined = self.edits.contains_key(key) && change.intent == Intent::Append;
@@ -100,10 +111,9 @@ impl<'a> Changes<'a> {
                     true => change.clone(),
                     false => self.rebase(read, key, change, &table.edit.table()).await?.into_owned(),
                 };
-                check_imported(
-                    self.workspace,
-                    change.added.iter().filter(|_| change.imported).map(|file| file.path.as_str()),
-                )?;
+                for file in change.added.iter().filter(|_| change.imported) {
+                    self.places.check_outside(&file.path)?;
+                }
                 self.write(table, change).await.map_err(in_table(key))?;
             }
             Action::ReplaceManifests { removed, added_avro } => {
@@ -147,39 +157,14 @@ impl<'a> Changes<'a> {
         requirements: &[TableRequirement],
         updates: &[TableUpdate],
     ) -> tarn_table::Result<()> {
-        let (uuid, before) = (table.object.uuid, table.edit.table());
-        let (mut expired, mut others) = (Vec::new(), Vec::new());
-        for update in updates {
-            match update {
-                TableUpdate::RemoveSnapshots { snapshot_ids } => expired.extend(snapshot_ids),
-                other => others.push(other.clone()),
-            }
-        }
-        let is_expiry = |update: &TableUpdate| matches!(update, TableUpdate::RemoveSnapshotRef { ref_name } if ref_name != MAIN_BRANCH);
-        let only_expires = !expired.is_empty() && others.iter().all(is_expiry);
-        table.edit = table.edit.recall(updates).await?.update(requirements, others)?;
-        if !expired.is_empty() {
-            table.edit = table.edit.expire(&expired).await?;
-        }
-        if only_expires {
-            self.stage(table, ChangeKind::Expiry, None);
-            return Ok(());
-        }
-        if !expired.is_empty() {
+        let (before, Workspace { row_ids, cutoff, .. }) = (table.edit.table(), self.workspace);
+        let gate = Gate { places: self.places, row_ids, cutoff_micros: cutoff.of(table.object.uuid) };
+        table.edit = Box::pin(table.edit.accept(requirements, updates, &gate)).await?;
+        let (kind, rows) = Box::pin(classify(&before, &table.edit.table(), updates)).await?;
+        if kind != ChangeKind::Expiry && updates.iter().any(expires) {
             self.draft.note(tarn_history::Change { key: table.key.clone(), kind: ChangeKind::Expiry, rows: None });
         }
-        let after = table.edit.table();
-        let is_replaced = updates
-            .iter()
-            .any(|update| matches!(update, TableUpdate::RemoveSnapshotRef { ref_name } if ref_name == MAIN_BRANCH));
-        let rows = match after.metadata().current_snapshot_id() {
-            None if is_replaced => Some(notes::of_replacement(uuid)),
-            current if current == before.metadata().current_snapshot_id() => None,
-            _ => {
-                Some(notes::of_delta(uuid, &RowDelta::between(Some(&before.current()), Some(&after.current())).await?))
-            }
-        };
-        self.stage(table, if rows.is_some() { ChangeKind::Overwrite } else { ChangeKind::Metadata }, rows);
+        self.stage(table, kind, rows);
         Ok(())
     }
 
@@ -217,13 +202,7 @@ impl<'a> Changes<'a> {
 
     async fn write(&mut self, mut table: Open, change: RowChange) -> tarn_table::Result<()> {
         self.check_age(&table)?;
-        let kind = match change.intent {
-            Intent::Compaction => ChangeKind::Compaction,
-            Intent::Append => ChangeKind::Append,
-            Intent::Delete => ChangeKind::Delete,
-            Intent::Update => ChangeKind::Update,
-            Intent::Overwrite => ChangeKind::Overwrite,
-        };
+        let kind = kind_of(change.intent);
         let rows = (kind != ChangeKind::Compaction).then(|| notes::of_change(&table.edit.table(), &change));
         table.edit = table.edit.write(change, &self.workspace.row_ids).await?;
         self.stage(table, kind, rows);
@@ -304,12 +283,13 @@ impl<'a> Changes<'a> {
     }
 
     async fn record_folder(&self, key: &Key, location: &str, uuid: Uuid) -> Result<()> {
-        let problem = match Folder::at(self.workspace.history.lake().warehouse(), location.parse()?) {
-            _ if key.parent().is_none() => "must lie in a namespace",
-            Some(folder) if folder.uuid == uuid => return Ok(folder.record(self.workspace.storage()).await?),
-            _ => "must have a folder of its own inside the warehouse, whose name ends in a hyphen and its UUID",
-        };
-        Err(Error::new(Code::InvalidArgument, format!("{key} {problem}")))
+        if key.parent().is_none() {
+            return Err(Error::new(Code::InvalidArgument, format!("{key} must lie in a namespace")));
+        }
+        match Folder::at(&self.places.warehouse, self.places.check(location, uuid)?) {
+            Some(folder) => Ok(folder.record(self.workspace.storage()).await?),
+            None => Ok(()),
+        }
     }
 
     async fn rename(&mut self, from: &Key, to: &Key) -> Result<()> {

@@ -1,10 +1,9 @@
 //! Keeps a commit from naming files that garbage collection does not know to be in use.
 
 use futures::{StreamExt, TryStreamExt};
-use tarn_merge::Workspace;
-use tarn_rpc::{Action, Change, Error, Result};
-use tarn_store::{ErrorKind, Location, Storage};
-use tonic::Code;
+
+use tarn_rpc::{Action, Change, Result};
+use tarn_store::{ErrorKind, Storage};
 
 const CONCURRENT_LOOKUPS: usize = 32;
 
@@ -32,16 +31,5 @@ async fn written_micros(storage: &Storage, path: String) -> Result<i64> {
     match storage.stat(&path.parse()?).await {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(i64::MIN),
         found => Ok(found?.written_micros),
-    }
-}
-
-/// Files that were there before must lie outside the warehouse.
-pub(crate) fn check_imported<'a>(workspace: &Workspace, mut paths: impl Iterator<Item = &'a str>) -> Result<()> {
-    let warehouse = workspace.history.lake().warehouse();
-    match paths.find(|path| path.parse::<Location>().is_ok_and(|path| path.is_within(warehouse))) {
-        Some(path) => {
-            Err(Error::new(Code::InvalidArgument, format!("{path} lies in the warehouse, and cannot be imported")))
-        }
-        None => Ok(()),
     }
 }

@@ -15,19 +15,35 @@ use crate::request::{self, Applied, Operation, RefChange, Work, writable};
 
 const MAX_ID_BYTES: usize = 128;
 const MAX_AUTHOR_BYTES: usize = 256;
+const MAX_KEY_BYTES: usize = 1024;
 /// Iceberg reserves the field ids above this.
 const MAX_FIELD_ID: i64 = i32::MAX as i64 - 200;
 
 impl Coordinator {
     async fn run(&self, attempt: Option<Attempt>, operation: impl FnOnce() -> Result<Operation>) -> Result<Applied> {
+        self.run_once(attempt, None, operation).await
+    }
+
+    async fn run_once(
+        &self,
+        attempt: Option<Attempt>,
+        key: Option<String>,
+        operation: impl FnOnce() -> Result<Operation>,
+    ) -> Result<Applied> {
         let Attempt { request_id, repeated, author } = attempt.unwrap_or_default();
         if !(1..=MAX_ID_BYTES).contains(&request_id.len()) || author.len() > MAX_AUTHOR_BYTES {
             return Err(invalid(format!(
                 "a request needs an id of 1 to {MAX_ID_BYTES} bytes, and an author of at most {MAX_AUTHOR_BYTES}"
             )));
         }
+        if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
+            return Err(invalid(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes")));
+        }
         let operation = operation()?;
         match &operation {
+            Operation::Advance(read, _) if key.is_some() && read.is_transaction() => {
+                return Err(invalid("a transaction takes its idempotency key when it is committed"));
+            }
             Operation::Set(
                 RefChange::Create { name, .. }
                 | RefChange::Assign { read: Ref { name, .. }, .. }
@@ -37,13 +53,22 @@ impl Coordinator {
             // Only the run in the queue counts, and it meets any failure again.
             Operation::Advance(read, work) => drop(Box::pin(self.rehearse(read, work)).await),
         }
-        self.submit(request::Request { id: request_id, repeated, author, operation, oldest_file: Default::default() })
-            .await
+        self.submit(request::Request {
+            id: request_id,
+            repeated,
+            author,
+            key,
+            operation,
+            oldest_file: Default::default(),
+        })
+        .await
     }
 
     /// Fills the caches, so that a large merge does not hold up its branch while it reads.
     async fn rehearse(&self, read: &Ref, work: &Work) -> Result<()> {
-        prepare(&self.workspace.scratch(), (read.hash, i64::MAX), work, &self.head(read).await?).await.map(drop)
+        prepare((&self.workspace.scratch(), &self.places), (read.hash, i64::MAX), work, &self.head(read).await?)
+            .await
+            .map(drop)
     }
 
     async fn head(&self, read: &Ref) -> Result<Arc<Commit>> {
@@ -95,7 +120,7 @@ impl Coordinator {
         let fits = |first: i64| i32::try_from(first).ok().filter(|_| first + i64::from(count) - 1 <= MAX_FIELD_ID);
         let too_many = || invalid(format!("the table {table} does not have {count} field ids left"));
         fits(floor).ok_or_else(too_many)?;
-        fits(self.workspace.history.lake().reserve_ids(&format!("field-ids/{table}"), floor, count.into()).await?)
+        fits(self.workspace.history.lake().reserve_ids(&tarn_table::field_counter(table), floor, count.into()).await?)
             .ok_or_else(too_many)
     }
 }
@@ -122,15 +147,16 @@ impl CoordinatorService for Coordinator {
     }
 
     async fn commit(&self, request: Request<CommitRequest>) -> Result<Response<CommitResponse>, Status> {
-        let CommitRequest { attempt, read, message, changes } = request.into_inner();
+        let CommitRequest { attempt, read, message, changes, idempotency_key, properties } = request.into_inner();
         let operation = || {
             if changes.is_empty() {
                 return Err(invalid("a commit needs at least one change"));
             }
             let changes = changes.into_iter().map(TryInto::try_into).collect::<Result<_>>()?;
-            Ok(Operation::Advance(read.try_into()?, Work::Commit { message, changes }))
+            Ok(Operation::Advance(read.try_into()?, Work::Commit { message, properties, changes }))
         };
-        Ok(Response::new(CommitResponse { hash: self.run(attempt, operation).await?.hash.to_string() }))
+        let Applied { hash, replayed, .. } = self.run_once(attempt, idempotency_key, operation).await?;
+        Ok(Response::new(CommitResponse { hash: hash.to_string(), replayed }))
     }
 
     async fn merge(&self, request: Request<MergeRequest>) -> Result<Response<MergeResponse>, Status> {
@@ -138,9 +164,10 @@ impl CoordinatorService for Coordinator {
     }
 
     async fn apply(&self, request: Request<ApplyRequest>) -> Result<Response<ApplyResponse>, Status> {
-        let ApplyRequest { attempt, target, source } = request.into_inner();
+        let ApplyRequest { attempt, target, source, idempotency_key } = request.into_inner();
         let operation = || Ok(Operation::Advance(target.try_into()?, Work::Apply(source.try_into()?)));
-        Ok(Response::new(ApplyResponse { hash: self.run(attempt, operation).await?.hash.to_string() }))
+        let Applied { hash, replayed, .. } = self.run_once(attempt, idempotency_key, operation).await?;
+        Ok(Response::new(ApplyResponse { hash: hash.to_string(), replayed }))
     }
 
     async fn begin_transaction(
@@ -162,7 +189,7 @@ impl CoordinatorService for Coordinator {
         let kind = request.get_ref().kind().try_into().map_err(Error::from)?;
         let CreateRefRequest { attempt, name, hash, .. } = request.into_inner();
         let operation = || Ok(Operation::Set(RefChange::Create { name: name.clone(), kind, hash: hash.parse()? }));
-        let Applied { hash, epoch } = self.run(attempt, operation).await?;
+        let Applied { hash, epoch, .. } = self.run(attempt, operation).await?;
         Ok(Response::new(CreateRefResponse { r#ref: Some((&Ref { name, kind, hash, epoch }).into()) }))
     }
 
@@ -171,7 +198,7 @@ impl CoordinatorService for Coordinator {
         let read = Ref::try_from(read).map_err(Error::from)?;
         let operation =
             || Ok(Operation::Set(RefChange::Assign { read: read.clone(), hash: hash.parse()?, only_if_unmoved }));
-        let Applied { hash, epoch } = self.run(attempt, operation).await?;
+        let Applied { hash, epoch, .. } = self.run(attempt, operation).await?;
         Ok(Response::new(AssignRefResponse { r#ref: Some((&Ref { hash, epoch, ..read }).into()) }))
     }
 

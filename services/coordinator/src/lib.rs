@@ -13,6 +13,7 @@ mod queues;
 mod request;
 mod settle;
 mod turns;
+mod updates;
 
 use std::sync::Arc;
 
@@ -20,11 +21,13 @@ use tarn_history::{Cutoff, History, Provenance};
 use tarn_merge::Workspace;
 pub use tarn_proto::coordinator::v1::coordinator_service_server::SERVICE_NAME;
 use tarn_proto::coordinator::v1::coordinator_service_server::{CoordinatorService, CoordinatorServiceServer};
-use tarn_table::{RowIds, TableIo};
+use tarn_store::Location;
+use tarn_table::{Places, RowIds, TableIo};
 
 #[derive(Clone)]
 struct Coordinator {
     workspace: Workspace,
+    places: Arc<Places>,
     queues: Arc<queues::Queues>,
     turns: Arc<turns::Turns>,
 }
@@ -40,12 +43,14 @@ impl Coordinator {
 pub async fn server(
     history: History,
     io: TableIo,
-) -> tarn_rpc::Result<CoordinatorServiceServer<impl CoordinatorService>> {
+    allowed: &[Location],
+) -> tarn_rpc::Result<CoordinatorServiceServer<impl CoordinatorService + use<>>> {
     let world = io.storage().world();
     let (request_id, time_micros) = (world.new_id().to_string(), world.now_micros());
     history.initialize(&Provenance { request_id, author: "tarn".to_owned(), time_micros }).await?;
+    let places = Arc::new(Places { warehouse: history.lake().warehouse().clone(), allowed: allowed.to_vec() });
     let workspace = Workspace { row_ids: RowIds::new(history.lake().clone()), history, io, cutoff: Arc::default() };
     let server =
-        CoordinatorServiceServer::new(Coordinator { workspace, queues: Arc::default(), turns: Arc::default() });
+        CoordinatorServiceServer::new(Coordinator { workspace, places, queues: Arc::default(), turns: Arc::default() });
     Ok(server.max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES))
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use tarn_history::History;
-use tarn_service::{ClusterArgs, LogArgs, Role};
+use tarn_service::{AllowArgs, ClusterArgs, LogArgs, Role};
 use tarn_table::TableIo;
 use tonic::service::Routes;
 
@@ -31,6 +31,8 @@ struct Args {
     log: LogArgs,
 
     #[command(flatten)]
+    allow: AllowArgs,
+    #[command(flatten)]
     cluster: ClusterArgs,
 }
 
@@ -42,14 +44,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Args { command, file, grpc_addr, http_addr, log, cluster } = Args::parse();
+    let Args { command, file, grpc_addr, http_addr, log, allow, cluster } = Args::parse();
     tarn_service::run("tarn-coordinator", (&log, "info"), async {
         if let Some((Command::Restore, file)) = command.zip(file) {
             return cluster.restore(&file).await;
         }
         let node = cluster.open(grpc_addr).await?;
         let io = TableIo::new(node.lake.storage().clone());
-        let routes = Routes::new(tarn_coordinator::server(History::new(node.lake.clone()), io).await?);
+        let routes =
+            Routes::new(tarn_coordinator::server(History::new(node.lake.clone()), io, &allow.allow_location).await?);
         node.serve(Role::Coordinator, (tarn_coordinator::SERVICE_NAME, routes), http_addr).await
     })
 }

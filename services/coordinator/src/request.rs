@@ -1,5 +1,7 @@
 //! What a caller asks for, and the state that the ref must be in for it.
 
+use std::collections::BTreeMap;
+
 use tarn_format::TableUpdate;
 use tarn_history::{Behaviors, Cutoff, Hash, Key, MAIN, Provenance, Ref, RefKind};
 use tarn_rpc::{Action, Change, Error, Result, Source};
@@ -16,6 +18,8 @@ pub(crate) struct Request {
     /// Whether an earlier attempt had an unknown outcome.
     pub(crate) repeated: bool,
     pub(crate) author: String,
+    /// The caller's idempotency key.
+    pub(crate) key: Option<String>,
     pub(crate) operation: Operation,
     /// When the oldest of its new files was written, once a cutoff has made that matter.
     pub(crate) oldest_file: OnceCell<i64>,
@@ -30,7 +34,7 @@ pub(crate) enum Operation {
 }
 
 pub(crate) enum Work {
-    Commit { message: String, changes: Vec<Change> },
+    Commit { message: String, properties: BTreeMap<String, String>, changes: Vec<Change> },
     Merge { message: String, source: Hash, behaviors: Behaviors },
     Apply(Source),
 }
@@ -46,6 +50,14 @@ pub(crate) enum RefChange {
 pub(crate) struct Applied {
     pub(crate) hash: Hash,
     pub(crate) epoch: u64,
+    /// Whether the commit is an earlier one with the same idempotency key.
+    pub(crate) replayed: bool,
+}
+
+impl Applied {
+    pub(crate) fn new(hash: Hash, epoch: u64) -> Self {
+        Self { hash, epoch, replayed: false }
+    }
 }
 
 impl Work {
@@ -53,9 +65,10 @@ impl Work {
     pub(crate) fn is_heavy(&self) -> bool {
         let is_heavy = |Change { action, .. }: &Change| match action {
             Action::WriteRows(change) => change.intent == Intent::Compaction,
-            Action::UpdateTable(_, updates) => {
-                updates.iter().any(|update| matches!(update, TableUpdate::RemoveSnapshots { .. }))
-            }
+            Action::UpdateTable(_, updates) | Action::ReviseTable(updates) => updates
+                .iter()
+                .any(|update| matches!(update, TableUpdate::RemoveSnapshots { .. } | TableUpdate::AddSnapshot { .. })),
+            Action::CreateTable(metadata) => metadata.snapshots().len() > 0,
             _ => false,
         };
         !matches!(self, Self::Commit { changes, .. } if !changes.iter().any(is_heavy))
@@ -100,16 +113,17 @@ impl Request {
 
     /// The table and its new files, if the request only appends and depends on no row.
     pub(crate) fn plain_append(&self) -> Option<(&Key, &RowChange)> {
-        let Operation::Advance(_, Work::Commit { changes, .. }) = &self.operation else { return None };
+        let Operation::Advance(_, Work::Commit { changes, properties, .. }) = &self.operation else { return None };
         let [Change { key, action: Action::WriteRows(change) }] = &changes[..] else { return None };
-        (change.intent == Intent::Append && change.read.is_none() && !change.imported).then_some((key, change))
+        (change.intent == Intent::Append && change.read.is_none() && !change.imported && properties.is_empty())
+            .then_some((key, change))
     }
 
-    /// Whether one swap can settle both. Neither sees that the other has used up a request id or a transaction.
+    /// Whether one swap can settle both. Neither sees that the other has used up a request id, a key or a transaction.
     pub(crate) fn shares_a_swap_with(&self, other: &Self) -> bool {
         use {Operation::Advance, Source::Transaction, Work::Apply};
         match (&self.operation, &other.operation) {
-            _ if self.id == other.id => false,
+            _ if self.id == other.id || (self.key.is_some() && self.key == other.key) => false,
             (Advance(_, Apply(Transaction(own))), Advance(_, Apply(Transaction(other)))) => own != other,
             (own, other) => matches!((own, other), (Advance(..), Advance(..))),
         }

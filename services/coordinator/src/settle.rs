@@ -63,7 +63,8 @@ impl Coordinator {
     }
 
     async fn advance(&self, name: &str, observed: &Observed, requests: &[&Request]) -> Result<Outcomes> {
-        let mut chain = Chain::new(&self.under(observed.cutoff.clone()), name, observed.current.as_ref());
+        let mut chain =
+            Chain::new((&self.under(observed.cutoff.clone()), &self.places), name, observed.current.as_ref());
         let outcomes = chain.add_all(requests).await;
         let mut landing = chain.store().await?;
         for (request, outcome) in requests.iter().zip(&outcomes) {
@@ -88,9 +89,7 @@ impl Coordinator {
             Ok((kind, hash)) => {
                 let provenance = request.provenance(self.workspace.storage().world().as_ref(), &observed.cutoff);
                 let event = history.refs().set(observed, kind, hash, &provenance).await.map_err(unknown)?;
-                Ok(event.and_then(|event| {
-                    Some(vec![Ok(Applied { hash: event.after.or(event.before)?, epoch: event.epoch })])
-                }))
+                Ok(event.and_then(|event| Some(vec![Ok(Applied::new(event.after.or(event.before)?, event.epoch))])))
             }
             Err(error) => {
                 let void = Vec::from_iter((request.repeated && error.is_rejection()).then_some(request.id.as_str()));
@@ -116,6 +115,12 @@ impl Coordinator {
         if let Some(applied) = self.find_applied(request, observed).await? {
             return Ok(Some(Ok(applied)));
         }
+        if let Some((key, current)) = request.key.as_ref().zip(observed.current.as_ref()) {
+            let history = &self.workspace.history;
+            if let Some(hash) = history.find_key(&history.commit(current.hash).await?, key).await? {
+                return Ok(Some(Ok(Applied { hash, epoch: current.epoch, replayed: true })));
+            }
+        }
         let is_void = has_lost && self.workspace.history.refs().is_void(&request.id).await?;
         Ok(is_void.then(|| Err(Error::new(Code::Aborted, "another attempt of this request ended without effect"))))
     }
@@ -130,13 +135,13 @@ impl Coordinator {
             None => history.refs().events(request.name(), epoch).await?,
         };
         if let Some(event) = events.iter().find(|event| event.request_id == request.id) {
-            return Ok(event.after.or(event.before).map(|hash| Applied { hash, epoch: event.epoch }));
+            return Ok(event.after.or(event.before).map(|hash| Applied::new(hash, event.epoch)));
         }
         // A commit lands only in the epoch that its sender read.
         let head = current.map(|current| current.hash).or_else(|| events.first()?.before);
         let (Some(read), Some(head)) = (request.read(), head) else { return Ok(None) };
         let since = history.named_commit(read.hash).await?;
-        Ok(history.find_request(head, &since, &request.id).await?.map(|hash| Applied { hash, epoch }))
+        Ok(history.find_request(head, &since, &request.id).await?.map(|hash| Applied::new(hash, epoch)))
     }
 }
 

@@ -47,7 +47,7 @@ impl TableMerge {
         self.check_row_ids()?;
         let mut edit = target.edit(target.storage().world().now_micros().div_euclid(1000))?.after(source.metadata());
         if !updates.is_empty() {
-            edit = edit.update(&[], updates)?;
+            edit = edit.update(updates)?;
         }
         if !changed.is_empty() {
             let mut change = self.row_change(&edit.table(), changed).await?;

@@ -57,7 +57,7 @@ async fn each_snapshot_has_a_time_of_its_own_while_the_clock_goes_back() {
     }
     let update = TableUpdate::SetProperties { updates: [("k".to_owned(), "v".to_owned())].into() };
     assert_eq!(
-        save(table.edit(0).unwrap().update(&[], vec![update]).unwrap()).await.metadata().last_updated_ms(),
+        save(table.edit(0).unwrap().update(vec![update]).unwrap()).await.metadata().last_updated_ms(),
         start + 3
     );
 }

@@ -26,8 +26,8 @@ async fn a_full_queue_refuses_and_what_it_holds_lands_in_few_commits_without_the
         let request = CommitRequest {
             attempt,
             read: Some((&read).into()),
-            message: String::new(),
             changes: vec![change.try_into().unwrap()],
+            ..Default::default()
         };
         CoordinatorServiceClient::new(lake.servers[0].channel())
             .commit(request)

@@ -36,7 +36,8 @@ impl Fixture {
         let lake = Lake::open(store.clone(), Storage::default(), warehouse).await.unwrap();
         let mut servers = Vec::new();
         for _ in 0..2 {
-            let server = tarn_coordinator::server(History::new(lake.clone()), TableIo::new(Storage::default())).await;
+            let server =
+                tarn_coordinator::server(History::new(lake.clone()), TableIo::new(Storage::default()), &[]).await;
             servers.push(InMemoryServer::start(Routes::new(server.unwrap())));
         }
         Self { _folder: folder, store, history: History::new(lake), servers }
@@ -58,7 +59,7 @@ impl Fixture {
     async fn attempt(&self, read: &Ref, repeated: bool, change: Change) -> Result<String, Code> {
         let attempt = Some(Attempt { request_id: "r".to_owned(), repeated, author: String::new() });
         let changes = vec![change.try_into().unwrap()];
-        let request = CommitRequest { attempt, read: Some(read.into()), message: String::new(), changes };
+        let request = CommitRequest { attempt, read: Some(read.into()), changes, ..Default::default() };
         let answer = CoordinatorServiceClient::new(self.servers[usize::from(repeated)].channel()).commit(request).await;
         answer.map(|answer| answer.into_inner().hash).map_err(|status| status.code())
     }

@@ -29,7 +29,9 @@ impl Race {
         lake.commit(vec![lake.table().0]).await.unwrap();
         lake.write(MAIN, FileContent::Data, &[1, 2, 3]).await;
         lake.write(MAIN, FileContent::Data, &[4, 5, 6]).await;
-        let catalog = InMemoryServer::start(Routes::new(tarn_catalog::server(lake.history.clone())));
+        let catalog = InMemoryServer::start(Routes::new(
+            tarn_catalog::Catalog::new(lake.history.clone(), &Default::default(), &Default::default()).server(),
+        ));
         let client = LakeClient::new(catalog.channel(), lake.servers[1].channel());
         let never_sorts = Arc::new(|_, _, _| unreachable!("bin-packing sorts nothing"));
         Self {

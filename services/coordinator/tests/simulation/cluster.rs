@@ -43,7 +43,9 @@ impl Cluster {
         )
         .await
         .unwrap();
-        let catalog = InMemoryServer::start(Routes::new(tarn_catalog::server(History::new(sound.clone()))));
+        let catalog = InMemoryServer::start(Routes::new(
+            tarn_catalog::Catalog::new(History::new(sound.clone()), &Default::default(), &Default::default()).server(),
+        ));
         let cluster = Self {
             world: world.clone(),
             stores,
@@ -116,7 +118,7 @@ impl Cluster {
         let started = loop {
             let (link, lake) = self.open().await;
             if let Ok(server) =
-                tarn_coordinator::server(History::new(lake.clone()), TableIo::new(lake.storage().clone())).await
+                tarn_coordinator::server(History::new(lake.clone()), TableIo::new(lake.storage().clone()), &[]).await
             {
                 break (link, InMemoryServer::start(Routes::new(server)));
             }

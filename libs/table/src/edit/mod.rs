@@ -3,6 +3,8 @@
 //! Changes build up in memory, and [`TableEdit::save`] writes all new files at once, under fresh
 //! names. So an edit that is rejected writes nothing, and one that loses its commit leaves only orphans.
 
+mod accept;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -10,12 +12,14 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tarn_format::{
     CommitSettings, FileContent, FileFormat, FormatVersion, MAIN_BRANCH, ManifestContent, ManifestFile, Snapshot,
-    Summary, TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate,
+    Summary, TableMetadata, TableMetadataBuilder, TableUpdate,
 };
 use tarn_store::Location;
 
-use crate::define::{check_writable, refuse_reserved};
+pub use self::accept::Gate;
+use crate::define::check_writable;
 use crate::error::model;
+use crate::io::ListKey;
 use crate::manifests::NextManifests;
 use crate::scan::check_readable;
 use crate::summary::summarize;
@@ -38,7 +42,7 @@ pub struct TableEdit {
     /// Whether snapshots have expired. The base still lists them, so the window must not lead to it.
     has_expired: bool,
     /// The manifest list of the snapshot that this edit made.
-    list: Option<(String, Arc<Vec<ManifestFile>>)>,
+    list: Option<(ListKey, Arc<Vec<ManifestFile>>)>,
 }
 
 /// The identity of a new snapshot, and the name of its files.
@@ -83,20 +87,20 @@ impl Table {
 }
 
 impl TableEdit {
-    /// Changes the table's definition, if the requirements hold.
-    pub fn update(mut self, requirements: &[TableRequirement], updates: Vec<TableUpdate>) -> Result<Self> {
-        for requirement in requirements {
-            requirement.check(Some(&self.metadata)).map_err(|error| Error::Conflict(model(error).to_string()))?;
-        }
+    /// Makes updates that Tarn has worked out itself. Those of a client go to [`Self::accept`].
+    pub fn update(self, updates: Vec<TableUpdate>) -> Result<Self> {
         let time_ms = self.next_time_ms();
-        updates.iter().try_for_each(check_update)?;
+        self.update_at(updates, time_ms)
+    }
+
+    fn update_at(mut self, updates: Vec<TableUpdate>, time_ms: i64) -> Result<Self> {
         self.metadata = tarn_format::update_metadata(&self.metadata, updates, self.unlogged.take(), time_ms)?;
         check_writable(&self.metadata)?;
         Ok(self)
     }
 
     /// Brings back the snapshots from before the window that `updates` name.
-    pub async fn recall(mut self, updates: &[TableUpdate]) -> Result<Self> {
+    async fn recall(mut self, updates: &[TableUpdate]) -> Result<Self> {
         for update in updates {
             if let TableUpdate::SetSnapshotRef { reference, .. } = update
                 && self.metadata.snapshot_by_id(reference.snapshot_id).is_none()
@@ -201,7 +205,7 @@ impl TableEdit {
             _ => snapshot.build(),
         };
         self.files.push((list_location, tarn_format::encode_manifest_list(version, &snapshot, &list)?.into()));
-        self.list = Some((snapshot.manifest_list().to_owned(), Arc::new(list)));
+        self.list = Some(((snapshot.manifest_list().to_owned(), sequence_number), Arc::new(list)));
         let builder = self.metadata.into_builder(self.unlogged.take()).set_branch_snapshot(snapshot, MAIN_BRANCH);
         self.metadata = builder.and_then(TableMetadataBuilder::build).map_err(model)?.metadata;
         Ok(self)
@@ -278,26 +282,5 @@ impl TableEdit {
             return Err(Error::Invalid(format!("the new file {} {problem}", file.path)));
         }
         Ok(())
-    }
-}
-
-/// The folder and the identity stay, and snapshots have methods of their own.
-fn check_update(update: &TableUpdate) -> Result<()> {
-    match update {
-        TableUpdate::SetProperties { updates } => refuse_reserved(updates.keys()),
-        TableUpdate::RemoveProperties { removals } => refuse_reserved(removals.iter()),
-
-        TableUpdate::AddSchema { .. }
-        | TableUpdate::SetCurrentSchema { .. }
-        | TableUpdate::AddSpec { .. }
-        | TableUpdate::SetDefaultSpec { .. }
-        | TableUpdate::AddSortOrder { .. }
-        | TableUpdate::SetDefaultSortOrder { .. }
-        | TableUpdate::SetSnapshotRef { .. }
-        | TableUpdate::RemoveSnapshotRef { .. }
-        | TableUpdate::UpgradeFormatVersion { .. } => Ok(()),
-        _ => Err(Error::Unsupported(
-            "an update may not change a table's location, UUID, snapshots or statistics".to_owned(),
-        )),
     }
 }

@@ -1,0 +1,296 @@
+//! Takes a client's updates, in the terms of Iceberg's REST protocol, and trusts none of them.
+//!
+//! A snapshot from another engine is kept with its files and its id. Only its time and its row ids may be moved, so
+//! that times rise and no two branches give out the same id.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt};
+use tarn_format::{
+    FormatVersion, ICEBERG_GC, MAIN_BRANCH, Schema, Snapshot, TableMetadata, TableRequirement, TableUpdate, Type,
+};
+use tarn_store::Location;
+
+use super::TableEdit;
+use crate::change::entries_between;
+use crate::error::model;
+use crate::properties::{NESSIE_PREFIX, refuse_reserved};
+use crate::scan::{check_readable, is_live};
+use crate::schema::widens;
+use crate::{Error, Folder, Places, Result, RowIds, Table, TableVersion};
+
+const CONCURRENT_LOOKUPS: usize = 32;
+
+/// What a client's updates are checked against.
+pub struct Gate<'a> {
+    /// Where their files may lie.
+    pub places: &'a Places,
+    /// The branch's row ids.
+    pub row_ids: &'a RowIds,
+    /// Garbage collection may be deleting the table's unused files that are older than this.
+    pub cutoff_micros: i64,
+}
+
+impl TableEdit {
+    /// Makes a client's updates, if the requirements hold.
+    pub async fn accept(
+        self,
+        requirements: &[TableRequirement],
+        updates: &[TableUpdate],
+        gate: &Gate<'_>,
+    ) -> Result<Self> {
+        for requirement in requirements {
+            requirement.check(Some(&self.metadata)).map_err(|error| Error::Conflict(model(error).to_string()))?;
+        }
+        let before = self.table();
+        let (mut first, mut expired, mut last, mut snapshots) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for update in updates {
+            match update {
+                TableUpdate::RemoveSnapshots { snapshot_ids } => expired.extend(snapshot_ids),
+                TableUpdate::RemoveSchemas { .. } | TableUpdate::RemovePartitionSpecs { .. } => {
+                    last.push(update.clone())
+                }
+                TableUpdate::AddSnapshot { snapshot } => {
+                    check_order(&self.metadata, snapshots.last().copied(), snapshot)?;
+                    snapshots.push(snapshot);
+                    first.push(update.clone());
+                }
+                other => first.push(vet(other.clone(), &self.metadata, gate.places)?),
+            }
+        }
+        let mut edit = self.recall(updates).await?;
+        let time_ms = edit.amend(&mut first, gate).await.map_err(Error::of_input)?;
+        edit = edit.update_at(first.clone(), time_ms)?.follow_location()?;
+        if !updates.iter().any(removes_main) {
+            check_evolution(before.metadata().current_schema(), edit.metadata.current_schema())?;
+        }
+        for snapshot in snapshots {
+            let check = edit.check_snapshot(&before, snapshot, gate).await;
+            check.map_err(Error::of_input)?;
+        }
+        for update in &first {
+            if let TableUpdate::AddSnapshot { snapshot } = update
+                && let Some((first, count)) = snapshot.row_range()
+            {
+                edit.metadata = tarn_format::skip_row_ids(edit.metadata, first.saturating_add(count))?;
+            }
+        }
+        if !expired.is_empty() {
+            edit = edit.expire(&expired).await?;
+        }
+        if last.is_empty() {
+            return Ok(edit);
+        }
+        check_unused(&edit.table(), &last).await?;
+        edit.update(last)
+    }
+
+    /// Whether updates leave none of the table's rows, as `CREATE OR REPLACE` does.
+    pub fn replaces(updates: &[TableUpdate]) -> bool {
+        updates.iter().any(removes_main)
+    }
+
+    /// Settles the times and row ids of new snapshots. Returns the time of the new version.
+    async fn amend(&mut self, updates: &mut [TableUpdate], gate: &Gate<'_>) -> Result<i64> {
+        let is_snapshot = |update: &&mut TableUpdate| matches!(update, TableUpdate::AddSnapshot { .. });
+        let added = Vec::from_iter(updates.iter_mut().filter(is_snapshot));
+        let (count, mut latest_ms) = (added.len(), self.metadata.last_updated_ms());
+        for update in added {
+            let TableUpdate::AddSnapshot { snapshot } = &update else { continue };
+            gate.places.check(snapshot.manifest_list(), self.metadata.uuid())?;
+            latest_ms = snapshot.timestamp_ms().min(self.now_ms).max(latest_ms.saturating_add(1));
+            // A second snapshot may have copied ids of the first into its files.
+            let rows = if count == 1 { self.shift_row_ids(snapshot, gate.row_ids).await? } else { None };
+            *update = tarn_format::amend_snapshot(snapshot, latest_ms, rows)?;
+        }
+        Ok(if count == 0 { self.next_time_ms() } else { latest_ms })
+    }
+
+    /// New rows inherit their ids from the manifest list, so a copy of that moves them into the branch's range.
+    async fn shift_row_ids(&mut self, snapshot: &Snapshot, row_ids: &RowIds) -> Result<Option<(String, u64)>> {
+        let range = snapshot.row_range().filter(|_| self.metadata.format_version() == FormatVersion::V3);
+        let Some((first, count)) = range.filter(|(_, count)| *count > 0) else { return Ok(None) };
+        if first.checked_add(count).is_none_or(|end| end > i64::MAX.cast_unsigned() / 2) {
+            return Err(Error::Invalid(format!("the snapshot's row ids, {count} from {first} on, are out of range")));
+        }
+        let taken = row_ids.take(self.metadata.uuid(), first, count).await?;
+        if taken == first {
+            return Ok(None);
+        }
+        let mut list = self.base.manifests(Some(snapshot)).await?.to_vec();
+        for id in list.iter_mut().filter_map(|manifest| manifest.first_row_id.as_mut()) {
+            if *id >= first.cast_signed() {
+                *id = id.saturating_add_unsigned(taken - first);
+            }
+        }
+        let name = format!("metadata/snap-{}-{}.avro", snapshot.snapshot_id(), self.base.storage().world().new_id());
+        let location = self.folder.join(&name)?;
+        let shifted = (location.to_string(), taken);
+        let TableUpdate::AddSnapshot { snapshot } =
+            tarn_format::amend_snapshot(snapshot, snapshot.timestamp_ms(), Some(shifted.clone()))?
+        else {
+            return Ok(None);
+        };
+        // The checks that follow read it.
+        let bytes = tarn_format::encode_manifest_list(FormatVersion::V3, &snapshot, &list)?;
+        self.base.storage().put(&location, bytes.into()).await?;
+        Ok(Some(shifted))
+    }
+
+    /// New files go where the table is now.
+    fn follow_location(mut self) -> Result<Self> {
+        self.folder = self.metadata.location().parse()?;
+        self.metadata_location = self.folder.join(&format!("metadata/{}", self.metadata_location.file_name()))?;
+        Ok(self)
+    }
+
+    /// Each file that a snapshot brings must be allowed, readable, and safe from garbage collection.
+    async fn check_snapshot(&self, before: &Table, snapshot: &Snapshot, gate: &Gate<'_>) -> Result<()> {
+        let (table, uuid) = (self.table(), self.metadata.uuid());
+        if let Some(id) = snapshot.schema_id().filter(|id| self.metadata.schema_by_id(*id).is_none()) {
+            return Err(Error::Invalid(format!("the snapshot names the schema {id}, which the table does not have")));
+        }
+        let parent = snapshot.parent_snapshot_id().and_then(|id| self.metadata.snapshot_by_id(id));
+        let old = TableVersion { snapshot: parent.cloned(), ..table.current() };
+        let new = TableVersion { snapshot: Some(snapshot.clone().into()), ..table.current() };
+        let (old_list, new_list) = futures::try_join!(old.manifests(), new.manifests())?;
+        let known = HashSet::<_>::from_iter(old_list.iter().map(|manifest| manifest.path.as_str()));
+        let manifests = new_list.iter().map(|manifest| manifest.path.as_str()).filter(|path| !known.contains(path));
+        let check = |path: &str| gate.places.check(path, uuid);
+        let mut files = manifests.chain([snapshot.manifest_list()]).map(check).collect::<Result<HashSet<_>>>()?;
+
+        let [gone, came] = entries_between(&old, &new).await?;
+        let (stayed, mut unproven) =
+            (HashSet::<_>::from_iter(gone.iter().map(|entry| &entry.file.path)), HashSet::new());
+        for file in came.iter().map(|entry| &entry.file).filter(|file| !stayed.contains(&file.path)) {
+            check_readable(file)?;
+            let location = check(&file.path)?;
+            if file.record_count < 0 || file.size_bytes <= 0 {
+                return Err(Error::Invalid(format!("the new file {} has no valid size or row count", file.path)));
+            }
+            unproven.extend(table.packing(&file.path).map(|_| location.clone()));
+            files.insert(location);
+        }
+        unproven.extend(too_old(&table, files, gate).await?);
+        check_held(before, unproven).await
+    }
+}
+
+fn removes_main(update: &TableUpdate) -> bool {
+    matches!(update, TableUpdate::RemoveSnapshotRef { ref_name } if ref_name == MAIN_BRANCH)
+}
+
+/// Refuses what no client may do, and leaves out the properties that are not the table's.
+fn vet(mut update: TableUpdate, metadata: &TableMetadata, places: &Places) -> Result<TableUpdate> {
+    let check = |path: &str| places.check(path, metadata.uuid()).map(drop);
+    match &mut update {
+        TableUpdate::AssignUuid { uuid } if *uuid != metadata.uuid() => {
+            return Err(Error::Invalid("a table's UUID cannot change".to_owned()));
+        }
+        TableUpdate::AddEncryptionKey { .. } => {
+            return Err(Error::Unsupported("Tarn cannot read encrypted tables".to_owned()));
+        }
+        TableUpdate::SetLocation { location } => check(location)?,
+        TableUpdate::SetStatistics { statistics } => check(&statistics.statistics_path)?,
+        TableUpdate::SetPartitionStatistics { partition_statistics } => check(&partition_statistics.statistics_path)?,
+        TableUpdate::SetProperties { updates } => {
+            refuse_reserved(updates.keys())?;
+            updates.retain(|key, _| !key.starts_with(NESSIE_PREFIX));
+        }
+        TableUpdate::RemoveProperties { removals } => {
+            refuse_reserved(removals.iter())?;
+            removals.retain(|key| key != ICEBERG_GC);
+        }
+        _ => {}
+    }
+    Ok(update)
+}
+
+/// A snapshot with stale numbers was made for an earlier version, and its writer can make it again.
+fn check_order(metadata: &TableMetadata, previous: Option<&Snapshot>, snapshot: &Snapshot) -> Result<()> {
+    let (number, last) =
+        (snapshot.sequence_number(), previous.map_or(metadata.last_sequence_number(), Snapshot::sequence_number));
+    if number > i64::MAX / 2 {
+        return Err(Error::Invalid(format!("the sequence number {number} is out of range")));
+    }
+    let problem = match snapshot.first_row_id() {
+        _ if metadata.format_version() != FormatVersion::V1 && number <= last => {
+            format!("its sequence number is {number}, and the table has reached {last}")
+        }
+        Some(first) if first < metadata.next_row_id() => {
+            format!("its first row id is {first}, and the table has reached {}", metadata.next_row_id())
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Conflict(format!("the snapshot is stale: {problem}")))
+}
+
+/// The rows that stay must still be readable.
+fn check_evolution(old: &Schema, new: &Schema) -> Result<()> {
+    for field in new.field_id_to_fields().values() {
+        let Some(was) = old.field_by_id(field.id) else { continue };
+        let is_readable = match (was.field_type.as_ref(), field.field_type.as_ref()) {
+            (Type::Primitive(from), Type::Primitive(to)) => widens(from, to),
+            (from, to) => std::mem::discriminant(from) == std::mem::discriminant(to),
+        };
+        if !is_readable {
+            let (name, from, to) = (&field.name, &was.field_type, &field.field_type);
+            return Err(Error::Invalid(format!("the column {name} cannot change from {from} to {to}")));
+        }
+    }
+    Ok(())
+}
+
+/// Those of `files` that garbage collection may take for garbage. One that is missing is an error.
+async fn too_old(table: &Table, files: HashSet<Location>, gate: &Gate<'_>) -> Result<Vec<Location>> {
+    let lookups = files.into_iter().map(|file| async move {
+        let is_old = table.storage().stat(&file).await?.written_micros < gate.cutoff_micros;
+        Ok((is_old && Folder::around(&gate.places.warehouse, &file).is_some()).then_some(file))
+    });
+    let found = futures::stream::iter(Vec::from_iter(lookups)).buffer_unordered(CONCURRENT_LOOKUPS);
+    found.try_filter_map(|file| std::future::ready(Ok(file))).try_collect().await
+}
+
+/// Files that could not be new must come from one of the table's snapshots, as in a cherry-pick.
+async fn check_held(table: &Table, mut files: HashSet<Location>) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    let mut seen = HashSet::new();
+    for snapshot in table.snapshots().await?.values() {
+        let list = table.manifests(Some(snapshot)).await?;
+        let manifests = Vec::from_iter(list.iter().filter(|manifest| seen.insert(manifest.path.clone())));
+        let entries = table.entries(manifests.clone(), is_live).await?;
+        let paths = manifests.iter().map(|manifest| &manifest.path).chain(entries.iter().map(|entry| &entry.file.path));
+        for location in paths.filter_map(|path| path.parse::<Location>().ok()) {
+            files.remove(&location);
+        }
+    }
+    match files.iter().next() {
+        Some(file) => Err(Error::Invalid(format!(
+            "the new file {file} is older than the grace period of garbage collection, or named like a compacted one"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// A client may not know of all the snapshots that need a schema or a spec.
+async fn check_unused(table: &Table, removals: &[TableUpdate]) -> Result<()> {
+    for snapshot in table.snapshots().await?.values() {
+        let list = table.manifests(Some(snapshot)).await?;
+        let is_needed = |update: &TableUpdate| match update {
+            TableUpdate::RemoveSchemas { schema_ids } => {
+                snapshot.schema_id().is_some_and(|id| schema_ids.contains(&id))
+            }
+            TableUpdate::RemovePartitionSpecs { spec_ids } => list.iter().any(|own| spec_ids.contains(&own.spec_id)),
+            _ => false,
+        };
+        if removals.iter().any(is_needed) {
+            let id = snapshot.snapshot_id();
+            return Err(Error::Invalid(format!(
+                "the snapshot {id} needs a schema or partition spec that would be removed"
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! Where the files that a client names may lie.
+
+use tarn_store::{ErrorKind, Location, OWN_FOLDER};
+use uuid::Uuid;
+
+use crate::{Error, Folder, Result};
+
+/// The places that the operator has opened to tables.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// The lake's own.
+    pub warehouse: Location,
+    /// The others. Nothing is ever deleted there.
+    pub allowed: Vec<Location>,
+}
+
+impl Places {
+    /// Parses the location of a file that was there before. It must not lie in the warehouse, where garbage
+    /// collection would not know that it is in use.
+    pub fn check_outside(&self, path: &str) -> Result<Location> {
+        let (location, real) = resolve(path)?;
+        if !self.allowed.iter().any(|prefix| real.is_within(prefix)) {
+            return Err(denied(format!("{path} is not under any --allow-location")));
+        }
+        if real.is_within(&self.warehouse) || location.is_within(&self.warehouse) {
+            return Err(Error::Invalid(format!("{path} lies in the warehouse, so it is Tarn's own; use INSERT")));
+        }
+        Ok(location)
+    }
+
+    /// Parses a location that may be read, whichever table it belongs to.
+    pub fn check_readable(&self, path: &str) -> Result<Location> {
+        let (location, real) = resolve(path)?;
+        let problem = match real.below(&self.warehouse) {
+            Some(parts) if parts.first().is_some_and(|first| first == OWN_FOLDER) => "lies among Tarn's own files",
+            Some(_) if real != location => "leads into the warehouse through a link",
+            None if !self.allowed.iter().any(|prefix| real.is_within(prefix)) => {
+                "is not in the warehouse, and not under any --allow-location"
+            }
+            _ => return Ok(location),
+        };
+        Err(denied(format!("{path} {problem}")))
+    }
+
+    /// Parses the location of a table or view, or of one of its files.
+    pub fn check(&self, path: &str, owner: Uuid) -> Result<Location> {
+        let location = self.check_readable(path)?;
+        match Folder::around(&self.warehouse, &location).filter(|folder| folder.uuid != owner) {
+            Some(other) => Err(Error::Invalid(format!("{path} lies in the folder of another table, {}", other.name))),
+            None => Ok(location),
+        }
+    }
+}
+
+/// The location as it is spelled, and where symbolic links lead it.
+fn resolve(path: &str) -> Result<(Location, Location)> {
+    let location: Location = path.parse()?;
+    let real = location.local_path().map_or(Ok(location.clone()), |path| Location::from_path(&path))?;
+    Ok((location, real))
+}
+
+fn denied(message: String) -> Error {
+    tarn_store::Error::new(ErrorKind::Denied, message).into()
+}
