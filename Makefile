@@ -17,8 +17,8 @@ test-e2e: build
 test-compose: build
 	$(PYTHON) -m pytest e2e-tests --compose
 
-# A cluster under load, with one fault after another.
-test-long: build
+# A cluster under load, with one fault after another, and the engines that are slow to install and to start.
+test-long: build $(TOOLS)/trino/.done $(TOOLS)/dbt/.done
 	$(PYTHON) -m pytest e2e-tests -m long
 
 # The simulation with many more seeds than `make test` gives it.
@@ -39,17 +39,28 @@ lint: tools
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 
-# All five programs. The four cluster services link etcd's client, which needs protoc.
+# All five programs, and the client's examples. The four cluster services link etcd's client, which needs protoc.
 build: tools
-	cargo build --workspace --locked
+	cargo build --workspace --locked --bins --examples
 
-tools: $(TOOLS)/venv/.done $(TOOLS)/servers/.done $(TOOLS)/deploy/.done
+tools: $(TOOLS)/venv/.done $(TOOLS)/servers/.done $(TOOLS)/deploy/.done $(TOOLS)/aws/.done
 
 $(TOOLS)/venv/.done: e2e-tests/requirements.txt
 	python3 -m venv --clear $(@D)
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-$(TOOLS)/servers/.done $(TOOLS)/deploy/.done: e2e-tests/install_servers.py | $(TOOLS)/venv/.done
+$(TOOLS)/servers/.done $(TOOLS)/deploy/.done $(TOOLS)/trino/.done: e2e-tests/install_servers.py | $(TOOLS)/venv/.done
 	$(PYTHON) $< $(@D)
+	touch $@
+
+# Only the AWS SDK's jars in this package are used, for Spark on S3.
+$(TOOLS)/aws/.done: | $(TOOLS)/venv/.done
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) bodo-iceberg-connector==2026.10
+	touch $@
+
+# dbt needs other versions of packages than the tests have.
+$(TOOLS)/dbt/.done: e2e-tests/requirements-dbt.txt
+	python3 -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@

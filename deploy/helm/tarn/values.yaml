@@ -14,9 +14,14 @@ etcd:
 # Required: s3://bucket/path. The bucket must exist.
 warehouse: ""
 
+# S3 prefixes outside the warehouse where tables and their files may lie.
+allowLocations: []
+
 s3:
   # Empty for AWS.
   endpoint: ""
+  # Where engines outside the cluster reach it, if that is elsewhere.
+  publicEndpoint: ""
   region: ""
   # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without one, give the service account a role.
   existingSecret: ""

@@ -4,8 +4,11 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tarn_catalog::{Catalog, CatalogArgs};
 use tarn_history::History;
-use tarn_service::{ClusterArgs, LogArgs, Role};
+use tarn_rpc::LakeClient;
+use tarn_service::{AllowArgs, ClusterArgs, LogArgs, Role};
+use tarn_table::TableIo;
 use tonic::service::Routes;
 
 /// Tarn's catalog: reads refs, history and tables
@@ -16,7 +19,7 @@ struct Args {
     #[arg(long, env = "TARN_GRPC_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:32011")]
     grpc_addr: SocketAddr,
 
-    /// Where to listen for HTTP
+    /// Where to listen for HTTP: Iceberg REST, the Nessie API, health and metrics
     #[arg(long, env = "TARN_HTTP_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:19120")]
     http_addr: SocketAddr,
 
@@ -24,14 +27,21 @@ struct Args {
     log: LogArgs,
 
     #[command(flatten)]
+    catalog: CatalogArgs,
+    #[command(flatten)]
+    allow: AllowArgs,
+    #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 fn main() -> ExitCode {
-    let Args { grpc_addr, http_addr, log, cluster } = Args::parse();
+    let Args { grpc_addr, http_addr, log, catalog, allow, cluster } = Args::parse();
     tarn_service::run("tarn-catalog", (&log, "info"), async {
-        let node = cluster.open(grpc_addr).await?;
-        let routes = Routes::new(tarn_catalog::server(History::new(node.lake.clone())));
+        let mut node = cluster.open(grpc_addr).await?;
+        let catalog = Catalog::new(History::new(node.lake.clone()), &catalog, &allow);
+        let client = LakeClient::new(node.discover(Role::Catalog).await?, node.discover(Role::Coordinator).await?);
+        node.pages = catalog.pages(client, TableIo::new(node.lake.storage().clone()));
+        let routes = Routes::new(catalog.server());
         node.serve(Role::Catalog, (tarn_catalog::SERVICE_NAME, routes), http_addr).await
     })
 }

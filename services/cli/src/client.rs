@@ -39,7 +39,7 @@ pub struct Answer {
 
 impl Client {
     pub(crate) async fn remote(uri: &str) -> anyhow::Result<Self> {
-        Self::start(tarn_service::connect(uri)?, None).await.with_context(|| format!("cannot connect to {uri}"))
+        Self::start(tarn_rpc::connect(uri)?, None).await.with_context(|| format!("cannot connect to {uri}"))
     }
 
     /// Connects to a lake in this process.

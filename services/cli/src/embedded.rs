@@ -27,7 +27,9 @@ pub(crate) struct LakeArgs {
     query: QueryArgs,
 
     #[command(flatten)]
-    s3: S3Args,
+    catalog: tarn_catalog::CatalogArgs,
+    #[command(flatten)]
+    pub(crate) s3: S3Args,
     #[command(flatten)]
     jobs: JobArgs,
 }
@@ -36,6 +38,8 @@ pub(crate) struct LakeArgs {
 pub struct Embedded {
     pub(crate) lake: Lake,
     routes: Routes,
+    /// Iceberg REST and the Nessie API.
+    pub(crate) pages: axum::Router,
     pub(crate) compaction: Compaction,
     /// What the services call one another through.
     _internal: [InMemoryServer; 2],
@@ -56,8 +60,8 @@ impl Embedded {
 
     /// The same, with other query replicas to share statements with.
     pub async fn with_peers(data_dir: &Path, peers: Option<Peers>) -> anyhow::Result<Self> {
-        let (query, s3, jobs) = Default::default();
-        Self::open(&LakeArgs { data_dir: data_dir.to_owned(), warehouse: None, query, s3, jobs }, peers).await
+        let (query, catalog, s3, jobs) = Default::default();
+        Self::open(&LakeArgs { data_dir: data_dir.to_owned(), warehouse: None, query, catalog, s3, jobs }, peers).await
     }
 
     /// All four services.
@@ -78,15 +82,18 @@ impl Embedded {
             lake.notice_copy(&file_id).await?;
         }
         let (history, io) = (History::new(lake.clone()), TableIo::new(lake.storage().clone()));
-        let catalog = tarn_catalog::server(history.clone());
-        let coordinator = tarn_coordinator::server(history.clone(), io.clone()).await?;
+        let reader = tarn_catalog::Catalog::new(history.clone(), &args.catalog, &args.query.allow);
+        let catalog = reader.server();
+        let coordinator =
+            tarn_coordinator::server(history.clone(), io.clone(), &args.query.allow.allow_location).await?;
         let internal = InMemoryServer::start(Routes::new(catalog.clone()).add_service(coordinator.clone()));
         let client = LakeClient::new(internal.channel(), internal.channel());
+        let pages = reader.pages(client.clone(), io.clone());
         let compaction = Compaction::new(&args.jobs, "embedded", history, client.clone(), io.clone())?;
         let jobs = InMemoryServer::start(Routes::new(compaction.server()));
         let routes =
             tarn_query::routes(&args.query, &lake, (client, CompactionClient::new(jobs.channel())), io, peers)?;
         let routes = on_cpu(routes.add_service(compaction.server())).add_service(catalog).add_service(coordinator);
-        Ok(Self { lake, routes, compaction, _internal: [internal, jobs] })
+        Ok(Self { lake, routes, pages, compaction, _internal: [internal, jobs] })
     }
 }

@@ -17,7 +17,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { server }: Args) -> anyhow::Result<()> {
-    let mut client = HealthClient::new(tarn_service::connect(&server)?);
+    let mut client = HealthClient::new(tarn_rpc::connect(&server)?);
     let answer = tokio::time::timeout(TIMEOUT, client.check(HealthCheckRequest::default())).await;
     let answer = answer.with_context(|| format!("{server} does not answer"))?.map_err(tarn_rpc::Error::from);
     let status = answer.with_context(|| format!("cannot reach {server}"))?.into_inner().status();

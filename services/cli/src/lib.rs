@@ -9,6 +9,7 @@ mod embedded;
 mod fsck;
 mod health;
 mod json;
+mod migrate;
 mod output;
 mod serve;
 mod source;
@@ -38,6 +39,8 @@ enum Command {
     Serve(serve::Args),
     /// Run SQL, on a server or straight on a data directory
     Sql(sql::Args),
+    /// Register the tables of a Nessie or Iceberg REST catalog, without copying their data
+    Migrate(migrate::Args),
     /// Check that all which the refs need is there and undamaged; it changes nothing
     Fsck(source::SourceArgs),
     /// Save the lake's refs and all else that is not in its warehouse to a file
@@ -58,6 +61,7 @@ pub fn main() -> ExitCode {
         match command {
             Command::Serve(args) => serve::run(args).await,
             Command::Sql(args) => sql::run(args).await,
+            Command::Migrate(args) => migrate::run(args).await,
             Command::Fsck(args) => fsck::run(args).await,
             Command::Backup(args) => backup::save(args).await,
             Command::Restore(args) => backup::restore(args).await,

@@ -28,5 +28,8 @@ pub(crate) async fn run(Args { flight_addr, http_addr, drain, lake, schedule }: 
     let embedded = Embedded::open(&lake, None).await?;
     embedded.compaction.keep_watch(schedule);
     let (lake, routes) = (embedded.lake.clone(), embedded.routes());
-    Server { lake, routes, services: Embedded::SERVICES.to_vec(), grpc_addr: flight_addr, http_addr, drain }.run().await
+    let pages = embedded.pages.clone();
+    Server { lake, routes, pages, services: Embedded::SERVICES.to_vec(), grpc_addr: flight_addr, http_addr, drain }
+        .run()
+        .await
 }

@@ -29,7 +29,7 @@ impl SourceArgs {
     pub(crate) async fn open(self) -> anyhow::Result<Source> {
         let Self { server, data_dir, s3 } = self;
         match server {
-            Some(uri) => Ok(Source::Server(tarn_service::connect(&uri)?)),
+            Some(uri) => Ok(Source::Server(tarn_rpc::connect(&uri)?)),
             None if !EmbeddedRefStore::exists(&data_dir) => bail!("there is no lake in {}", data_dir.display()),
             None => {
                 let refs = Arc::new(EmbeddedRefStore::open(&data_dir)?);

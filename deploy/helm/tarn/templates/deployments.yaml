@@ -6,7 +6,9 @@
   "TARN_ETCD_PREFIX" .Values.etcd.prefix
   "TARN_WAREHOUSE" .Values.warehouse
   "TARN_S3_ENDPOINT" .Values.s3.endpoint
+  "TARN_S3_PUBLIC_ENDPOINT" .Values.s3.publicEndpoint
   "TARN_S3_REGION" .Values.s3.region
+  "TARN_ALLOW_LOCATION" (join "," .Values.allowLocations)
   "TARN_DRAIN_DELAY" (printf "%ds" (int .Values.drain.delaySeconds))
   "TARN_DRAIN_TIMEOUT" (printf "%ds" (int .Values.drain.timeoutSeconds))
 }}

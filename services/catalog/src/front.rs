@@ -1,0 +1,146 @@
+//! How the tables and views of other engines enter the lake, through either API.
+
+use std::collections::{BTreeMap, HashMap};
+
+use tarn_format::{TableMetadata, TableUpdate, ViewMetadata};
+use tarn_history::{Commit, Content, Entry, History, Key};
+use tarn_rpc::{Action, LakeClient, Result};
+use tarn_store::S3Config;
+use tarn_table::{Folder, Places, Table, TableIo, new_folder};
+use uuid::Uuid;
+
+use crate::web::invalid;
+
+/// The property of a namespace that says where its new tables go.
+pub(crate) const LOCATION: &str = "location";
+
+/// All that a call over HTTP needs.
+#[derive(Clone)]
+pub(crate) struct Front {
+    pub(crate) history: History,
+    pub(crate) places: Places,
+    pub(crate) s3: S3Config,
+    pub(crate) client: LakeClient,
+    pub(crate) io: TableIo,
+}
+
+impl Front {
+    pub(crate) fn now_ms(&self) -> i64 {
+        self.io.storage().world().now_micros().div_euclid(1000)
+    }
+
+    /// The UUID and the location of a new table or view, as far as the client has not chosen them.
+    ///
+    /// A folder that ends in a UUID gives the table that UUID, so that its garbage is collected.
+    pub(crate) async fn identify(
+        &self,
+        (head, key): (&Commit, &Key),
+        claimed: Option<Uuid>,
+        location: Option<&str>,
+    ) -> Result<(Uuid, String)> {
+        let location = location.map(|location| location.trim_end_matches('/'));
+        let folder = location.map(|location| self.places.check_readable(location)).transpose()?;
+        let folder = folder.and_then(|folder| Folder::at(&self.places.warehouse, folder));
+        if let Some(Folder { location, record, .. }) = folder.as_ref().filter(|_| claimed.is_none())
+            && self.io.storage().find(record).await?.is_some()
+        {
+            return Err(invalid(format!("{location} is the folder of another table")));
+        }
+        let chosen = claimed.or(folder.map(|folder| folder.uuid));
+        if let Some(uuid) = chosen {
+            let has_it =
+                |entry: &Entry| entry.key != *key && entry.content.object().is_some_and(|own| own.uuid == uuid);
+            if let Some(other) = self.history.entries(head).await?.into_iter().find(has_it) {
+                return Err(invalid(format!("the UUID {uuid} is that of {}", other.key)));
+            }
+        }
+        let uuid = chosen.unwrap_or_else(|| self.io.storage().world().new_id());
+        let location = match location {
+            Some(location) => location.to_owned(),
+            None => self.default_folder(head, key, uuid).await?,
+        };
+        self.places.check(&location, uuid)?;
+        Ok((uuid, location))
+    }
+
+    pub(crate) fn check_namespace(&self, properties: &BTreeMap<String, String>) -> Result<()> {
+        properties
+            .get(LOCATION)
+            .map(|location| self.places.check_readable(location.trim_end_matches('/')))
+            .transpose()?;
+        Ok(())
+    }
+
+    async fn default_folder(&self, head: &Commit, key: &Key, uuid: Uuid) -> Result<String> {
+        if let Some(parent) = key.parent()
+            && let Some(Entry { content: Content::Namespace(properties), .. }) = self.history.get(head, &parent).await?
+            && let Some(location) = properties.get(LOCATION)
+        {
+            return Ok(new_folder(&location.trim_end_matches('/').parse()?, &[key.name().to_owned()], uuid)?);
+        }
+        Ok(new_folder(&self.places.warehouse, key.parts(), uuid)?)
+    }
+
+    /// Makes a table from the updates that describe it, with any rows that were written for it.
+    pub(crate) async fn creation(&self, at: (&Commit, &Key), updates: Vec<TableUpdate>) -> Result<Vec<Action>> {
+        let claimed = updates.iter().find_map(|update| match update {
+            TableUpdate::AssignUuid { uuid } => Some(*uuid),
+            _ => None,
+        });
+        let location = updates.iter().find_map(|update| match update {
+            TableUpdate::SetLocation { location } => Some(location.as_str()),
+            _ => None,
+        });
+        let (uuid, location) = self.identify(at, claimed, location).await?;
+        let first = tarn_format::first_metadata((uuid, &location), &updates, self.now_ms())?;
+        let mut defaults = HashMap::new();
+        tarn_table::complete_properties(&mut defaults, first.format_version());
+        let updates = [vec![TableUpdate::SetProperties { updates: defaults }], updates].concat();
+        Ok(vec![Action::CreateTable(first.into()), Action::UpdateTable(Vec::new(), updates)])
+    }
+
+    /// Reads a metadata file that a client names.
+    pub(crate) async fn read_table(&self, path: &str) -> Result<Table> {
+        let location = self.places.check_readable(path)?;
+        // The file is the client's, which may write it again.
+        let io = TableIo::uncached(self.io.storage().clone());
+        Ok(io.load(&location).await.map_err(tarn_table::Error::of_input)?)
+    }
+
+    pub(crate) async fn read_view(&self, path: &str) -> Result<ViewMetadata> {
+        let view = self.io.load_view(&self.places.check_readable(path)?).await;
+        Ok(view.map_err(tarn_table::Error::of_input)?.as_ref().clone())
+    }
+
+    /// Takes in a table whose files lie outside the warehouse.
+    pub(crate) fn adoption(&self, table: &Table, key: &Key) -> Result<Action> {
+        let uuid = self.io.storage().world().new_id();
+        Ok(Action::CreateTable(table.adopt(&self.places.warehouse, key.parts(), uuid)?.into()))
+    }
+
+    /// The highest field id that any branch of a table has given out.
+    pub(crate) async fn last_field_id(&self, table: &TableMetadata) -> Result<i32> {
+        let next = self.history.lake().next_id(&tarn_table::field_counter(table.uuid())).await?;
+        Ok(next.and_then(|next| i32::try_from(next - 1).ok()).unwrap_or_default().max(table.last_column_id()))
+    }
+
+    /// Keeps other branches from giving out the field ids of columns that a client has just added. If that fails and
+    /// they do, a merge finds it.
+    pub(crate) async fn note_field_ids(&self, table: Uuid, action: &Action) {
+        let (Action::UpdateTable(_, updates) | Action::ReviseTable(updates)) = action else { return };
+        if let Some(highest) = field_ids(updates).max()
+            && let Err(error) = self.client.reserve_field_ids(table, highest, 0).await
+        {
+            tracing::warn!(%table, %error, "cannot note the table's new field ids");
+        }
+    }
+}
+
+/// The field ids of the schemas that updates add.
+pub(crate) fn field_ids(updates: &[TableUpdate]) -> impl Iterator<Item = i32> {
+    let schemas = updates.iter().filter_map(|update| match update {
+        TableUpdate::AddSchema { schema } => Some(schema),
+        _ => None,
+    });
+    schemas.flat_map(|schema| schema.field_id_to_fields().keys().copied())
+}

@@ -1,0 +1,313 @@
+//! Commits. A client writes a metadata file itself and sends its location. Tarn takes the difference from the version
+//! that the client read as a list of updates, checks those like any others, and stores a metadata file of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use tarn_format::ViewMetadata;
+use tarn_history::{Commit, Content, Entry, Hash, Key, Object, Ref};
+use tarn_rpc::{Action, Change, Error, Label, LakeClient};
+use tonic::Code;
+
+use super::Nessie;
+use super::contents::in_namespace;
+use super::error::{Failure, Result};
+use super::model::{Address, CommitMeta, ContentKey, content_id, key_json};
+use super::references::reference_json;
+use crate::web::{after_commit, invalid};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    commit_meta: CommitMeta,
+    operations: Vec<Operation>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "UPPERCASE")]
+enum Operation {
+    Put { key: ContentKey, content: Put },
+    Delete { key: ContentKey },
+    Unchanged { key: ContentKey },
+}
+
+#[derive(Deserialize)]
+struct Put {
+    id: Option<String>,
+    #[serde(flatten)]
+    content: NewContent,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "SCREAMING_SNAKE_CASE", rename_all_fields = "camelCase")]
+enum NewContent {
+    Namespace { properties: Option<BTreeMap<String, String>> },
+    IcebergTable { metadata_location: String },
+    IcebergView { metadata_location: String },
+}
+
+/// The changes that a list of operations comes to.
+struct Plan<'a> {
+    nessie: Nessie<'a>,
+    /// What the client has read.
+    expected: Arc<Commit>,
+    head: Arc<Commit>,
+    /// What is deleted, and not put again under another name.
+    deleted: Vec<Entry>,
+    changes: Vec<Change>,
+    /// The keys that are new, as the client spells them.
+    added: Vec<Key>,
+}
+
+impl Nessie<'_> {
+    pub(super) fn client_of(self, meta: &CommitMeta) -> LakeClient {
+        let client = self.front.client.clone();
+        meta.author().map_or(client.clone(), |author| client.by(author))
+    }
+
+    pub(super) async fn commit(self, at: &Address) -> Result<Json> {
+        let Request { commit_meta, operations } = self.call.json()?;
+        if at.point.is_empty() {
+            return Err(invalid("a commit needs the hash that the branch is expected at").into());
+        }
+        let (branch, expected) = self.writable(at).await?;
+        let head = self.front.history.commit(branch.hash).await?;
+        let mut plan =
+            Plan { nessie: self, expected, head, deleted: Vec::new(), changes: Vec::new(), added: Vec::new() };
+        plan.add_all(operations).await?;
+
+        let (properties, message) = (commit_meta.properties(), commit_meta.message.clone().unwrap_or_default());
+        let label = Label { message, properties, idempotency_key: None };
+        let hash = self
+            .client_of(&commit_meta)
+            .commit_with(&branch, label, plan.changes.clone())
+            .await
+            .map_err(lost_race)?
+            .hash;
+        let added = self.finish(hash, &plan).await.map_err(|_| after_commit(format_args!("it is {hash}")))?;
+        Ok(json!({ "targetBranch": reference_json(&Ref { hash, ..branch }), "addedContents": added }))
+    }
+
+    async fn finish(self, hash: Hash, plan: &Plan<'_>) -> Result<Vec<Json>> {
+        let (landed, mut added) = (self.front.history.commit(hash).await?, Vec::new());
+        for Change { key, action } in
+            plan.changes.iter().filter(|change| matches!(change.action, Action::ReviseTable(_)))
+        {
+            if let Some(entry) = self.find(&landed, key).await? {
+                self.front.note_field_ids(content_id(&entry), action).await;
+            }
+        }
+        for key in &plan.added {
+            let id = self.find(&landed, key).await?.map(|entry| content_id(&entry).to_string());
+            added.extend(id.map(|id| json!({ "key": key_json(key), "contentId": id })));
+        }
+        Ok(added)
+    }
+}
+
+/// The plan has checked the names, so another commit must have come between.
+fn lost_race(error: Error) -> Error {
+    match error.code() {
+        Code::NotFound | Code::FailedPrecondition => Error::new(Code::Aborted, error.to_string()),
+        _ => error,
+    }
+}
+
+impl Plan<'_> {
+    async fn add_all(&mut self, operations: Vec<Operation>) -> Result<()> {
+        let (mut puts, mut seen) = (Vec::new(), BTreeSet::new());
+        for operation in operations {
+            let is_put = matches!(operation, Operation::Put { .. });
+            let (Operation::Put { key, .. } | Operation::Delete { key } | Operation::Unchanged { key }) = &operation;
+            let key = Key::new(&key.elements)?;
+            if !seen.insert((key.clone(), is_put)) {
+                return Err(invalid(format!("the commit has several operations for {key}")).into());
+            }
+            match operation {
+                Operation::Put { content, .. } => puts.push((key, content)),
+                Operation::Delete { .. } => {
+                    let entry = self.hold(&key).await?.ok_or_else(|| missing(&key))?;
+                    self.deleted.push(entry);
+                }
+                Operation::Unchanged { .. } => drop(self.hold(&key).await?),
+            }
+        }
+        // Keys sort by depth, so namespaces come before what they hold.
+        puts.sort_by(|a, b| a.0.cmp(&b.0));
+        for (key, put) in puts {
+            self.put(key, put).await?;
+        }
+        self.deleted.sort_by(|a, b| a.key.cmp(&b.key));
+        while let Some(entry) = self.deleted.pop() {
+            self.delete(entry).await?;
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, key: &Key, actions: impl IntoIterator<Item = Action>) {
+        self.changes.extend(actions.into_iter().map(|action| Change { key: key.clone(), action }));
+    }
+
+    /// What a key stands for, which must not have changed since the client read it, nor until the commit lands.
+    async fn hold(&mut self, key: &Key) -> Result<Option<Entry>> {
+        let (was, is) = (self.nessie.find(&self.expected, key).await?, self.nessie.find(&self.head, key).await?);
+        match &is {
+            None if was.is_some() => return Err(missing(key)),
+            _ if !Entry::same(was.as_ref(), is.as_ref()) => return Err(changed(key)),
+            Some(Entry { key, content: Content::Table(_) }) => self.push(key, [Action::ReviseTable(Vec::new())]),
+            _ => {}
+        }
+        Ok(is)
+    }
+
+    async fn delete(&mut self, Entry { key, content }: Entry) -> Result<()> {
+        let action = match content {
+            Content::Table(_) => Action::DropTable,
+            Content::View(_) => Action::DropView,
+            Content::Namespace(_) => {
+                let children =
+                    self.nessie.front.history.children(&self.head, Some(&key), None, self.changes.len() + 1).await?;
+                let leaves = |child: &Entry| self.changes.iter().any(|change| change.key == child.key);
+                if let Some(child) = children.iter().find(|child| !leaves(child)) {
+                    let message = format!("the namespace {key} is not empty: it holds {}", child.key);
+                    return Err(Failure::conflict("NAMESPACE_NOT_EMPTY", Some(&key), message));
+                }
+                Action::DropNamespace
+            }
+        };
+        self.push(&key, [action]);
+        Ok(())
+    }
+
+    async fn put(&mut self, asked: Key, Put { id, content }: Put) -> Result<()> {
+        let is_namespace = matches!(content, NewContent::Namespace { .. });
+        let key = if is_namespace { asked.clone() } else { in_namespace(&asked)? };
+        let (history, has_id) = (&self.nessie.front.history, |entry: &Entry| id == Some(content_id(entry).to_string()));
+        let mut current = history.get(&self.head, &key).await?;
+        if let Some(at) = self.deleted.iter().position(|entry| entry.key == key) {
+            current = None;
+            if !has_id(&self.deleted[at]) {
+                let replaced = self.deleted.remove(at);
+                self.delete(replaced).await?;
+            }
+        }
+        if let Some(current) = current {
+            if id.is_none() {
+                let message = format!("the {} {} already exists", current.content.noun(), current.key);
+                return Err(Failure::conflict("KEY_EXISTS", Some(&asked), message));
+            }
+            if !has_id(&current) || history.get(&self.expected, &key).await?.as_ref() != Some(&current) {
+                return Err(changed(&asked));
+            }
+            return self.revise(&current.key, &current.content, content).await;
+        }
+        self.check_parent(&key).await?;
+        if let Some(at) = self.deleted.iter().position(|entry| has_id(entry) && entry.content.object().is_some()) {
+            let renamed = self.deleted.remove(at);
+            let (NewContent::IcebergTable { metadata_location } | NewContent::IcebergView { metadata_location }) =
+                &content
+            else {
+                return Err(invalid(format!("{} cannot become a namespace", renamed.key)).into());
+            };
+            // A client sends the version that it read, and maintenance may have made another since.
+            let read = history.get(&self.expected, &renamed.key).await?;
+            let is_known = |entry: &Entry| {
+                entry.content.object().is_some_and(|own| own.metadata_location.to_string() == *metadata_location)
+            };
+            if !read.iter().chain([&renamed]).any(is_known) {
+                return Err(invalid(format!("{} cannot be changed and renamed in one commit", renamed.key)).into());
+            }
+            self.push(&renamed.key, [Action::Rename(key)]);
+            return Ok(());
+        }
+        if id.is_some() && history.get(&self.expected, &key).await?.is_some() {
+            return Err(missing(&asked));
+        }
+        self.added.push(asked);
+        self.create(&key, content).await
+    }
+
+    async fn check_parent(&self, key: &Key) -> Result<()> {
+        let Some(parent) = key.parent() else { return Ok(()) };
+        let is_made = |change: &Change| change.key == parent && matches!(change.action, Action::CreateNamespace(_));
+        match self.nessie.front.history.get(&self.head, &parent).await? {
+            Some(Entry { content: Content::Namespace(_), .. }) => Ok(()),
+            _ if self.changes.iter().any(is_made) => Ok(()),
+            _ => Err(Failure::conflict("NAMESPACE_ABSENT", Some(&parent), format!("there is no namespace {parent}"))),
+        }
+    }
+
+    async fn create(&mut self, key: &Key, content: NewContent) -> Result<()> {
+        let front = self.nessie.front;
+        let actions = match content {
+            NewContent::Namespace { properties } => {
+                let properties = properties.unwrap_or_default();
+                front.check_namespace(&properties)?;
+                vec![Action::CreateNamespace(properties)]
+            }
+            NewContent::IcebergTable { metadata_location } => {
+                let table = front.read_table(&metadata_location).await?;
+                match table.metadata().metadata_log() {
+                    [] => {
+                        front.creation((&self.head, key), tarn_format::updates_between(None, table.metadata())?).await?
+                    }
+                    // It has had a life elsewhere.
+                    _ => vec![front.adoption(&table, key)?],
+                }
+            }
+            NewContent::IcebergView { metadata_location } => {
+                let view = front.read_view(&metadata_location).await?;
+                let identity = front.identify((&self.head, key), None, Some(view.location())).await?;
+                vec![own_view(tarn_format::adopt_view(view, identity)?)?]
+            }
+        };
+        self.push(key, actions);
+        Ok(())
+    }
+
+    async fn revise(&mut self, key: &Key, current: &Content, content: NewContent) -> Result<()> {
+        let front = self.nessie.front;
+        let check = |current: &Object, uuid| match current.uuid == uuid {
+            true => Ok(()),
+            false => Err(invalid(format!("the new metadata is not that of {key}: it has another UUID"))),
+        };
+        let actions = match (current, content) {
+            (Content::Namespace(old), NewContent::Namespace { properties }) => {
+                let new = properties.unwrap_or_default();
+                front.check_namespace(&new)?;
+                let names = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name));
+                vec![Action::UpdateNamespace(names.map(|name| (name.clone(), new.get(name).cloned())).collect())]
+            }
+            (Content::Table(current), NewContent::IcebergTable { metadata_location }) => {
+                let (old, new) =
+                    (front.io.load(&current.metadata_location).await?, front.read_table(&metadata_location).await?);
+                check(current, new.metadata().uuid())?;
+                vec![Action::ReviseTable(tarn_format::updates_between(Some(old.metadata()), new.metadata())?)]
+            }
+            (Content::View(current), NewContent::IcebergView { metadata_location }) => {
+                let view = front.read_view(&metadata_location).await?;
+                check(current, view.uuid())?;
+                vec![Action::DropView, own_view(view)?]
+            }
+            _ => return Err(invalid(format!("{key} is a {}, and cannot become anything else", current.noun())).into()),
+        };
+        self.push(key, actions);
+        Ok(())
+    }
+}
+
+fn own_view(view: ViewMetadata) -> Result<Action> {
+    let properties =
+        view.properties().clone().into_iter().filter(|(name, _)| !name.starts_with(tarn_table::NESSIE_PREFIX));
+    Ok(Action::CreateView(tarn_format::view_with_properties(&view, properties.collect())?.into()))
+}
+
+fn missing(key: &Key) -> Failure {
+    Failure::conflict("KEY_DOES_NOT_EXIST", Some(key), format!("there is nothing called {key}"))
+}
+
+fn changed(key: &Key) -> Failure {
+    Failure::conflict("VALUE_DIFFERS", Some(key), format!("{key} has changed since the expected hash"))
+}

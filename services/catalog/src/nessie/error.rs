@@ -1,0 +1,84 @@
+//! Nessie's error model. Clients choose an exception by the error code, and by the kind of conflict.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use serde_json::{Value as Json, json};
+use tarn_history::Key;
+use tarn_rpc::Error;
+use tonic::Code;
+
+use super::model::key_json;
+use crate::web::{Call, refusal, status_of};
+
+pub(super) type Result<T, E = Failure> = std::result::Result<T, E>;
+
+pub(super) struct Failure {
+    status: StatusCode,
+    code: &'static str,
+    message: String,
+    pub(super) conflicts: Vec<Json>,
+}
+
+impl Failure {
+    pub(super) fn new(status: StatusCode, code: &'static str, message: String) -> Self {
+        Self { status, code, message, conflicts: Vec::new() }
+    }
+
+    pub(super) fn no_route(call: &Call) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "UNKNOWN", call.unknown())
+    }
+
+    pub(super) fn conflict(kind: &str, key: Option<&Key>, message: String) -> Self {
+        let conflict = json!({ "conflictType": kind, "key": key.map(key_json), "message": message });
+        Self { conflicts: vec![conflict], ..Self::new(StatusCode::CONFLICT, "REFERENCE_CONFLICT", message) }
+    }
+
+    pub(super) fn into_response(self) -> Response {
+        let Self { status, code, message, conflicts } = self;
+        let mut body = json!({
+            "status": status.as_u16(),
+            "reason": status.canonical_reason(),
+            "message": message,
+            "errorCode": code,
+        });
+        if !conflicts.is_empty() {
+            body["errorDetails"] = json!({ "type": "REFERENCE_CONFLICTS", "conflicts": conflicts });
+        }
+        refusal(status, &message, &body)
+    }
+}
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error: Error = error.into();
+        let status = status_of(error.code());
+        let code = match error.code() {
+            Code::NotFound => "REFERENCE_NOT_FOUND",
+            Code::AlreadyExists | Code::Aborted => "REFERENCE_CONFLICT",
+            Code::PermissionDenied => "FORBIDDEN",
+            _ if status == StatusCode::BAD_REQUEST => "BAD_REQUEST",
+            _ if status == StatusCode::SERVICE_UNAVAILABLE => "SERVICE_UNAVAILABLE",
+            _ => "UNKNOWN",
+        };
+        let conflict = |(name, cause): (String, String)| json!({ "conflictType": "KEY_CONFLICT", "key": { "elements": unquote(&name) }, "message": cause });
+        Self {
+            conflicts: error.conflicts().into_iter().map(conflict).collect(),
+            ..Self::new(status, code, error.to_string())
+        }
+    }
+}
+
+/// The parts of a name as SQL writes it.
+fn unquote(name: &str) -> Vec<String> {
+    let (mut parts, mut part, mut is_quoted, mut chars) = (Vec::new(), String::new(), false, name.chars().peekable());
+    while let Some(c) = chars.next() {
+        match c {
+            '`' if is_quoted && chars.next_if_eq(&'`').is_some() => part.push(c),
+            '`' => is_quoted = !is_quoted,
+            '.' if !is_quoted => parts.push(std::mem::take(&mut part)),
+            _ => part.push(c),
+        }
+    }
+    parts.push(part);
+    parts
+}

@@ -1,0 +1,96 @@
+//! The parameter `filter`: an expression in CEL, over the variables that Nessie defines.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+use tarn_history::{Commit, Key};
+
+use super::error::Result;
+use super::model::{encode_key, time};
+use crate::web::{Call, invalid};
+
+const MAX_BYTES: usize = 8192;
+
+pub(super) struct Filter(Option<cel::IdedExpr>);
+
+/// What an expression sees of one item.
+#[derive(Default)]
+pub(super) struct Variables<'a> {
+    pub(super) values: Vec<(&'static str, Json)>,
+    pub(super) commit: Option<&'a Commit>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct CommitVariable<'a> {
+    hash: String,
+    author: &'a str,
+    committer: &'a str,
+    message: &'a str,
+    properties: &'a BTreeMap<String, String>,
+    commit_time: cel::Timestamp,
+    author_time: cel::Timestamp,
+}
+
+impl Filter {
+    pub(super) fn of(call: &Call) -> Result<Self> {
+        let parse = |text: &str| match text.len() {
+            ..=MAX_BYTES => cel::parser::Parser::new().parse(text).map_err(unusable),
+            _ => Err(unusable(format_args!("it has more than {MAX_BYTES} bytes"))),
+        };
+        Ok(Self(call.param("filter").map(parse).transpose()?))
+    }
+
+    pub(super) fn is_given(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(super) fn select<T>(
+        &self,
+        items: Vec<T>,
+        variables: impl for<'a> Fn(&'a T) -> Variables<'a>,
+    ) -> Result<Vec<T>> {
+        let Some(expression) = &self.0 else { return Ok(items) };
+        let (root, mut selected) = (cel::Context::default(), Vec::new());
+        for item in items {
+            let (Variables { values, commit }, mut scope) = (variables(&item), root.new_inner_scope());
+            for (name, value) in values {
+                scope.add_variable(name, value).map_err(unusable)?;
+            }
+            if let Some(commit @ Commit { author, message, properties, .. }) = commit {
+                let [commit_time, author_time] = [(); 2].map(|()| cel::Timestamp(time(commit).into()));
+                let hash = commit.hash.to_string();
+                let commit =
+                    CommitVariable { hash, author, committer: author, message, properties, commit_time, author_time };
+                scope.add_variable("commit", commit).map_err(unusable)?;
+            }
+            match scope.resolve(expression) {
+                Ok(cel::Value::Bool(true)) => selected.push(item),
+                // Not every commit has a property that is asked for.
+                Ok(cel::Value::Bool(false)) | Err(cel::ExecutionError::NoSuchKey(_)) => {}
+                Ok(_) => return Err(unusable("it is neither true nor false").into()),
+                Err(error) => return Err(unusable(error).into()),
+            }
+        }
+        Ok(selected)
+    }
+}
+
+/// A key in all its forms, with one more field.
+pub(super) fn key_variable(key: &Key, (field, value): (&str, &str)) -> Json {
+    let (parts, namespace) = (key.parts(), &key.parts()[..key.parts().len() - 1]);
+    json!({
+        "name": key.name(),
+        "key": parts.join("."),
+        "encodedKey": encode_key(parts),
+        "keyElements": parts,
+        "namespace": encode_key(namespace),
+        "namespaceElements": namespace,
+        field: value,
+    })
+}
+
+fn unusable(cause: impl std::fmt::Display) -> tarn_rpc::Error {
+    invalid(format!("the filter is not valid: {cause}"))
+}

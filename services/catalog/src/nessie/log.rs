@@ -1,0 +1,83 @@
+//! A ref's commits, along first parents.
+
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+use tarn_history::{Commit, Difference};
+
+use super::error::Result;
+use super::filter::{Filter, Variables, key_variable};
+use super::model::{Address, key_json};
+use super::{Nessie, page};
+
+const PAGE_SIZE: usize = 250;
+/// A page ends after this many commits, however few of them the filter lets through.
+const MAX_SEARCHED: usize = 10_000;
+
+impl Nessie<'_> {
+    pub(super) async fn log(self, at: &Address) -> Result<Json> {
+        let ((size, after), filter) = (self.paging(PAGE_SIZE)?, Filter::of(self.call)?);
+        let (history, head) = (&self.front.history, self.resolve(at).await?.commit);
+        let oldest = match self.param("startHash", "limit-hash") {
+            Some(hash) => self.resolve(&Address { name: at.name.clone(), point: hash.to_owned() }).await?.commit.depth,
+            None => 0,
+        };
+        // A token is a commit, so that pages fit together while the branch moves.
+        let mut next = Some(match after {
+            Some(hash) => self.resolve(&Address { name: at.name.clone(), point: hash }).await?.commit.hash,
+            None => head.hash,
+        });
+        let (mut items, mut searched) = (Vec::new(), 0);
+        while let Some(hash) = next.filter(|_| items.len() < size && searched < MAX_SEARCHED) {
+            let mut commits = history.log(history.commit(hash).await?, (size - items.len()).min(PAGE_SIZE)).await?;
+            commits.retain(|commit| commit.depth >= oldest);
+            next = commits.last().filter(|last| last.depth > oldest).and_then(|last| last.parents.first().copied());
+            searched += commits.len();
+            let mut entries = Vec::new();
+            for commit in commits {
+                let operations = if self.fetches_all() { self.operations(&commit).await? } else { Vec::new() };
+                entries.push((commit, operations));
+            }
+            for (commit, operations) in filter.select(entries, variables)? {
+                items.push(self.log_entry(&commit, &operations).await?);
+            }
+        }
+        Ok(page("logEntries", items, next.map(|hash| hash.to_string()).as_deref()))
+    }
+
+    /// What a commit changed in its first parent.
+    pub(super) async fn operations(self, commit: &Commit) -> Result<Vec<Difference>> {
+        let history = &self.front.history;
+        if let Some(parent) = commit.parents.first() {
+            return Ok(history.diff(history.commit(*parent).await?.as_ref(), commit).await?);
+        }
+        let entries = history.entries(commit).await?.into_iter();
+        Ok(entries.map(|entry| Difference { key: entry.key.clone(), from: None, to: Some(entry) }).collect())
+    }
+
+    async fn log_entry(self, commit: &Commit, operations: &[Difference]) -> Result<Json> {
+        let mut entry = json!({ "commitMeta": self.commit_json(commit) });
+        if let Some(parent) = commit.parents.first() {
+            entry["parentCommitHash"] = parent.to_string().into();
+        }
+        if self.fetches_all() {
+            let mut items = Vec::new();
+            for Difference { key, to, .. } in operations {
+                items.push(match to {
+                    Some(to) => {
+                        json!({ "type": "PUT", "key": key_json(key), "content": self.past_content_json(to).await? })
+                    }
+                    None => json!({ "type": "DELETE", "key": key_json(key) }),
+                });
+            }
+            entry["operations"] = items.into();
+        }
+        Ok(entry)
+    }
+}
+
+fn variables((commit, operations): &(Arc<Commit>, Vec<Difference>)) -> Variables<'_> {
+    let operation =
+        |own: &Difference| key_variable(&own.key, ("type", if own.to.is_some() { "PUT" } else { "DELETE" }));
+    Variables { values: vec![("operations", operations.iter().map(operation).collect())], commit: Some(commit) }
+}

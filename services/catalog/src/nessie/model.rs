@@ -1,0 +1,186 @@
+//! Nessie's nouns, and how they are written in paths and in JSON.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
+use tarn_history::{Commit, Content, Entry, Key, MAIN};
+use tarn_rpc::Error;
+use tonic::Code;
+use uuid::Uuid;
+
+use super::Nessie;
+use super::error::Result;
+use crate::web::invalid;
+
+pub(super) const DETACHED: &str = "DETACHED";
+/// What stands for a dot inside one part of a key.
+const INNER_DOT: &str = "\u{1d}";
+
+/// A ref, a commit, or a commit on a ref.
+pub(super) struct Address {
+    /// None for a commit alone.
+    pub(super) name: Option<String>,
+    /// A hash, steps back from that or from the head, or both.
+    pub(super) point: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ContentKey {
+    pub(super) elements: Vec<String>,
+}
+
+/// What a client says about its commit. Version 2 has lists where version 1 has single values.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct CommitMeta {
+    pub(super) message: Option<String>,
+    author: Option<String>,
+    authors: Option<Vec<String>>,
+    properties: Option<BTreeMap<String, String>>,
+    all_properties: Option<BTreeMap<String, Vec<String>>>,
+}
+
+impl Address {
+    pub(super) fn new(name: &str, point: Option<&str>) -> Self {
+        let point = point.unwrap_or_default().to_owned();
+        let name = match name {
+            "" | DETACHED if !point.is_empty() => None,
+            "" | "-" => Some(MAIN),
+            name => Some(name),
+        };
+        Self { name: name.map(str::to_owned), point }
+    }
+
+    /// Reads `name@hash`, either of which may be left out, and any steps after them.
+    pub(super) fn parse(text: &str) -> Self {
+        let (name, point) = text.split_at(text.find(['@', '~', '^', '*']).unwrap_or(text.len()));
+        Self::new(name, Some(point.trim_start_matches('@')))
+    }
+}
+
+impl CommitMeta {
+    pub(super) fn author(&self) -> Option<&str> {
+        self.author.iter().chain(self.authors.iter().flatten()).map(String::as_str).find(|name| !name.is_empty())
+    }
+
+    pub(super) fn properties(&self) -> BTreeMap<String, String> {
+        let lists = self.all_properties.iter().flatten().map(|(name, values)| (name.clone(), values.join(",")));
+        lists.chain(self.properties.clone().unwrap_or_default()).collect()
+    }
+}
+
+/// Reads a key from a path. One that starts with a dot has escapes, each of which starts with a star.
+pub(super) fn parse_key(text: &str) -> Result<Key> {
+    let Some(escaped) = text.strip_prefix('.') else {
+        return Ok(Key::new(text.split('.').map(|part| part.replace(INNER_DOT, ".")))?);
+    };
+    let (mut plain, mut chars) = (String::new(), escaped.chars());
+    while let Some(c) = chars.next() {
+        match (c, if c == '*' { chars.next() } else { None }) {
+            ('*', Some('.')) => plain.push_str(INNER_DOT),
+            ('*', Some('*')) => plain.push('*'),
+            ('*', Some('{')) => plain.push('/'),
+            ('*', Some('}')) => plain.push('\\'),
+            ('*', Some('[')) => plain.push('%'),
+            ('*', _) => return Err(invalid(format!("the key {text:?} has a star that escapes nothing")).into()),
+            _ => plain.push(c),
+        }
+    }
+    Ok(Key::new(plain.split('.').map(|part| part.replace(INNER_DOT, ".")))?)
+}
+
+pub(super) fn encode_key(parts: &[String]) -> String {
+    Vec::from_iter(parts.iter().map(|part| part.replace('.', INNER_DOT))).join(".")
+}
+
+pub(super) fn key_json(key: &Key) -> Json {
+    json!({ "elements": key.parts() })
+}
+
+pub(super) fn type_name(content: &Content) -> &'static str {
+    match content {
+        Content::Namespace(_) => "NAMESPACE",
+        Content::Table(_) => "ICEBERG_TABLE",
+        Content::View(_) => "ICEBERG_VIEW",
+    }
+}
+
+/// A namespace is known only by its name.
+pub(super) fn content_id(Entry { key, content }: &Entry) -> Uuid {
+    content.object().map(|object| object.uuid).unwrap_or_else(|| {
+        let digest = Sha256::digest(encode_key(key.parts()).to_lowercase());
+        uuid::Builder::from_random_bytes(std::array::from_fn(|at| digest[at])).into_uuid()
+    })
+}
+
+pub(super) fn time(commit: &Commit) -> chrono::DateTime<chrono::Utc> {
+    chrono::DateTime::from_timestamp_micros(commit.time_micros).unwrap_or_default()
+}
+
+impl Nessie<'_> {
+    pub(super) fn commit_json(self, commit: &Commit) -> Json {
+        let time = time(commit).to_rfc3339_opts(chrono::SecondsFormat::Micros, true);
+        let mut meta = json!({
+            "hash": commit.hash.to_string(),
+            "committer": commit.author,
+            "message": commit.message,
+            "commitTime": time,
+            "authorTime": time,
+        });
+        if self.is_v1 {
+            (meta["author"], meta["properties"]) = (json!(commit.author), json!(commit.properties));
+        } else {
+            (meta["authors"], meta["allSignedOffBy"]) = (json!([commit.author]), json!([]));
+            meta["allProperties"] =
+                json!(BTreeMap::from_iter(commit.properties.iter().map(|(name, value)| (name, [value]))));
+            meta["parentCommitHashes"] = commit.parents.iter().map(ToString::to_string).collect();
+        }
+        meta
+    }
+
+    pub(super) async fn content_json(self, entry: &Entry) -> Result<Json, Error> {
+        let mut content = self.content_outline(entry);
+        match &entry.content {
+            Content::Namespace(_) => {}
+            Content::Table(table) => {
+                let table = self.front.io.load(&table.metadata_location).await?;
+                let table = table.metadata();
+                content["snapshotId"] = table.current_snapshot_id().unwrap_or(-1).into();
+                content["schemaId"] = table.current_schema_id().into();
+                content["specId"] = table.default_partition_spec_id().into();
+                content["sortOrderId"] = table.default_sort_order_id().into();
+            }
+            Content::View(view) => {
+                let view = self.front.io.load_view(&view.metadata_location).await?;
+                content["versionId"] = view.current_version_id().into();
+                content["schemaId"] = view.current_version().schema_id().into();
+            }
+        }
+        Ok(content)
+    }
+
+    /// For a version whose metadata may have been collected. Its ids are then -1.
+    pub(super) async fn past_content_json(self, entry: &Entry) -> Result<Json> {
+        match self.content_json(entry).await {
+            Err(error) if error.code() == Code::DataLoss => Ok(self.content_outline(entry)),
+            content => Ok(content?),
+        }
+    }
+
+    fn content_outline(self, entry: &Entry) -> Json {
+        let mut content = match &entry.content {
+            Content::Namespace(properties) if properties.is_empty() => json!({ "elements": entry.key.parts() }),
+            Content::Namespace(properties) => json!({ "elements": entry.key.parts(), "properties": properties }),
+            Content::Table(_) => json!({ "snapshotId": -1, "schemaId": -1, "specId": -1, "sortOrderId": -1 }),
+            // Clients read the query from the metadata, and the older ones insist on these two fields.
+            Content::View(_) => json!({ "versionId": -1, "schemaId": -1, "dialect": "-", "sqlText": "-" }),
+        };
+        (content["type"], content["id"]) = (type_name(&entry.content).into(), content_id(entry).to_string().into());
+        if let Some(object) = entry.content.object() {
+            content["metadataLocation"] = object.metadata_location.to_string().into();
+        }
+        content
+    }
+}

@@ -1,0 +1,208 @@
+//! Finds, lists, makes, assigns and deletes branches and tags.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use tarn_history::{At, Commit, MAIN, Ref, RefKind};
+use tarn_rpc::Error;
+use tonic::Code;
+
+use super::error::{Failure, Result};
+use super::filter::{Filter, Variables};
+use super::model::{Address, DETACHED};
+use super::{Nessie, page};
+use crate::web::invalid;
+
+/// The hash that Nessie's own server has before its first commit. Scripts name it to get an empty branch.
+const NO_ANCESTOR: &str = "2e1cfa82b035c26cbbbdae632cea070514eb8b773f616aaeaf668e2f0be8f10d";
+const STEPS: [char; 3] = ['~', '^', '*'];
+
+/// What an [`Address`] names.
+pub(super) struct Point {
+    /// The ref, with its head.
+    pub(super) found: Option<Ref>,
+    pub(super) commit: Arc<Commit>,
+}
+
+#[derive(Default, Deserialize)]
+struct Reference {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    name: Option<String>,
+    hash: Option<String>,
+}
+
+impl Point {
+    pub(super) fn json(&self) -> Json {
+        match &self.found {
+            Some(found) => reference_json(&Ref { hash: self.commit.hash, ..found.clone() }),
+            None => json!({ "type": DETACHED, "hash": self.commit.hash.to_string() }),
+        }
+    }
+}
+
+pub(super) fn reference_json(found: &Ref) -> Json {
+    json!({ "type": found.kind.to_string().to_uppercase(), "name": found.name, "hash": found.hash.to_string() })
+}
+
+fn parse_kind(text: &str) -> Result<RefKind> {
+    let found = [RefKind::Branch, RefKind::Tag].into_iter().find(|kind| kind.to_string().eq_ignore_ascii_case(text));
+    Ok(found.ok_or_else(|| invalid(format!("the type is {text:?}, and must be BRANCH or TAG")))?)
+}
+
+impl Nessie<'_> {
+    pub(super) async fn first_commit(self) -> Result<Arc<Commit>> {
+        let history = &self.front.history;
+        Ok(history.at_depth(history.commit(history.refs().get(MAIN).await?.hash).await?, 0).await?)
+    }
+
+    pub(super) async fn resolve(self, Address { name, point }: &Address) -> Result<Point> {
+        let history = &self.front.history;
+        let (hash, mut steps) = point.split_at(point.find(STEPS).unwrap_or(point.len()));
+        let found = match name {
+            Some(name) => {
+                Ref::check_name(name)?;
+                Some(history.refs().get(name).await?)
+            }
+            None => None,
+        };
+        let hash = match &found {
+            _ if hash == NO_ANCESTOR => self.first_commit().await?.hash,
+            Some(found) if hash.is_empty() || hash == found.hash.to_string() => found.hash,
+            Some(found) => history.resolve(found, &At::Hash(hash.to_owned())).await?,
+            None => history.find_commit(hash).await?,
+        };
+        let mut commit = history.commit(hash).await?;
+        while !steps.is_empty() {
+            let step;
+            (step, steps) = steps.split_at(steps[1..].find(STEPS).map_or(steps.len(), |at| at + 1));
+            let nowhere = || Error::new(Code::NotFound, format!("{step} leads to no commit from {hash}"));
+            commit = self.step(commit, step).await?.ok_or_else(nowhere)?;
+        }
+        Ok(Point { found, commit })
+    }
+
+    /// `~n` goes back by first parents, `^n` to a parent, and `*time` to the newest commit of that age.
+    async fn step(self, commit: Arc<Commit>, step: &str) -> Result<Option<Arc<Commit>>> {
+        let (history, (sign, text)) = (&self.front.history, step.split_at(1));
+        let time = chrono::DateTime::parse_from_rfc3339(text).map(|time| time.timestamp_micros());
+        Ok(match (sign, text.parse::<u64>(), time) {
+            ("~", Ok(count), _) if count > commit.depth => None,
+            ("~", Ok(count), _) => Some(history.at_depth(commit.clone(), commit.depth - count).await?),
+            ("^", Ok(number @ 1..=2), _) => match commit.parents.get(number as usize - 1) {
+                Some(parent) => Some(history.commit(*parent).await?),
+                None => None,
+            },
+            ("*", Ok(millis), _) => {
+                history.newest_by(commit, millis.saturating_mul(1000).try_into().unwrap_or(i64::MAX)).await?
+            }
+            ("*", _, Ok(micros)) => history.newest_by(commit, micros).await?,
+            _ => return Err(invalid(format!("{step:?} is not a step back: use ~n, ^1, ^2 or *time")).into()),
+        })
+    }
+
+    /// The branch that a call writes to, with its head, and the commit that the client has read.
+    pub(super) async fn writable(self, at: &Address) -> Result<(Ref, Arc<Commit>)> {
+        let Point { found, commit } = self.resolve(at).await?;
+        let found = found.ok_or_else(|| invalid("a commit alone is read-only; name a branch"))?;
+        found.check_writable().map_err(invalid)?;
+        Ok((found, commit))
+    }
+
+    pub(super) async fn get_reference(self, at: &Address) -> Result<Json> {
+        let point = self.resolve(at).await?;
+        self.with_metadata(point.json(), &point.commit).await
+    }
+
+    async fn with_metadata(self, mut reference: Json, head: &Arc<Commit>) -> Result<Json> {
+        if !self.fetches_all() {
+            return Ok(reference);
+        }
+        let history = &self.front.history;
+        let main = history.commit(history.refs().get(MAIN).await?.hash).await?;
+        let (own, other) = (std::slice::from_ref(head), std::slice::from_ref(&main));
+        reference["metadata"] = json!({
+            "commitMetaOfHEAD": self.commit_json(head),
+            "numTotalCommits": head.depth + 1,
+            "numCommitsAhead": history.since(other, head).await?.len(),
+            "numCommitsBehind": history.since(own, &main).await?.len(),
+            "commonAncestorHash": history.merge_bases(own, other).await?.first().map(|base| base.hash.to_string()),
+        });
+        Ok(reference)
+    }
+
+    pub(super) async fn list_references(self) -> Result<Json> {
+        let ((size, after), filter) = (self.paging(usize::MAX)?, Filter::of(self.call)?);
+        let (history, mut all) = (&self.front.history, Vec::new());
+        for found in history.refs().all().await?.into_iter().filter(|found| Some(&found.name) > after.as_ref()) {
+            if all.len() > size && !filter.is_given() {
+                break;
+            }
+            all.push(match self.fetches_all() || filter.is_given() {
+                true => {
+                    let head = history.commit(found.hash).await?;
+                    (self.with_metadata(reference_json(&found), &head).await?, Some(head))
+                }
+                false => (reference_json(&found), None),
+            });
+        }
+        let selected = filter.select(all, |(found, head)| {
+            let metadata = found.get("metadata").cloned().unwrap_or(json!({}));
+            let values = vec![("ref", found.clone()), ("refType", found["type"].clone()), ("refMeta", metadata)];
+            Variables { values, commit: head.as_deref() }
+        })?;
+        let next = (selected.len() > size).then(|| selected[size - 1].0["name"].as_str().map(str::to_owned)).flatten();
+        Ok(page("references", selected.into_iter().take(size).map(|(found, _)| found).collect(), next.as_deref()))
+    }
+
+    /// Version 1 sends the new ref, and version 2 its source.
+    pub(super) async fn create_reference(self) -> Result<Json> {
+        let body: Reference = if self.call.body.is_empty() { Reference::default() } else { self.call.json()? };
+        let (name, kind, source) = match self.is_v1 {
+            true => (body.name.as_deref(), body.kind.as_deref(), self.call.param("sourceRefName")),
+            false => (self.call.param("name"), self.call.param("type"), body.name.as_deref()),
+        };
+        let (name, kind) = name.zip(kind).ok_or_else(|| invalid("a new reference needs a name and a type"))?;
+        let (kind, source) = (parse_kind(kind)?, Address::new(source.unwrap_or_default(), body.hash.as_deref()));
+        match self.front.client.create_ref(name, kind, self.resolve(&source).await?.commit.hash).await {
+            Err(error) if error.code() == Code::AlreadyExists => {
+                Err(Failure::new(StatusCode::CONFLICT, "REFERENCE_ALREADY_EXISTS", error.to_string()))
+            }
+            created => Ok(reference_json(&created?)),
+        }
+    }
+
+    pub(super) async fn assign_reference(self, at: &Address, kind: Option<&str>) -> Result<Json> {
+        let (read, Reference { name, hash, .. }) = (self.unmoved(at, kind).await?, self.call.json()?);
+        if name.is_none() && hash.is_none() {
+            return Err(invalid("the body must name the reference or the commit to assign").into());
+        }
+        let to = self.resolve(&Address::new(&name.unwrap_or_default(), hash.as_deref())).await?;
+        Ok(reference_json(&self.front.client.assign_ref_if(&read, to.commit.hash, true).await?))
+    }
+
+    pub(super) async fn delete_reference(self, at: &Address, kind: Option<&str>) -> Result<Json> {
+        let read = self.unmoved(at, kind).await?;
+        self.front.client.drop_ref_if(&read, true).await?;
+        Ok(reference_json(&read))
+    }
+
+    /// The ref, if it is as the client expects it.
+    async fn unmoved(self, at: &Address, kind: Option<&str>) -> Result<Ref> {
+        let name = at.name.as_deref().filter(|_| !at.point.is_empty());
+        let name =
+            name.ok_or_else(|| invalid("the call needs the name of a reference and the hash that it is expected at"))?;
+        Ref::check_name(name)?;
+        let found = self.front.history.refs().get(name).await?;
+        if kind.map(parse_kind).transpose()?.is_some_and(|kind| kind != found.kind) {
+            return Err(invalid(format!("{name} is a {}", found.kind)).into());
+        }
+        if at.point.len() < 8 || !found.hash.to_string().starts_with(&at.point.to_ascii_lowercase()) {
+            let message = format!("the {} {name} is at {}, not at {}", found.kind, found.hash, at.point);
+            return Err(Failure::conflict("UNEXPECTED_HASH", None, message));
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,113 @@
+//! The Iceberg REST catalog, at `/iceberg[/<ref>]/v1`.
+
+mod commits;
+mod error;
+mod namespaces;
+mod scope;
+mod tables;
+mod views;
+
+use axum::response::Response;
+use futures::FutureExt;
+use serde_json::json;
+use tarn_history::KEY_LIFETIME;
+
+use self::error::{Failure, Result};
+use self::scope::{Kind, Scope};
+use crate::front::Front;
+use crate::web::{Api, Call, decode, no_content, reply};
+
+pub(crate) static API: Api = Api {
+    name: "iceberg",
+    depth: 1,
+    answer: |front, call| route(front, call).map(|answer| answer.unwrap_or_else(Failure::into_response)).boxed(),
+    refuse: |error| Failure::from(error).into_response(),
+};
+
+/// The words that can follow the version and the prefix.
+const ROOTS: [&str; 6] = ["config", "namespaces", "oauth", "tables", "transactions", "views"];
+
+/// The methods of each path that [`route`] knows, after the prefix.
+const ENDPOINTS: [(&str, &[&str]); 13] = [
+    ("namespaces", &["GET", "POST"]),
+    ("namespaces/{namespace}", &["GET", "HEAD", "DELETE"]),
+    ("namespaces/{namespace}/properties", &["POST"]),
+    ("namespaces/{namespace}/tables", &["GET", "POST"]),
+    ("namespaces/{namespace}/tables/{table}", &["GET", "HEAD", "POST", "DELETE"]),
+    ("namespaces/{namespace}/tables/{table}/metrics", &["POST"]),
+    ("namespaces/{namespace}/register", &["POST"]),
+    ("namespaces/{namespace}/views", &["GET", "POST"]),
+    ("namespaces/{namespace}/views/{view}", &["GET", "HEAD", "POST", "DELETE"]),
+    ("namespaces/{namespace}/register-view", &["POST"]),
+    ("tables/rename", &["POST"]),
+    ("views/rename", &["POST"]),
+    ("transactions/commit", &["POST"]),
+];
+
+async fn route(front: &Front, call: &Call) -> Result<Response> {
+    let (address, rest) = split(&call.segments).ok_or_else(|| Failure::no_route(call))?;
+    let scope = Scope::open(front, call, &decode(&address.join("/"))?).await?;
+    // Java's client encodes names as in a form.
+    let rest = rest.iter().map(|segment| decode(&segment.replace('+', " "))).collect::<Result<Vec<_>, _>>()?;
+    let rest = Vec::from_iter(rest.iter().map(String::as_str));
+    let (method, namespace) = (call.method.as_str(), scope::namespace);
+    match (method, &rest[..]) {
+        ("GET", ["config"]) => Ok(config(front)),
+        ("GET", ["namespaces"]) => scope.list_namespaces().await,
+        ("POST", ["namespaces"]) => scope.create_namespace().await,
+        ("GET" | "HEAD", ["namespaces", name]) => scope.load_namespace(&namespace(name)?).await,
+        ("DELETE", ["namespaces", name]) => scope.drop_namespace(namespace(name)?).await,
+        ("POST", ["namespaces", name, "properties"]) => scope.update_namespace(namespace(name)?).await,
+        ("GET", ["namespaces", name, "tables"]) => scope.list(&namespace(name)?, Kind::Table).await,
+        ("GET", ["namespaces", name, "views"]) => scope.list(&namespace(name)?, Kind::View).await,
+        ("POST", ["namespaces", name, "tables"]) => scope.create_table(&namespace(name)?).boxed().await,
+        ("POST", ["namespaces", name, "views"]) => scope.create_view(&namespace(name)?).boxed().await,
+        ("POST", ["namespaces", name, "register"]) => scope.register_table(&namespace(name)?).boxed().await,
+        ("POST", ["namespaces", name, "register-view"]) => scope.register_view(&namespace(name)?).boxed().await,
+        ("POST", ["tables", "rename"]) => scope.rename(Kind::Table).await,
+        ("POST", ["views", "rename"]) => scope.rename(Kind::View).await,
+        ("POST", ["transactions", "commit"]) => scope.commit_transaction().boxed().await,
+        (_, ["namespaces", parent, kind @ ("tables" | "views"), name, rest @ ..]) => {
+            let (scope, key) = scope.locate(&namespace(parent)?, name).await?;
+            let kind = if *kind == "tables" { Kind::Table } else { Kind::View };
+            match (method, kind, rest) {
+                ("HEAD", _, []) => scope.object(&key, kind).await.map(|_| no_content()),
+                ("DELETE", _, []) => scope.drop_object(key, kind).await,
+                ("GET", Kind::Table, []) => scope.load_table(&key).boxed().await,
+                ("POST", Kind::Table, []) => scope.commit_table(key).boxed().await,
+                ("POST", Kind::Table, ["metrics"]) => scope.take_report(&key).await,
+                ("GET", Kind::View, []) => scope.load_view(&key).await,
+                ("POST", Kind::View, []) => scope.replace_view(key).boxed().await,
+                _ => Err(Failure::no_route(call)),
+            }
+        }
+        _ => Err(Failure::no_route(call)),
+    }
+}
+
+/// The ref, which comes before `v1` or as the prefix after it, and the path of the call.
+fn split(segments: &[String]) -> Option<(&[String], &[String])> {
+    let is_root = |segment: &String| ROOTS.contains(&segment.as_str());
+    if let Some(at) = segments.windows(2).position(|pair| pair[0] == "v1" && is_root(&pair[1])) {
+        return Some((&segments[..at], &segments[at + 1..]));
+    }
+    let (_, rest) = segments.split_first().filter(|(version, _)| *version == "v1")?;
+    Some(rest.split_at(rest.iter().position(is_root)?))
+}
+
+fn config(Front { s3, .. }: &Front) -> Response {
+    let mut defaults = json!({ "client.region": s3.region, "s3.region": s3.region });
+    if let Some(endpoint) = &s3.endpoint {
+        defaults["s3.endpoint"] = endpoint.as_str().into();
+        defaults["s3.path-style-access"] = s3.path_style.unwrap_or(true).to_string().into();
+    }
+    let endpoints = ENDPOINTS
+        .iter()
+        .flat_map(|(path, methods)| methods.iter().map(move |method| format!("{method} /v1/{{prefix}}/{path}")));
+    reply(&json!({
+        "defaults": defaults,
+        "overrides": {},
+        "endpoints": Vec::from_iter(endpoints),
+        "idempotency-key-lifetime": format!("PT{}H", KEY_LIFETIME.as_secs() / 3600),
+    }))
+}

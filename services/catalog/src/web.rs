@@ -1,0 +1,190 @@
+//! What the two HTTP APIs share: reading a call, and answering it whatever happens.
+//!
+//! Both put names with slashes and escapes of their own in paths, so each routes by itself.
+
+use std::io::Read;
+use std::panic::AssertUnwindSafe;
+use std::str::FromStr;
+use std::time::Instant;
+
+use axum::extract::Request;
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+use tarn_rpc::{Error, Result};
+use tarn_telemetry::metrics::{HTTP_CALLS, HTTP_SECONDS};
+use tonic::Code;
+use tracing::Instrument;
+
+use crate::front::Front;
+
+/// Before and after it is unzipped.
+const MAX_BODY_BYTES: usize = 64 << 20;
+
+/// One of the APIs.
+pub(crate) struct Api {
+    /// Its name in metrics and traces.
+    pub(crate) name: &'static str,
+    /// How many segments of a path lead to it.
+    pub(crate) depth: usize,
+    pub(crate) answer: for<'a> fn(&'a Front, &'a Call) -> BoxFuture<'a, Response>,
+    /// Puts a failure in its error model.
+    pub(crate) refuse: fn(Error) -> Response,
+}
+
+pub(crate) struct Call {
+    pub(crate) method: Method,
+    /// The path after the API's own part, not yet decoded.
+    pub(crate) segments: Vec<String>,
+    pub(crate) body: Bytes,
+    query: Vec<(String, String)>,
+    headers: HeaderMap,
+}
+
+impl Api {
+    pub(crate) async fn serve(&'static self, front: Front, request: Request) -> Response {
+        let start = Instant::now();
+        let span = tracing::info_span!(
+            parent: None,
+            "call",
+            otel.name = format!("{} {}", request.method(), self.name),
+            otel.kind = "server",
+            url.path = request.uri().path(),
+            http.response.status_code = tracing::field::Empty,
+        );
+        let parent = request.headers().get(tarn_telemetry::TRACE_HEADER).and_then(|parent| parent.to_str().ok());
+        tarn_telemetry::continue_trace(&span, parent.unwrap_or_default());
+        let answer = async {
+            match Call::read(request, self.depth).await {
+                Ok(call) => (self.answer)(&front, &call).await,
+                Err(error) => (self.refuse)(error),
+            }
+        };
+        let answer = AssertUnwindSafe(answer.instrument(span.clone())).catch_unwind().await;
+        let response =
+            answer.unwrap_or_else(|_| (self.refuse)(Error::new(Code::Internal, "the catalog failed; see its log")));
+        span.record("http.response.status_code", response.status().as_u16());
+        let class = ["1xx", "2xx", "3xx", "4xx", "5xx"][usize::from(response.status().as_u16() / 100 - 1)];
+        HTTP_CALLS.of([self.name, class]).inc();
+        HTTP_SECONDS.of([self.name]).observe(start.elapsed().as_secs_f64());
+        response
+    }
+}
+
+impl Call {
+    async fn read(request: Request, depth: usize) -> Result<Self> {
+        let (head, body) = request.into_parts();
+        let unread = |cause: &dyn std::fmt::Display| {
+            invalid(format!("cannot read the body, which may have up to {} MiB: {cause}", MAX_BODY_BYTES >> 20))
+        };
+        let mut body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|error| unread(&error))?;
+        if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") && !body.is_empty() {
+            let mut plain = Vec::new();
+            let mut unzipped = flate2::read::GzDecoder::new(body.as_ref()).take(MAX_BODY_BYTES as u64 + 1);
+            if unzipped.read_to_end(&mut plain).map_err(|error| unread(&error))? > MAX_BODY_BYTES {
+                return Err(unread(&"it is too large"));
+            }
+            body = plain.into();
+        }
+        let segments = head.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(depth);
+        Ok(Self {
+            segments: segments.map(str::to_owned).collect(),
+            query: url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
+            method: head.method,
+            headers: head.headers,
+            body,
+        })
+    }
+
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub(crate) fn params<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.query.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    /// An empty one counts as absent.
+    pub(crate) fn param(&self, name: &str) -> Option<&str> {
+        self.params(name).find(|value| !value.is_empty())
+    }
+
+    pub(crate) fn parsed<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>> {
+        let parse = |text: &str| {
+            text.to_ascii_lowercase()
+                .parse()
+                .map_err(|_| invalid(format!("{name} is {text:?}, and must be {expected}")))
+        };
+        self.param(name).map(parse).transpose()
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        let malformed = |error: &dyn std::fmt::Display| invalid(format!("the body is not valid: {error}"));
+        let mut reader = serde_json::Deserializer::from_slice(&self.body);
+        let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| malformed(&error))?;
+        reader.end().map(|()| value).map_err(|error| malformed(&error))
+    }
+
+    pub(crate) fn unknown(&self) -> String {
+        format!("there is no call {} {}", self.method, self.segments.join("/"))
+    }
+}
+
+pub(crate) fn decode(segment: &str) -> Result<String> {
+    let decoded = percent_encoding::percent_decode_str(segment).decode_utf8();
+    decoded.map(Into::into).map_err(|_| invalid(format!("{segment} is not UTF-8")))
+}
+
+/// Makes a page token of the place where the page ended.
+pub(crate) fn token(place: &str) -> String {
+    URL_SAFE_NO_PAD.encode(place)
+}
+
+pub(crate) fn place(token: &str) -> Result<String> {
+    let place = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    place.ok_or_else(|| invalid("the page token is not valid"))
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidArgument, message)
+}
+
+pub(crate) fn reply(body: &Json) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+}
+
+pub(crate) fn no_content() -> Response {
+    StatusCode::NO_CONTENT.into_response()
+}
+
+/// A failure stops here, so this is where it is logged.
+pub(crate) fn refusal(status: StatusCode, message: &str, body: &Json) -> Response {
+    match status.is_server_error() {
+        true => tracing::warn!(status = status.as_u16(), "{message}"),
+        false => tracing::debug!(status = status.as_u16(), "{message}"),
+    }
+    (status, reply(body)).into_response()
+}
+
+/// A client that hears a 4xx deletes the files that it wrote. So only what is known to have changed nothing gets one.
+pub(crate) fn status_of(code: Code) -> StatusCode {
+    match code {
+        Code::InvalidArgument | Code::Unimplemented | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
+        Code::PermissionDenied => StatusCode::FORBIDDEN,
+        Code::NotFound => StatusCode::NOT_FOUND,
+        Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
+        Code::Unavailable | Code::ResourceExhausted | Code::DeadlineExceeded => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+/// A failure while the answer to a commit is made.
+pub(crate) fn after_commit(error: impl std::fmt::Display) -> Error {
+    Error::new(Code::Unknown, format!("the change was committed, but its result cannot be read: {error}"))
+}
