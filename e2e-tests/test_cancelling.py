@@ -127,12 +127,12 @@ def test_any_replica_lists_and_cancels_the_queries_of_another(unstarted, tmp_pat
     # It stops though its client is not reading.
     wait_for(sql, STREAMING, "cancelled")
     with pytest.raises(flight.FlightCancelledError, match="was cancelled"):
-        reader.read_all()
+        list(reader)
 
     unread = other.get_flight_info(statement("SELECT 1"))
     assert cancel(other, unread) == [1]
     with pytest.raises(flight.FlightCancelledError, match="was cancelled"):
-        running.do_get(unread.endpoints[0].ticket).read_all()
+        list(running.do_get(unread.endpoints[0].ticket))
     assert cancel(other, running.get_flight_info(statement("CREATE TABLE t (id INT)"))) == [3]
 
     with grpc.insecure_channel(replicas[0].grpc) as channel, pytest.raises(grpc.RpcError) as refusal:

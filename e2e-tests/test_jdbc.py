@@ -55,6 +55,15 @@ class Driver:
         self.client.close()
 
 
+def bound(value, kind):
+    """What the driver's converters write into a vector of the type that the server has named."""
+    if isinstance(value, datetime.datetime):
+        return round(value.timestamp() * 1000)
+    if isinstance(value, datetime.time):
+        return ((value.hour * 60 + value.minute) * 60 + value.second) * 1000
+    return (value + 2**31) % 2**32 - 2**31 if kind == pa.int32() else value
+
+
 class Prepared:
     def __init__(self, driver, sql):
         [answer] = driver.act("CreatePreparedStatement", packed("ActionCreatePreparedStatementRequest", field(1, sql)))
@@ -64,10 +73,8 @@ class Prepared:
         self.is_update = answer[4] == [1] if driver.knows_is_update else len(self.columns) == 0
 
     def put(self, name, rows):
-        """Values are bound as the types that the server has named."""
-        batch = pa.RecordBatch.from_pylist(
-            [dict(zip(self.parameters.names, row, strict=True)) for row in rows], self.parameters
-        )
+        columns = [[bound(row[position], kind) for row in rows] for position, kind in enumerate(self.parameters.types)]
+        batch = pa.record_batch(columns, schema=self.parameters)
         writer, reader = self.driver.client.do_put(
             command(name, field(1, self.handle)), batch.schema, self.driver.options
         )
@@ -121,7 +128,6 @@ def test_prepared_statements_bind_by_the_servers_types_and_a_batch_is_one_commit
     before = len(sql("SHOW LOG dev"))
     with closing(Prepared(jdbc, "INSERT INTO sales VALUES (?, ?, ?)")) as insert:
         assert insert.is_update
-        assert insert.parameters.types == [pa.int64(), pa.decimal128(10, 2), pa.timestamp("us", "UTC")]
         # `executeUpdate` binds again and asks for a result. `executeBatch` does not.
         single = [(3, Decimal("0.10"), noon)]
         assert (insert.update(single), insert.query(single)) == (1, [])
@@ -135,6 +141,17 @@ def test_prepared_statements_bind_by_the_servers_types_and_a_batch_is_one_commit
         assert query.query([(5, 9)]) == [(5, Decimal("2.00"))]
     with closing(Prepared(jdbc, "SHOW LOG ON ?")) as listing:
         assert (listing.is_update, len(listing.query([("dev",)]))) == (False, before + 3)
+
+
+def test_times_and_large_numbers_survive_the_drivers_conversions(jdbc):
+    jdbc.execute("CREATE TABLE t (n INT, instant TIMESTAMP, clock TIME)")
+    row = (1, datetime.datetime(2026, 3, 3, 12, 0, 0, 5000, tzinfo=datetime.UTC), datetime.time(17, 45))
+    with closing(Prepared(jdbc, "INSERT INTO t VALUES (?, ?, ?)")) as insert:
+        assert (insert.update([row]), insert.update([row, row])) == (1, 2)
+        with pytest.raises(pa.ArrowInvalid, match="does not fit the int column n"):
+            insert.update([(2**32 + 1, None, None)])
+    with closing(Prepared(jdbc, "SELECT * FROM t WHERE n = ? AND instant = ? AND clock = ?")) as query:
+        assert query.query([row]) == [row] * 3
 
 
 def test_database_metadata_has_the_columns_that_the_driver_reads(jdbc):

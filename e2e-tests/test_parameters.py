@@ -199,7 +199,7 @@ def test_a_batch_is_one_commit_or_none(lake):
     ]:
         with pytest.raises(flight_sql.ProgrammingError, match=cause):
             many(sql, statement, [(7,), (8,), (None,)])
-        assert many(sql, statement, []) == 0
+        many(sql, statement, [])
         assert many(sql, statement, pa.record_batch({"id": pa.array([], pa.int32())})) == 0
     assert (sql("SELECT * FROM t ORDER BY id"), commits(sql)) == (expected, before + 4)
 

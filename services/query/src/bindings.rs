@@ -19,7 +19,6 @@ use crate::upload::{self, Messages};
 const MAX_CARRIED_BYTES: usize = 1 << 20;
 /// They are held in memory, since a statement may have to run again.
 const MAX_BYTES: usize = 256 << 20;
-const FOLDER: &str = "temporary";
 
 pub(crate) struct Bindings(pub(crate) Lake);
 
@@ -78,7 +77,8 @@ impl Bindings {
         let (storage, file) = (self.0.storage(), self.file(id)?);
         match binding {
             Some(binding) => Ok(storage.put(&file, binding.encode_to_vec().into()).await?),
-            None => Ok(storage.delete(&self.0.own_location(FOLDER)?, vec![file]).await?),
+            // With the file as the bound, its folder stays for other calls to write in.
+            None => Ok(storage.delete(&file, vec![file.clone()]).await?),
         }
     }
 
@@ -90,7 +90,7 @@ impl Bindings {
 
     /// Ids come only from signed messages and from files that were written here.
     fn file(&self, id: &str) -> Result<Location> {
-        Ok(self.0.own_location(&format!("{FOLDER}/{id}"))?)
+        Ok(self.0.own_location(&format!("temporary/{id}"))?)
     }
 }
 

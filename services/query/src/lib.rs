@@ -11,6 +11,7 @@ mod bindings;
 mod flight;
 mod headers;
 mod ingest;
+mod jdbc;
 mod malformed;
 mod metadata;
 mod options;

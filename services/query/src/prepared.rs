@@ -3,7 +3,7 @@
 //! Some clients go on with the first handle. They are taken to be those that return no connection state either, and
 //! their latest values are also kept in the warehouse.
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::Schema;
 use arrow_flight::sql::{
     ActionCreatePreparedStatementRequest, ActionCreatePreparedStatementResult, Any, ProstMessageExt,
 };
@@ -12,11 +12,11 @@ use tarn_proto::query::v1::PreparedStatement;
 use tarn_session::{Description, Parameters};
 use tonic::{Code, Status};
 
-use crate::bindings;
 use crate::flight::{FlightSql, Result, encode_schema, refuse_transaction};
 use crate::state::CallState;
 use crate::statements::Bound;
 use crate::upload::Messages;
+use crate::{bindings, jdbc};
 
 const PURPOSE: &str = "prepared statement";
 
@@ -51,17 +51,14 @@ impl FlightSql {
             slot: has_slot.then(bindings::new_id),
             only_as_update: state.is_jdbc && is_update,
         };
-        // The JDBC driver takes a statement for an update if its result has no columns.
-        let dataset_schema = match result {
-            _ if handle.only_as_update => encode_schema(&Schema::empty())?,
-            Some(schema) => encode_schema(&schema)?,
-            None if state.is_jdbc => encode_schema(&Schema::new(vec![Field::new("unknown", DataType::Null, true)]))?,
-            None => Default::default(),
+        let (dataset_schema, parameter_schema) = match state.is_jdbc {
+            true => (encode_schema(&jdbc::result(result.as_deref(), is_update))?, jdbc::parameters(&parameters)),
+            false => (result.as_deref().map(encode_schema).transpose()?.unwrap_or_default(), parameters),
         };
         let result = ActionCreatePreparedStatementResult {
             prepared_statement_handle: self.signer.seal(PURPOSE, &handle).into(),
             dataset_schema,
-            parameter_schema: encode_schema(&parameters)?,
+            parameter_schema: encode_schema(&parameter_schema)?,
         };
         // Two encoded messages in a row decode as one.
         let kind = Kind { is_update: state.is_jdbc.then_some(is_update) };

@@ -14,7 +14,7 @@ use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures::FutureExt;
-use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, USER_AGENT};
+use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
 use tarn_proto::query::v1 as proto;
 use tarn_session::{Connection, Transaction};
@@ -28,7 +28,6 @@ const MAX_STATE_BYTES: usize = 2500;
 const PURPOSE: &str = "connection";
 const BEARER: &str = "Bearer tarn.";
 const COOKIE_NAME: &str = "tarn_connection=";
-const JDBC_AGENT: &str = "JDBC Flight SQL Driver";
 const HANDSHAKE: &str = "/arrow.flight.protocol.FlightService/Handshake";
 
 /// The connection as one call sees it.
@@ -52,10 +51,7 @@ impl CallState {
 
     fn from_headers(signer: &Signer, headers: &HeaderMap) -> Result<Self, Status> {
         let ((carried, sequence), chosen) = (presented(signer, headers)?, Chosen::from_headers(headers)?);
-        let is_jdbc = headers
-            .get(USER_AGENT)
-            .and_then(|agent| agent.to_str().ok())
-            .is_some_and(|agent| agent.contains(JDBC_AGENT));
+        let is_jdbc = crate::jdbc::is_caller(headers);
         Ok(Self {
             connection: chosen.over(carried.clone()),
             is_jdbc,

@@ -1,7 +1,7 @@
 //! Corners of the grammar. What statements do is tested in `services/cli/tests/sql`.
 
 use proptest::prelude::*;
-use tarn_sql::{At, RefStatement, Statement, parse, split};
+use tarn_sql::{At, Fragment, RefStatement, Statement, Template, Value, parse, split};
 
 #[test]
 fn a_bare_hash_or_time_is_taken_as_it_is_written() {
@@ -42,6 +42,18 @@ proptest! {
             prop_assert!(parse(statement).err().is_none_or(|error| error.to_string().len() > 15));
         }
     }
+
+    #[test]
+    fn bound_text_stays_one_value(words in prop::collection::vec(prop::sample::select(WORDS), 0..6)) {
+        let text = words.concat();
+        let value = [Value { expression: Fragment::default().string(&text), text: Some(text.clone()) }];
+        let bound = |sql| Template::parse(sql).unwrap().bind(&value).unwrap();
+        let Statement::Set { value: set, .. } = bound("SET a = ?") else { panic!() };
+        prop_assert_eq!(&set, &text);
+        let Statement::Query(query) = bound("VALUES ($1, $1)") else { panic!() };
+        let literal = tarn_sql::ast::Expr::value(tarn_sql::ast::Value::SingleQuotedString(text));
+        prop_assert_eq!(query.values().unwrap().concat(), vec![literal; 2]);
+    }
 }
 
 const WORDS: &[&str] = &[
@@ -78,5 +90,7 @@ const WORDS: &[&str] = &[
     "1",
     "雪",
     "--",
+    "?",
+    "$2",
     "\n",
 ];
