@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -89,6 +90,15 @@ def test_other_arrow_types_bind_as_their_values(any_lake):
     assert ask(sql, "SELECT ? - ?", [NOON, datetime.timedelta(hours=36)]) == [(NOON - datetime.timedelta(hours=36),)]
 
 
+def test_a_uuid_binds_as_queries_see_it(any_lake):
+    sql, [first, second] = any_lake.connect(), [uuid.UUID(int=0xABC << 100), uuid.UUID(int=2)]
+    sql("CREATE TABLE t (id UUID, text STRING)")
+    many(sql, "INSERT INTO t VALUES ($1, $1)", [(first,), (second,), (None,)])
+    assert ask(sql, "SELECT * FROM t WHERE id = ?", [first]) == [(str(first), str(first))]
+    ids = pa.ListArray.from_arrays([0, 1], pa.array([second.bytes], pa.uuid()))
+    assert ask(sql, "SELECT text FROM t WHERE array_has(?, id)", pa.record_batch({"ids": ids})) == [(str(second),)]
+
+
 def test_a_number_in_a_list_of_keys_is_a_value_and_no_position(any_lake):
     sql = any_lake.connect()
     sql("CREATE TABLE t AS SELECT * FROM (VALUES (1, 30), (2, 20), (3, 10)) v(a, b)")
@@ -96,8 +106,9 @@ def test_a_number_in_a_list_of_keys_is_a_value_and_no_position(any_lake):
     assert ask(sql, "SELECT a, b FROM t ORDER BY a < 0, (?) DESC, b LIMIT 1", [2]) == [(3, 10)]
     assert ask(sql, "SELECT count(*) FROM t GROUP BY ?", [7]) == [(3,)]
     assert ask(sql, "SELECT a % $1, count(*) FROM t GROUP BY a % $1 ORDER BY 1", [2]) == [(0, 1), (1, 2)]
-    with pytest.raises(flight_sql.ProgrammingError):
-        ask(sql, "SELECT a FROM t GROUP BY (?)", [1])
+    for key in ["(?)", "+?", "ROLLUP(?)", "GROUPING SETS ((?))"]:
+        with pytest.raises(flight_sql.ProgrammingError, match="GROUP BY"):
+            ask(sql, f"SELECT a FROM t GROUP BY {key}", [1])
 
 
 def test_parameters_work_in_tarns_own_statements(any_lake):

@@ -5,14 +5,14 @@
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use futures::StreamExt;
 use tarn_format::NestedFieldRef;
 use tarn_rpc::{LakeClient, Source};
 use tarn_sql::{Insert, Statement, Template, Write, ast};
 use tonic::Code;
 
-use crate::parameters::bind_row;
+use crate::parameters::{bind_row, is_uuid};
 use crate::scope::Scope;
 use crate::{Connection, Error, Parameters, Result, Rows, Transaction};
 
@@ -122,8 +122,10 @@ impl Scope<'_> {
 /// The column of parameters for each cell, if `VALUES` has one row of nothing but parameters.
 fn as_they_are<'a>(unbound: &[&[ast::Expr]], values: &'a RecordBatch) -> Option<Vec<&'a ArrayRef>> {
     let [cells] = unbound else { return None };
-    let columns = cells.iter().map(|cell| values.columns().get(tarn_sql::as_parameter(cell)?));
-    columns.map(|column| column.filter(|column| !matches!(column.data_type(), DataType::Union(..)))).collect()
+    let is_plain = |field: &Field| !matches!(field.data_type(), DataType::Union(..)) && !is_uuid(field);
+    let position =
+        |cell| tarn_sql::as_parameter(cell).filter(|position| is_plain(values.schema_ref().field(*position)));
+    cells.iter().map(|cell| Some(values.column(position(cell)?))).collect()
 }
 
 /// A lost replica is known by how its message starts.

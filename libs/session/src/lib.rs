@@ -1,7 +1,7 @@
 //! Runs Tarn's SQL statements.
 //!
-//! Nothing that an answer depends on is kept between calls: a [`Connection`] comes with each one. A statement is submitted
-//! once, which applies its effects, and a query's rows can then be read any number of times.
+//! Nothing that an answer depends on is kept between calls: a [`Connection`] comes with each one. A statement is
+//! submitted once, which applies its effects, and a query's rows can then be read any number of times.
 
 #![warn(clippy::unwrap_used)]
 

@@ -1,8 +1,10 @@
 //! The values that a client binds, and the SQL that stands for each exactly.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNanoType, IntervalUnit, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, Int64Type, IntervalMonthDayNanoType, IntervalUnit, Schema, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use tarn_data::Zone;
 use tarn_sql::{Fragment, Statement, Template, Value};
@@ -56,10 +58,24 @@ impl Parameters {
 }
 
 pub(crate) fn bind_row(template: &Template, batch: &RecordBatch, row: usize, zone: &Zone) -> Result<Statement> {
-    let values = batch.columns().iter().enumerate().map(|(position, column)| {
-        value(&column.slice(row, 1), zone).map_err(|error| error.context(format_args!("parameter {}", position + 1)))
+    let values = batch.schema_ref().fields().iter().enumerate().map(|(position, field)| {
+        value_at(field, batch.column(position), row, zone)
+            .map_err(|error| error.context(format_args!("parameter {}", position + 1)))
     });
     Ok(template.bind(&values.collect::<Result<Vec<_>>>()?)?)
+}
+
+pub(crate) fn is_uuid(field: &Field) -> bool {
+    field.extension_type_name() == Some("arrow.uuid") && *field.data_type() == DataType::FixedSizeBinary(16)
+}
+
+/// Queries see a UUID as text, which its bytes would never equal.
+fn value_at(field: &Field, column: &ArrayRef, row: usize, zone: &Zone) -> Result<Value> {
+    let Some(uuids) = column.as_fixed_size_binary_opt().filter(|_| is_uuid(field)) else {
+        return value(&column.slice(row, 1), zone);
+    };
+    let uuid = uuid::Uuid::from_slice(uuids.value(row)).ok().filter(|_| uuids.is_valid(row));
+    value(&(Arc::new(StringArray::from(vec![uuid.map(|uuid| uuid.to_string())])) as ArrayRef), zone)
 }
 
 /// `cell` has one row.
@@ -115,7 +131,7 @@ fn value(cell: &ArrayRef, zone: &Zone) -> Result<Value> {
 
 fn nested(cell: &ArrayRef, zone: &Zone) -> Result<Fragment> {
     use DataType as D;
-    let item = |items: &ArrayRef, row| Ok::<_, Error>(value(&items.slice(row, 1), zone)?.expression);
+    let item = |field: &Field, items: &ArrayRef, row| Ok::<_, Error>(value_at(field, items, row, zone)?.expression);
     let mut arguments = Vec::new();
     let function = match cell.data_type() {
         D::List(field)
@@ -125,20 +141,22 @@ fn nested(cell: &ArrayRef, zone: &Zone) -> Result<Fragment> {
         | D::FixedSizeList(field, _) => {
             let items = cast(cell, &D::List(field.clone()))?.as_list::<i32>().value(0);
             for row in 0..items.len() {
-                arguments.push(item(&items, row)?);
+                arguments.push(item(field, &items, row)?);
             }
             "array("
         }
         D::Struct(fields) => {
             for (field, column) in fields.iter().zip(cell.as_struct().columns()) {
-                arguments.extend([Fragment::default().string(field.name()), item(column, 0)?]);
+                arguments.extend([Fragment::default().string(field.name()), item(field, column, 0)?]);
             }
             "named_struct("
         }
         D::Map(..) => {
             let entries = cell.as_map().value(0);
             for row in 0..entries.len() {
-                arguments.extend([item(entries.column(0), row)?, item(entries.column(1), row)?]);
+                for (field, column) in entries.fields().iter().zip(entries.columns()) {
+                    arguments.push(item(field, column, row)?);
+                }
             }
             "map("
         }

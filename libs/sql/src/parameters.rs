@@ -169,11 +169,13 @@ fn number_parameters(tokens: &mut [TokenWithSpan]) -> Result<usize> {
 
 /// Finds the parameters that are a whole item in a list of keys.
 fn keys(tokens: &[TokenWithSpan]) -> Vec<Location> {
-    let tokens: Vec<_> = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).collect();
+    let mut tokens: Vec<_> = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).collect();
+    // With a sign before it, a number is still a position.
+    tokens.dedup_by(|sign, before| matches!(sign.token, Token::Plus | Token::Minus) && precedes_item(&before.token));
     let (mut found, mut outer, mut in_keys) = (Vec::new(), Vec::new(), false);
     for (index, token) in tokens.iter().enumerate().skip(1) {
         let before = &tokens[index - 1].token;
-        let starts_item = in_keys && (matches!(before, Token::Comma | Token::LParen) || is_word(before, "BY"));
+        let starts_item = in_keys && precedes_item(before);
         match &token.token {
             Token::LParen => {
                 outer.push(in_keys);
@@ -197,4 +199,8 @@ fn keys(tokens: &[TokenWithSpan]) -> Vec<Location> {
         }
     }
     found
+}
+
+fn precedes_item(token: &Token) -> bool {
+    matches!(token, Token::Comma | Token::LParen) || is_word(token, "BY")
 }

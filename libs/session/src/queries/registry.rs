@@ -111,7 +111,7 @@ impl Run {
         }
     }
 
-    /// The same rows, produced by a task of their own, so that a stop frees their memory even if the client does not read.
+    /// The same rows from a task of their own, so that a stop frees their memory even if the client does not read.
     pub(crate) fn stream(self, Rows { schema, mut batches }: Rows) -> Rows {
         let (mut sender, receiver) = mpsc::channel(0);
         let produce = async move {
