@@ -107,6 +107,10 @@ class ComposeLake(Lake):
     def uri(self) -> str:
         return f"grpc://{self.stack.flight}"
 
+    @property
+    def http(self) -> str:
+        return f"http://{self.stack.http}"
+
     def close(self) -> None:
         self.disconnect()
         output("docker", "rm", "--force", "--volumes", *(service.name for service in self.services))

@@ -87,6 +87,16 @@ class Lake:
     def uri(self) -> str:
         return f"grpc://{self.replicas('query')[-1].grpc}"
 
+    @property
+    def http(self) -> str:
+        """Where Iceberg REST and the Nessie API are."""
+        return str(self.replicas("catalog")[-1].http)
+
+    @property
+    def location(self) -> str:
+        """The warehouse as Iceberg writes it."""
+        return f"file://{self.warehouse}" if self.warehouse.startswith("/") else f"s3://{self.warehouse}"
+
     def replicas(self, role: str) -> list[Any]:
         return [service for service in self.services if service.program in ["tarn", f"tarn-{role}"]]
 

@@ -52,7 +52,7 @@ pub use puffin::{Positions, decode_deletion_vector, encode_deletion_vectors};
 pub use transform::apply_transform;
 pub use updates::{amend_snapshot, first_metadata, updates_between};
 pub use value::Value;
-pub use view::{ViewQuery, adopt_view, new_view, same_query, update_view, view_with_properties};
+pub use view::{ViewQuery, adopt_view, decode_view, new_view, same_query, update_view, view_with_properties};
 pub use window::{
     Earlier, WINDOW_PROPERTIES, all_snapshots, expire_snapshots, recall_snapshot, slide_window, snapshot_window,
     widen_window,

@@ -1,5 +1,6 @@
 //! A table's `metadata.json`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
 
@@ -18,13 +19,17 @@ const MAX_UNZIPPED_BYTES: u64 = 1 << 30;
 
 /// Reads table metadata, plain or gzipped.
 pub fn decode_metadata(bytes: &[u8]) -> Result<TableMetadata> {
+    parse(&unzip(bytes)?)
+}
+
+pub(crate) fn unzip(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     if !bytes.starts_with(&GZIP_MAGIC) {
-        return parse(bytes);
+        return Ok(bytes.into());
     }
     let mut plain = Vec::new();
     let unzipped = flate2::read::GzDecoder::new(bytes).take(MAX_UNZIPPED_BYTES).read_to_end(&mut plain);
     unzipped.map_err(|error| Error::Invalid(error.to_string()))?;
-    parse(&plain)
+    Ok(plain.into())
 }
 
 fn parse(bytes: &[u8]) -> Result<TableMetadata> {

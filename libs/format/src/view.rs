@@ -72,6 +72,11 @@ impl ViewQuery {
     }
 }
 
+/// Reads view metadata, plain or gzipped.
+pub fn decode_view(bytes: &[u8]) -> Result<ViewMetadata> {
+    Ok(serde_json::from_slice(&crate::metadata::unzip(bytes)?)?)
+}
+
 /// Whether two views have the same query and columns.
 pub fn same_query(a: &ViewMetadata, b: &ViewMetadata) -> bool {
     let (first, second) = (a.current_version(), b.current_version());

@@ -60,6 +60,12 @@ impl Storage {
         &self.world
     }
 
+    /// Makes an empty folder, on local disk. S3 has none.
+    pub async fn make_folder(&self, folder: &Location) -> Result<()> {
+        let Some(path) = folder.local_path() else { return Ok(()) };
+        tokio::fs::create_dir_all(path).await.map_err(|error| Error::io(format_args!("create {folder}"), &error))
+    }
+
     /// How it reaches S3.
     pub fn s3(&self) -> S3Config {
         self.clients.s3.completed()

@@ -82,7 +82,7 @@ impl TableIo {
 
     /// Loads a view's metadata.
     pub async fn load_view(&self, location: &Location) -> Result<Arc<ViewMetadata>> {
-        self.read(location, |bytes| Ok(serde_json::from_slice(bytes)?)).await
+        self.read(location, tarn_format::decode_view).await
     }
 
     /// Stores a view's metadata in the view's folder, and returns where.

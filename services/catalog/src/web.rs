@@ -26,6 +26,8 @@ use crate::front::Front;
 
 /// Before and after it is unzipped.
 const MAX_BODY_BYTES: usize = 64 << 20;
+/// Those that the APIs give.
+const STATUSES: [&str; 10] = ["200", "204", "304", "400", "403", "404", "409", "422", "500", "503"];
 
 /// One of the APIs.
 pub(crate) struct Api {
@@ -70,8 +72,8 @@ impl Api {
         let response =
             answer.unwrap_or_else(|_| (self.refuse)(Error::new(Code::Internal, "the catalog failed; see its log")));
         span.record("http.response.status_code", response.status().as_u16());
-        let class = ["1xx", "2xx", "3xx", "4xx", "5xx"][usize::from(response.status().as_u16() / 100 - 1)];
-        HTTP_CALLS.of([self.name, class]).inc();
+        let status = STATUSES.into_iter().find(|known| response.status().as_str() == *known).unwrap_or("other");
+        HTTP_CALLS.of([self.name, status]).inc();
         HTTP_SECONDS.of([self.name]).observe(start.elapsed().as_secs_f64());
         response
     }

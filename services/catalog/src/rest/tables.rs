@@ -87,9 +87,12 @@ impl Scope<'_> {
             scope.earlier().await?;
             let metadata = scope.define(&key, request).await?;
             // The client writes there before it commits, and may never commit.
-            if let Some(folder) = Folder::at(&self.front.places.warehouse, metadata.location().parse()?) {
+            let location: Location = metadata.location().parse()?;
+            if let Some(folder) = Folder::at(&self.front.places.warehouse, location.clone()) {
                 folder.record(self.front.io.storage()).await?;
             }
+            // DuckDB does not make it.
+            self.front.io.storage().make_folder(&location.join("metadata")?).await?;
             return Ok(reply(&json!({ "metadata": to_json(&metadata)? })));
         }
         let changes = async {

@@ -1,0 +1,115 @@
+"""PyIceberg and DuckDB write and read through Iceberg REST."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pyarrow as pa
+import pytest
+from harness.catalogs import attach_duckdb, pyiceberg_catalog
+from pyiceberg.exceptions import CommitFailedException, NoSuchTableError
+from pyiceberg.transforms import BucketTransform
+from pyiceberg.types import StringType
+
+
+def numbers(*values):
+    return pa.table({"n": pa.array(values, pa.int64())})
+
+
+def scan(table):
+    return sorted(tuple(row.values()) for row in table.refresh().scan().to_arrow().to_pylist())
+
+
+@pytest.fixture
+def sql(lake):
+    connection = lake.connect()
+    connection("CREATE NAMESPACE shop")
+    connection("CREATE TABLE shop.t (n BIGINT)")
+    connection("CREATE BRANCH dev")
+    return connection
+
+
+def test_pyiceberg_works_on_a_branch_that_then_merges(lake, minio, sql):
+    catalog = pyiceberg_catalog(lake, minio)
+    table = catalog.load_table("shop.t")
+    table.append(numbers(1, 2, 3))
+    table.delete("n = 2")
+    sql("ALTER TABLE shop.t ADD COLUMN paid BOOLEAN")
+    sql("INSERT INTO shop.t VALUES (4, true)")
+    with pytest.raises(CommitFailedException, match="another branch has taken the field id 2"):
+        table.update_schema().add_column("note", StringType()).commit()
+    table.refresh().update_schema().add_column("note", StringType()).commit()
+    table.update_spec().add_field("n", BucketTransform(2), "n_bucket").commit()
+    table.append(pa.table({"n": [5], "note": ["five"]}))
+    with catalog.create_table_transaction("shop.staged", numbers().schema) as transaction:
+        transaction.append(numbers(7))
+        assert not catalog.table_exists("shop.staged")
+
+    sql("MERGE BRANCH dev")
+    expected = [(1, None, None), (3, None, None), (4, True, None), (5, None, "five")]
+    assert sql("SELECT n, paid, note FROM shop.t ORDER BY n") == expected
+    assert scan(pyiceberg_catalog(lake, minio, "main").load_table("shop.t")) == expected
+    assert sql("SELECT * FROM shop.staged") == [(7,)]
+
+
+def test_pyiceberg_brings_back_a_table_that_it_dropped(lake, minio, sql):
+    catalog = pyiceberg_catalog(lake, minio)
+    (table := catalog.load_table("shop.t")).append(numbers(1))
+    catalog.purge_table("shop.t")
+    with pytest.raises(NoSuchTableError):
+        catalog.load_table("shop.t")
+    with pytest.raises(Exception, match="only under the name that it had"):
+        catalog.register_table("shop.twin", table.metadata_location)
+    assert scan(catalog.register_table("shop.t", table.metadata_location)) == [(1,)]
+
+
+def test_duckdb_works_on_a_branch_that_then_merges(lake, minio, sql):
+    sql("INSERT INTO shop.t VALUES (1), (2), (3), (4)")
+    sql("ASSIGN BRANCH dev TO main")
+    database = attach_duckdb(lake, minio)
+    database.execute("CREATE SCHEMA tarn.ducks")
+    database.execute("CREATE TABLE tarn.ducks.made AS SELECT range AS n FROM range(3)")
+    database.execute("BEGIN; INSERT INTO tarn.shop.t VALUES (5); INSERT INTO tarn.ducks.made VALUES (3); COMMIT")
+    database.execute("UPDATE tarn.shop.t SET n = 10 WHERE n = 1")
+    database.execute("DELETE FROM tarn.shop.t WHERE n = 2")
+    sql("DELETE FROM shop.t WHERE n IN (2, 3)")
+    sql("MERGE BRANCH dev")
+
+    main = attach_duckdb(lake, minio, "main")
+    for table, expected in [("shop.t", [4, 5, 10]), ("ducks.made", [0, 1, 2, 3])]:
+        query = f"SELECT n FROM tarn.{table} ORDER BY n"
+        assert sql(query) == main.execute(query).fetchall() == [(n,) for n in expected]
+
+
+def test_no_row_is_lost_while_pyiceberg_duckdb_and_sql_write_to_one_table(lake, minio, sql):
+    table, database = pyiceberg_catalog(lake, minio).load_table("shop.t"), attach_duckdb(lake, minio)
+    sql("USE BRANCH dev")
+    rounds = threading.Barrier(3, timeout=120)
+
+    def with_sql(n):
+        sql(f"INSERT INTO shop.t VALUES ({-n})")
+        sql(f"UPDATE shop.t SET n = -n WHERE n = {-n}")
+        if n % 4 == 0:
+            sql("CALL system.rewrite_data_files('shop.t', options => map('min-input-files', '2'))")
+
+    def write(first, append):
+        for n in range(first, first + 8):
+            rounds.wait()
+            while True:
+                try:
+                    append(n)
+                    break
+                except (CommitFailedException, duckdb.Error) as error:
+                    if not isinstance(error, CommitFailedException) and "409" not in str(error):
+                        raise
+
+    writers = {
+        100: with_sql,
+        200: lambda n: table.refresh().append(numbers(n)),
+        300: lambda n: database.execute(f"INSERT INTO tarn.shop.t VALUES ({n})"),
+    }
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, writers, writers.values()))
+
+    expected, query = [(first + n,) for first in writers for n in range(8)], "SELECT n FROM tarn.shop.t ORDER BY n"
+    assert sql(query) == scan(table) == database.execute(query).fetchall() == expected
