@@ -77,7 +77,7 @@ def test_nested_namespaces_have_properties_and_come_in_pages(api):
     for inner in ["a b", "c+d", "é/f"]:
         api("POST namespaces", {"namespace": ["shop", inner], "properties": {"x": "1", "y": "2"}})
     assert failure(api("POST namespaces", {"namespace": ["SHOP"]}, 409)) == "AlreadyExistsException"
-    assert failure(api("POST namespaces", {"namespace": ["no", "a"]}, 404)) == "NoSuchNamespaceException"
+    assert failure(api("POST namespaces", {"namespace": ["no", "a"]}, 400)) == "NoSuchNamespaceException"
     assert api("GET namespaces")["namespaces"] == [["default"], ["shop"]]
     assert len(api("GET namespaces?parent=shop&pageSize=1")["namespaces"]) == 3
     first = api("GET namespaces?parent=shop&pageSize=2&pageToken=")
@@ -235,7 +235,7 @@ def test_a_request_with_an_idempotency_key_lands_once_on_any_replica(unstarted, 
             coordinator.stop()
             coordinator.start()
         assert (apis[1](call, body, status, headers=key), head(sql)) == (answer, landed)
-        apis[1]("POST namespaces", {"namespace": ["other"]}, 422, headers=key)
+        apis[1]("POST namespaces", {"namespace": ["other"]}, 400, headers=key)
 
 
 def test_views_are_created_replaced_registered_renamed_and_dropped(api, sql):

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 import yaml
+from harness.catalogs import Api
 from harness.lake import metric
 from harness.otlp import Receiver
 from harness.process import DEPLOY_TOOLS, ROOT, Process, free_address, http_get, run, wait_until
@@ -123,6 +124,8 @@ def test_metrics_count_what_happened(cluster, minio):
 def test_the_dashboard_the_alerts_and_the_manual_read_series_that_exist(unstarted, tmp_path, etcd, minio, request):
     unstarted.start_cluster(tmp_path, etcd, minio, {"TARN_GC_INTERVAL": "1s"})
     work(unstarted, minio)
+    report = {"report-type": "scan-report"}
+    Api(f"{unstarted.http}/iceberg/v1")("POST namespaces/default/tables/t/metrics", report, 204)
     targets = [service.http.removeprefix("http://") for service in unstarted.services]
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},

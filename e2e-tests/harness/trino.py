@@ -15,14 +15,14 @@ class Trino(Process):
 
     def __init__(self, folder: Path, catalog: str) -> None:
         address, shipped = free_address(), HOME / "opt/trino-server"
-        (folder / "plugin").mkdir(parents=True)
+        (folder / "plugins").mkdir(parents=True)
         # With all its plugins it takes minutes to start.
-        (folder / "plugin/iceberg").symlink_to(shipped / "plugin/iceberg")
+        (folder / "plugins/iceberg").symlink_to(shipped / "plugin/iceberg")
         settings = {
             "coordinator": "true",
             "discovery.uri": f"http://{address}",
             "http-server.http.port": address.split(":")[1],
-            "plugin.dir": folder / "plugin",
+            "plugin.dir": folder / "plugins",
             "catalog.config-dir": folder / "etc/catalog",
         }
         files = {

@@ -44,7 +44,12 @@ impl Scope<'_> {
         let (key, properties) = (Key::new(namespace)?, properties.unwrap_or_default());
         let changes = async {
             self.front.check_namespace(&properties)?;
-            Ok(vec![Change { key: self.vacant(&key).await?, action: Action::CreateNamespace(properties) }])
+            // The spec has no 404 for this call.
+            let key = self.vacant(&key).await.map_err(|failure| match failure.status {
+                StatusCode::NOT_FOUND => Failure { status: StatusCode::BAD_REQUEST, ..failure },
+                _ => failure,
+            })?;
+            Ok(vec![Change { key, action: Action::CreateNamespace(properties) }])
         };
         committed(self.commit(format!("Create namespace {key}"), changes).await?.load_namespace(&key).await)
     }

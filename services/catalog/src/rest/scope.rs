@@ -229,7 +229,7 @@ impl<'a> Scope<'a> {
         let head = self.front.history.commit(hash).await.map_err(after_commit)?;
         let is_keyed = self.call.header("idempotency-key").is_some();
         if is_keyed && head.properties.get(FINGERPRINT).is_some_and(|other| *other != self.fingerprint()) {
-            return Err(Failure::unprocessable("the Idempotency-Key was used for another request".to_owned()));
+            return Err(invalid("the Idempotency-Key was used for another request").into());
         }
         Ok(Self { head, ..self.clone() })
     }
