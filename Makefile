@@ -3,23 +3,27 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/venv/bin/python
 export PROTOC := $(TOOLS)/servers/bin/protoc
 
-.PHONY: test test-rust test-e2e test-compose test-long simulate benchmark lint build tools
+.PHONY: test test-rust test-e2e test-compose test-long test-install simulate benchmark lint build dist docs tools browser
 
 test: test-rust test-e2e
 
 test-rust: tools
 	cargo test --workspace --locked
 
-test-e2e: build
+test-e2e: build browser
 	$(PYTHON) -m pytest e2e-tests
 
 # The end-to-end tests that suit a cluster, against docker-compose.yml with several replicas. It needs Docker.
-test-compose: build
+test-compose: build browser
 	$(PYTHON) -m pytest e2e-tests --compose
 
 # A cluster under load, with one fault after another, and the engines that are slow to install and to start.
 test-long: build $(TOOLS)/trino/.done $(TOOLS)/dbt/.done
 	$(PYTHON) -m pytest e2e-tests -m long
+
+# The two ways to install, from the last commit and with no protoc. They are built unoptimised, which is quicker.
+test-install: tools
+	$(PYTHON) -m pytest e2e-tests -m install
 
 # The simulation with many more seeds than `make test` gives it.
 SEEDS ?= 0..1000
@@ -42,6 +46,23 @@ lint: tools
 # All five programs, and the client's examples. The four cluster services link etcd's client, which needs protoc.
 build: tools
 	cargo build --workspace --locked --bins --examples
+
+# A tarball of `tarn` for this kind of machine, with the manual, in target/dist. It needs only Rust and a C compiler.
+PROFILE ?= release
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+dist:
+	cargo build --locked --profile $(PROFILE)
+	deploy/package.sh $(TARGET)/$(PROFILE:dev=debug)/tarn $(TARGET)/dist
+
+# The page that is generated from the programs' help.
+docs: build
+	cd e2e-tests && $(PYTHON) -m harness.configuration > ../docs/configuration.md
+
+# Chromium has no package that installs without root.
+browser:
+	@command -v "$${CHROMIUM:-chromium}" > /dev/null \
+	    || { [ "$$(id -u)" = 0 ] && apt-get update && apt-get install --yes --no-install-recommends chromium; } \
+	    || { echo "The tests need Chromium: install it, or name it in CHROMIUM" >&2; exit 1; }
 
 tools: $(TOOLS)/venv/.done $(TOOLS)/servers/.done $(TOOLS)/deploy/.done $(TOOLS)/aws/.done
 

@@ -19,6 +19,24 @@ async fn a_write_loses_to_anything_that_happened_since_it_looked() {
 }
 
 #[tokio::test]
+async fn an_idempotency_key_counts_where_its_commit_is_and_outlives_a_collection() {
+    let lake = fixture().await;
+    let (history, refs) = (&lake.history, lake.history.refs());
+    let commit = async |parent, time| history.draft(parent).commit("", &at(time)).await.unwrap();
+    let (keyed, beside) = (commit(lake.first.clone(), 1).await, commit(lake.first.clone(), 2).await);
+    let landing = Landing { head: Some(keyed.hash), keys: vec![("batch/7", keyed.hash)], ..Landing::default() };
+    assert!(refs.land(&refs.observe(MAIN).await.unwrap(), landing).await.unwrap());
+    refs.forget_keys().await.unwrap();
+
+    let merged = history.merge_draft(beside.clone(), keyed.clone()).commit("", &at(3)).await.unwrap();
+    for (head, key, found) in
+        [(&keyed, "batch/7", true), (&merged, "batch/7", true), (&beside, "batch/7", false), (&keyed, "batch", false)]
+    {
+        assert_eq!(history.find_key(head, key).await.unwrap(), found.then_some(keyed.hash));
+    }
+}
+
+#[tokio::test]
 async fn a_time_gives_what_the_branch_held_then() {
     let lake = fixture().await;
     let (history, refs) = (&lake.history, lake.history.refs());
