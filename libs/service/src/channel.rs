@@ -5,6 +5,7 @@ use std::io;
 use futures::StreamExt;
 use hyper_util::rt::TokioIo;
 use tarn_rpc::CONNECTION_WINDOW_BYTES;
+use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,6 +17,7 @@ const PIPE_BYTES: usize = 1 << 20;
 /// Serves gRPC over pipes in memory, so that one process runs the same code as a cluster. Dropping it stops it.
 pub struct InMemoryServer {
     channel: Channel,
+    connections: mpsc::Sender<DuplexStream>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -33,22 +35,30 @@ impl InMemoryServer {
                 tracing::error!(%error, "the in-process server stopped");
             }
         });
+        let sender = connections.clone();
         let connector = tower::service_fn(move |_| {
-            let connections = connections.clone();
-            async move {
-                let (client, server) = tokio::io::duplex(PIPE_BYTES);
-                connections.send(server).await.map_err(|_| io::Error::other("the in-process server has stopped"))?;
-                Ok::<_, io::Error>(TokioIo::new(client))
-            }
+            let connections = sender.clone();
+            async move { pipe(&connections).await.map(TokioIo::new) }
         });
         let channel = Endpoint::from_static("http://in-memory")
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .connect_with_connector_lazy(connector);
-        Self { channel, _task: AbortOnDropHandle::new(task) }
+        Self { channel, connections, _task: AbortOnDropHandle::new(task) }
     }
 
     /// A channel to it.
     pub fn channel(&self) -> Channel {
         self.channel.clone()
     }
+
+    /// A new connection to it, as bytes.
+    pub async fn pipe(&self) -> io::Result<DuplexStream> {
+        pipe(&self.connections).await
+    }
+}
+
+async fn pipe(connections: &mpsc::Sender<DuplexStream>) -> io::Result<DuplexStream> {
+    let (client, server) = tokio::io::duplex(PIPE_BYTES);
+    connections.send(server).await.map_err(|_| io::Error::other("the in-process server has stopped"))?;
+    Ok(client)
 }

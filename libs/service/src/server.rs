@@ -13,8 +13,9 @@ use axum::routing::get;
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tarn_store::Lake;
 use tarn_telemetry::metrics::{self, READY};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
@@ -61,6 +62,7 @@ pub struct Server {
 pub(crate) struct Bound {
     server: Server,
     listeners: [TcpListener; 2],
+    socket: Option<UnixListener>,
     signals: [Signal; 2],
 }
 
@@ -70,9 +72,15 @@ impl Server {
         self.bind().await?.serve(CancellationToken::new()).await
     }
 
+    /// The same, and serves gRPC on `socket` too.
+    pub async fn run_with_socket(self, socket: Option<UnixListener>) -> anyhow::Result<()> {
+        Bound { socket, ..self.bind().await? }.serve(CancellationToken::new()).await
+    }
+
     pub(crate) async fn bind(self) -> anyhow::Result<Bound> {
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        Ok(Bound { listeners: [bind(self.grpc_addr).await?, bind(self.http_addr).await?], signals, server: self })
+        let listeners = [bind(self.grpc_addr).await?, bind(self.http_addr).await?];
+        Ok(Bound { listeners, socket: None, signals, server: self })
     }
 }
 
@@ -82,6 +90,7 @@ impl Bound {
         let Self {
             server: Server { lake, routes, services, pages, drain, .. },
             listeners: [grpc, http],
+            socket,
             signals: [mut terminate, mut interrupt],
         } = self;
         let _on_failure = draining.clone().drop_guard();
@@ -91,6 +100,10 @@ impl Bound {
         tracing::info!(grpc = %grpc.local_addr()?, http = %http.local_addr()?, warehouse = %lake.warehouse(), "ready");
 
         let stop = CancellationToken::new();
+        let local = stream::iter(socket).flat_map(UnixListenerStream::new).take_until(stop.clone().cancelled_owned());
+        let local = tonic::transport::Server::builder()
+            .add_routes(routes.clone())
+            .serve_with_incoming_shutdown(Box::pin(local), std::future::pending());
         let grpc = tonic::transport::Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .add_routes(routes)
@@ -102,7 +115,7 @@ impl Bound {
             .route("/readyz", get(ready))
             .route("/metrics", get(async || ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render())));
         let served = async {
-            grpc.await?;
+            tokio::try_join!(grpc, local)?;
             running.close();
             if !running.is_empty() {
                 running.wait().await;

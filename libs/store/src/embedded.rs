@@ -30,23 +30,31 @@ impl EmbeddedRefStore {
 
     /// Opens the store in `data_dir`, and creates both if need be.
     pub fn open(data_dir: &Path) -> Result<Self> {
+        Self::try_open(data_dir)?.ok_or_else(|| Self::in_use(data_dir))
+    }
+
+    /// The refusal of a data directory that another process has open.
+    pub fn in_use(data_dir: &Path) -> Error {
+        let message = format!("the data directory {} is in use by another Tarn process", data_dir.display());
+        Error::new(ErrorKind::Refused, message)
+    }
+
+    /// The same as [`Self::open`], but gives `None` if another process has it open.
+    pub fn try_open(data_dir: &Path) -> Result<Option<Self>> {
         let shown = data_dir.display();
         let unusable = |error| Error::io(format_args!("use {shown} as a data directory"), &error);
         Folders::default().create(&std::path::absolute(data_dir).map_err(unusable)?).map_err(unusable)?;
         let file = data_dir.join(FILE_NAME);
-        let database = Database::create(&file).map_err(|error| match error {
-            DatabaseError::DatabaseAlreadyOpen => Error::new(
-                ErrorKind::Refused,
-                format!(
-                    "the data directory {shown} is in use by another Tarn process; \
-                     stop that one, or connect to it with --server"
-                ),
-            ),
-            error => Error::new(ErrorKind::Refused, format!("cannot open {}: {error}", file.display())),
-        })?;
+        let database = match Database::create(&file) {
+            Ok(database) => database,
+            Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
+            Err(error) => {
+                return Err(Error::new(ErrorKind::Refused, format!("cannot open {}: {error}", file.display())));
+            }
+        };
         create_tables(&database).map_err(|error| failure(&file, error))?;
         sync_folder(data_dir).map_err(unusable)?;
-        Ok(Self { database: Arc::new(database), file })
+        Ok(Some(Self { database: Arc::new(database), file }))
     }
 
     /// Tells its file from any copy. A move within one file system keeps it.

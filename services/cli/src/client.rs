@@ -13,20 +13,19 @@ use arrow_flight::{FlightDescriptor, FlightInfo};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use prost::Message;
-use tarn_service::InMemoryServer;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
 
 use crate::embedded::Embedded;
+use crate::sharing::Link;
 
 const STATE_HEADER: &str = "authorization";
 
 /// One connection to a lake.
 pub struct Client {
-    flight: FlightServiceClient<Channel>,
+    pub(crate) flight: FlightServiceClient<Channel>,
     state: Option<AsciiMetadataValue>,
-    /// The lake, if this process holds it.
-    _local: Option<(InMemoryServer, Arc<Embedded>)>,
+    pub(crate) link: Link,
 }
 
 /// A statement's result.
@@ -38,19 +37,14 @@ pub struct Answer {
 }
 
 impl Client {
-    pub(crate) async fn remote(uri: &str) -> anyhow::Result<Self> {
-        Self::start(tarn_rpc::connect(uri)?, None).await.with_context(|| format!("cannot connect to {uri}"))
-    }
-
     /// Connects to a lake in this process.
     pub async fn local(embedded: Arc<Embedded>) -> anyhow::Result<Self> {
-        let server = InMemoryServer::start(embedded.routes());
-        Self::start(server.channel(), Some((server, embedded))).await
+        Self::start(Link::private(embedded)).await
     }
 
-    async fn start(channel: Channel, local: Option<(InMemoryServer, Arc<Embedded>)>) -> anyhow::Result<Self> {
-        let flight = FlightServiceClient::new(channel).max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
-        let mut client = Self { flight, state: None, _local: local };
+    pub(crate) async fn start(link: Link) -> anyhow::Result<Self> {
+        let flight = FlightServiceClient::new(link.channel()).max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
+        let mut client = Self { flight, state: None, link };
         // The first call of any kind fetches the connection's state.
         client.flight_info(CommandGetSqlInfo::default()).await?;
         Ok(client)
@@ -77,7 +71,8 @@ impl Client {
         Ok(response.into_inner())
     }
 
-    fn request<T>(&self, message: T) -> tonic::Request<T> {
+    /// A request that carries the connection's state.
+    pub(crate) fn request<T>(&self, message: T) -> tonic::Request<T> {
         let mut request = tonic::Request::new(message);
         if let Some(state) = &self.state {
             request.metadata_mut().insert(STATE_HEADER, state.clone());

@@ -1,6 +1,6 @@
 //! All of Tarn's services in one process. They still talk gRPC, over pipes in memory.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use tarn_compaction::{Compaction, JobArgs};
@@ -12,16 +12,12 @@ use tarn_store::{EmbeddedRefStore, Lake, Location, Warehouse};
 use tarn_table::TableIo;
 use tonic::service::Routes;
 
-/// Where a lake without etcd is.
-#[derive(clap::Args)]
+/// How to run a lake without etcd.
+#[derive(clap::Args, Clone, Debug, Default)]
 pub(crate) struct LakeArgs {
-    /// The folder for the lake's refs; it is created if need be
-    #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", default_value = "tarn-data")]
-    data_dir: PathBuf,
-
     /// Where a new lake's files go: a folder or s3://bucket/path [default: warehouse in the data dir]
     #[arg(long, env = "TARN_WAREHOUSE", value_name = "LOCATION", value_parser = parse_location)]
-    warehouse: Option<Location>,
+    pub(crate) warehouse: Option<Location>,
 
     #[command(flatten)]
     query: QueryArgs,
@@ -60,8 +56,7 @@ impl Embedded {
 
     /// The same, with other query replicas to share statements with.
     pub async fn with_peers(data_dir: &Path, peers: Option<Peers>) -> anyhow::Result<Self> {
-        let (query, catalog, s3, jobs) = Default::default();
-        Self::open(&LakeArgs { data_dir: data_dir.to_owned(), warehouse: None, query, catalog, s3, jobs }, peers).await
+        Self::open(EmbeddedRefStore::open(data_dir)?, data_dir, &LakeArgs::default(), peers).await
     }
 
     /// All four services.
@@ -69,13 +64,18 @@ impl Embedded {
         self.routes.clone()
     }
 
-    pub(crate) async fn open(args: &LakeArgs, peers: Option<Peers>) -> anyhow::Result<Self> {
-        let refs = Arc::new(EmbeddedRefStore::open(&args.data_dir)?);
+    pub(crate) async fn open(
+        refs: EmbeddedRefStore,
+        data_dir: &Path,
+        args: &LakeArgs,
+        peers: Option<Peers>,
+    ) -> anyhow::Result<Self> {
+        let refs = Arc::new(refs);
         let warehouse = match &args.warehouse {
             Some(location) => Warehouse::Given(location.clone()),
-            None => crate::source::default_warehouse(&args.data_dir)?,
+            None => crate::source::default_warehouse(data_dir)?,
         };
-        let (file_id, own) = (refs.file_id()?, Location::from_path(&args.data_dir)?);
+        let (file_id, own) = (refs.file_id()?, Location::from_path(data_dir)?);
         let lake = Lake::open(refs, args.s3.storage(), warehouse).await?;
         // A warehouse in the data directory is copied along with the refs.
         if !lake.warehouse().is_within(&own) {

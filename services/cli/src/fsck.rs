@@ -9,8 +9,8 @@ use crate::source::{Source, SourceArgs, hint};
 
 pub(crate) async fn run(lake: SourceArgs) -> anyhow::Result<()> {
     let found = match lake.open().await? {
-        Source::Server(channel) => {
-            CompactionClient::new(channel).check().await.map_err(|error| hint(error, "tarn-compaction"))?
+        Source::Server(link) => {
+            CompactionClient::new(link.channel()).check().await.map_err(|error| hint(error, "tarn-compaction"))?
         }
         Source::Local(lake) => tarn_maintenance::check_lake(&lake).await?,
     };

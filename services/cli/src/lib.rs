@@ -4,6 +4,8 @@
 
 mod backup;
 mod client;
+mod connect;
+mod data_dir;
 mod demo;
 mod embedded;
 mod fsck;
@@ -12,6 +14,7 @@ mod json;
 mod migrate;
 mod output;
 mod serve;
+mod sharing;
 mod source;
 mod sql;
 
@@ -58,7 +61,7 @@ pub fn main() -> ExitCode {
     let Args { command, log } = Args::parse();
     let level = if matches!(command, Command::Serve(_)) { "info" } else { "error" };
     tarn_service::run("tarn", (&log, level), async {
-        match command {
+        let outcome = match command {
             Command::Serve(args) => serve::run(args).await,
             Command::Sql(args) => sql::run(args).await,
             Command::Migrate(args) => migrate::run(args).await,
@@ -67,6 +70,8 @@ pub fn main() -> ExitCode {
             Command::Restore(args) => backup::restore(args).await,
             Command::Health(args) => health::run(args).await,
             Command::Demo => demo::run().await,
-        }
+        };
+        sharing::see_guests_out().await;
+        outcome
     })
 }

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use tarn_service::{DrainArgs, Server};
 
+use crate::data_dir::DataDirArgs;
 use crate::embedded::{Embedded, LakeArgs};
 
 #[derive(clap::Args)]
@@ -17,6 +18,8 @@ pub(crate) struct Args {
     http_addr: SocketAddr,
 
     #[command(flatten)]
+    place: DataDirArgs,
+    #[command(flatten)]
     drain: DrainArgs,
     #[command(flatten)]
     lake: LakeArgs,
@@ -24,12 +27,15 @@ pub(crate) struct Args {
     schedule: tarn_compaction::ScheduleArgs,
 }
 
-pub(crate) async fn run(Args { flight_addr, http_addr, drain, lake, schedule }: Args) -> anyhow::Result<()> {
-    let embedded = Embedded::open(&lake, None).await?;
+pub(crate) async fn run(Args { flight_addr, http_addr, place, drain, lake, schedule }: Args) -> anyhow::Result<()> {
+    let data_dir = place.find_or_new()?;
+    let (_claim, refs) = crate::sharing::claim_for_server(&data_dir).await?;
+    let embedded = Embedded::open(refs, &data_dir, &lake, None).await?;
+    let (_socket, listener) = crate::sharing::listen(&data_dir).unzip();
     embedded.compaction.keep_watch(schedule);
     let (lake, routes) = (embedded.lake.clone(), embedded.routes());
     let pages = embedded.pages.clone();
     Server { lake, routes, pages, services: Embedded::SERVICES.to_vec(), grpc_addr: flight_addr, http_addr, drain }
-        .run()
+        .run_with_socket(listener)
         .await
 }

@@ -1,41 +1,40 @@
 //! The lake that a command only reads.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::bail;
 use tarn_service::S3Args;
-use tarn_store::{EmbeddedRefStore, Lake, Location, Warehouse};
-use tonic::transport::Channel;
+use tarn_store::{Lake, Location, Warehouse};
+
+use crate::connect::PlaceArgs;
+use crate::sharing::{self, Found, Link};
 
 #[derive(clap::Args)]
 pub(crate) struct SourceArgs {
-    /// A running server, such as grpc://127.0.0.1:32010, to use in place of a data dir
-    #[arg(long, env = "TARN_SERVER", value_name = "URI", conflicts_with = "data_dir")]
-    server: Option<String>,
-    /// The folder with the lake's refs
-    #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", default_value = "tarn-data")]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    place: PlaceArgs,
     #[command(flatten)]
     s3: S3Args,
 }
 
 pub(crate) enum Source {
-    Server(Channel),
+    Server(Link),
+    /// Without its services, so that a damaged lake opens too.
     Local(Lake),
 }
 
 impl SourceArgs {
     pub(crate) async fn open(self) -> anyhow::Result<Source> {
-        let Self { server, data_dir, s3 } = self;
-        match server {
-            Some(uri) => Ok(Source::Server(tarn_rpc::connect(&uri)?)),
-            None if !EmbeddedRefStore::exists(&data_dir) => bail!("there is no lake in {}", data_dir.display()),
-            None => {
-                let refs = Arc::new(EmbeddedRefStore::open(&data_dir)?);
-                Ok(Source::Local(Lake::open(refs, s3.storage(), default_warehouse(&data_dir)?).await?))
-            }
+        if let Some(uri) = &self.place.server {
+            return Ok(Source::Server(Link::remote(uri)?));
         }
+        let data_dir = self.place.local.existing()?;
+        Ok(match sharing::reach(&data_dir).await? {
+            Found::Host(link) => Source::Server(link),
+            Found::Free(refs) => {
+                Source::Local(Lake::open(Arc::new(refs), self.s3.storage(), default_warehouse(&data_dir)?).await?)
+            }
+        })
     }
 }
 

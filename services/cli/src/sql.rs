@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use tarn_sql::{Statement, TransactionStep};
 
-use crate::client::Client;
-use crate::embedded::{Embedded, LakeArgs};
+use crate::connect::ConnectArgs;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -24,16 +23,8 @@ pub(crate) struct Args {
     #[arg(long, env = "TARN_FORMAT", default_value = "table")]
     format: Format,
 
-    /// The branch or tag to start on [default: main]
-    #[arg(long = "ref", env = "TARN_REF", value_name = "NAME")]
-    reference: Option<String>,
-
-    /// A running server, such as grpc://127.0.0.1:32010, to use in place of a data dir
-    #[arg(long, env = "TARN_SERVER", value_name = "URI", conflicts_with_all = ["data_dir", "warehouse"])]
-    server: Option<String>,
-
     #[command(flatten)]
-    lake: LakeArgs,
+    connect: ConnectArgs,
 }
 
 /// Stops at the first statement that fails. Those before it stay committed.
@@ -46,13 +37,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         (None, None) if std::io::stdin().is_terminal() => bail!("give the SQL with -e, with -f or on stdin"),
         (None, None) => std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?,
     };
-    let mut client = match &args.server {
-        Some(uri) => Client::remote(uri).await?,
-        None => Client::local(Embedded::open(&args.lake, None).await?.into()).await?,
-    };
-    if let Some(name) = &args.reference {
-        drop(client.run(&format!("USE REFERENCE '{}'", name.replace('\'', "''"))).await?);
-    }
+    let mut client = args.connect.open().await?;
     let statements = tarn_sql::split(script.trim_start_matches('\u{feff}'));
     for (number, sql) in (1..).zip(&statements) {
         let done = async { output::print(client.run(sql).await?, args.format).await }.await;

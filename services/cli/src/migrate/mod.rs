@@ -10,14 +10,13 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use tarn_history::{Behavior, Behaviors, Key, MAIN, Ref, RefKind};
 use tarn_rpc::{LakeClient, MergeRequest};
-use tarn_service::InMemoryServer;
 use tarn_store::{S3Config, Storage};
 use tarn_table::{Places, TableIo};
 use tonic::Code;
 
 use self::copy::{Outcome, Target, key_of};
 use self::remote::{Item, Items, Reference, Remote};
-use crate::embedded::{Embedded, LakeArgs};
+use crate::connect::{Missing, TargetArgs};
 
 /// How long it may take to build one ref.
 const BUILD_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -44,12 +43,8 @@ pub(crate) struct Args {
     #[arg(long, env = "TARN_DRY_RUN")]
     dry_run: bool,
 
-    /// A running server, such as grpc://127.0.0.1:32010, to use in place of a data dir
-    #[arg(long, env = "TARN_SERVER", value_name = "URI", conflicts_with = "data_dir")]
-    server: Option<String>,
-
     #[command(flatten)]
-    lake: LakeArgs,
+    target: TargetArgs,
 }
 
 struct Migration {
@@ -61,16 +56,9 @@ struct Migration {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let remote = Remote::new(&args.from, args.from_token)?;
-    let (channel, _local) = match &args.server {
-        Some(uri) => (tarn_rpc::connect(uri)?, None),
-        None => {
-            let embedded = Embedded::open(&args.lake, None).await?;
-            let server = InMemoryServer::start(embedded.routes());
-            (server.channel(), Some((server, embedded)))
-        }
-    };
-    let client = LakeClient::new(channel.clone(), channel);
-    let (lake, own) = (client.lake_info().await?, args.lake.s3.storage().s3());
+    let link = args.target.link(Missing::Create).await?;
+    let client = LakeClient::new(link.channel(), link.channel());
+    let (lake, own) = (client.lake_info().await?, args.target.lake.s3.storage().s3());
     let s3: S3Config = if own.endpoint.is_some() { own } else { lake.s3 };
     let places = Places { warehouse: lake.warehouse, allowed: lake.allowed };
     let target = Target { client, io: TableIo::new(Storage::new(s3)), places, dry_run: args.dry_run };

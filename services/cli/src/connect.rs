@@ -1,0 +1,107 @@
+//! The flags by which a command chooses its lake and its ref.
+
+use std::io::IsTerminal;
+
+use anyhow::{Context, ensure};
+use tarn_rpc::LakeClient;
+
+use crate::client::Client;
+use crate::data_dir::DataDirArgs;
+use crate::embedded::{Embedded, LakeArgs};
+use crate::sharing::{self, Found, Link};
+
+/// Where a lake is.
+#[derive(clap::Args, Clone)]
+pub(crate) struct PlaceArgs {
+    /// A server, such as grpc://127.0.0.1:32010, to use in place of the local lake
+    #[arg(long, env = "TARN_SERVER", value_name = "URI", conflicts_with = "data_dir")]
+    pub(crate) server: Option<String>,
+    #[command(flatten)]
+    pub(crate) local: DataDirArgs,
+}
+
+/// A lake, and how to run it if no other process does.
+#[derive(clap::Args, Clone)]
+pub(crate) struct TargetArgs {
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
+    #[command(flatten)]
+    pub(crate) lake: LakeArgs,
+}
+
+/// A lake and a ref.
+#[derive(clap::Args, Clone)]
+pub(crate) struct ConnectArgs {
+    /// The branch or tag to work on [default: main]
+    #[arg(long = "ref", env = "TARN_REF", value_name = "NAME")]
+    pub(crate) reference: Option<String>,
+    #[command(flatten)]
+    pub(crate) target: TargetArgs,
+}
+
+/// What to do if there is no lake.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Missing {
+    Create,
+    Refuse,
+}
+
+impl ConnectArgs {
+    /// Connects, on the chosen ref. A local lake is created if there is none.
+    pub(crate) async fn open(&self) -> anyhow::Result<Client> {
+        self.start(self.target.link(Missing::Create).await?).await
+    }
+
+    /// The same, for a command that has no use for an empty lake.
+    pub(crate) async fn open_existing(&self) -> anyhow::Result<Client> {
+        self.start(self.target.link(Missing::Refuse).await?).await
+    }
+
+    pub(crate) async fn start(&self, link: Link) -> anyhow::Result<Client> {
+        let client = Client::start(link).await;
+        let mut client = match &self.target.place.server {
+            Some(uri) => client.with_context(|| format!("cannot connect to {uri}"))?,
+            None => client?,
+        };
+        if let Some(name) = &self.reference {
+            drop(client.run(&format!("USE REFERENCE '{}'", name.replace('\'', "''"))).await?);
+        }
+        Ok(client)
+    }
+}
+
+impl TargetArgs {
+    /// Reaches the server, or the process that has the local lake open, or else opens that in this process.
+    pub(crate) async fn link(&self, missing: Missing) -> anyhow::Result<Link> {
+        let PlaceArgs { server, local } = &self.place;
+        if let Some(uri) = server {
+            ensure!(self.lake.warehouse.is_none(), "--warehouse cannot be used with --server");
+            return Link::remote(uri);
+        }
+        let data_dir = if missing == Missing::Create { local.find_or_new()? } else { local.existing()? };
+        let is_new = local.find()?.is_none();
+        match sharing::reach(&data_dir).await? {
+            Found::Free(refs) => {
+                let embedded = Embedded::open(refs, &data_dir, &self.lake, None).await?;
+                if is_new && std::io::stderr().is_terminal() {
+                    eprintln!("Created a lake in {}", data_dir.display());
+                }
+                Ok(Link::host(embedded, &data_dir))
+            }
+            Found::Host(link) => self.check_settings(&link).await.map(|()| link),
+        }
+    }
+
+    /// The process that has the lake open runs it by its own flags.
+    async fn check_settings(&self, link: &Link) -> anyhow::Result<()> {
+        if let Some(given) = &self.lake.warehouse {
+            let actual = LakeClient::new(link.channel(), link.channel()).lake_info().await?.warehouse;
+            ensure!(*given == actual, "this lake's warehouse is {actual}, not {given}");
+        }
+        let settings = LakeArgs { warehouse: None, s3: Default::default(), ..self.lake.clone() };
+        if format!("{settings:?}") != format!("{:?}", LakeArgs::default()) {
+            eprintln!("warning: another Tarn process has the lake open, so its settings apply in place of these");
+        }
+        Ok(())
+    }
+}
