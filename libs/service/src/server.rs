@@ -27,6 +27,8 @@ use tonic_health::server::HealthReporter;
 const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
 /// A client that vanishes without closing its socket is noticed by pings.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
+/// The service that has the web UI among its pages.
+const QUERY_SERVICE: &str = "arrow.flight.protocol.FlightService";
 const LAST_CALL: Duration = Duration::from_millis(250);
 
 /// How a server stops.
@@ -98,6 +100,9 @@ impl Bound {
         report(&reporter, &services, true).await;
         let routes = add_reflection(crate::calls::observed(routes).add_service(health), &services)?;
         tracing::info!(grpc = %grpc.local_addr()?, http = %http.local_addr()?, warehouse = %lake.warehouse(), "ready");
+        if services.contains(&QUERY_SERVICE) {
+            tracing::info!("the web UI is at http://{}/ui", http.local_addr()?);
+        }
 
         let stop = CancellationToken::new();
         let local = stream::iter(socket).flat_map(UnixListenerStream::new).take_until(stop.clone().cancelled_owned());

@@ -10,15 +10,24 @@ use tarn_history::{Entry, Key};
 use tarn_maintenance::Health;
 use tarn_sql::Revision;
 
-use crate::Result;
 use crate::results::{batch, text_lists, texts};
 use crate::scope::Scope;
+use crate::{Connection, Result, Runner};
 
 const CONCURRENT_TABLES: usize = 4;
 const TABLES_PER_BATCH: usize = 256;
 
 /// A table that cannot be read does not hide the others.
 type Row = (Key, tarn_rpc::Result<Health>);
+
+impl Runner {
+    /// The figures of one table, by the parts of its full name without the catalog.
+    pub async fn health(&self, name: &[String], connection: &Connection) -> Result<Health> {
+        let mut scope = self.scope(connection);
+        let (_, table) = scope.table(&Key::new(name)?, &Revision::default()).await?;
+        Ok(Health::of(&table, scope.started.timestamp_millis()).await?)
+    }
+}
 
 impl Scope<'_> {
     /// Every table's manifests are read, so that waits until the query runs.

@@ -9,6 +9,9 @@ use crate::refs::head;
 use crate::scope::Scope;
 use crate::{Error, Result, results};
 
+/// How many digits of a whole hash a commit's message shows. Its second parent has them all.
+const SHORT_HASH: usize = 8;
+
 impl Scope<'_> {
     pub(crate) async fn merge(&mut self, merge: &Merge) -> Result<RecordBatch> {
         self.refuse_in_transaction("merge a branch")?;
@@ -22,8 +25,9 @@ impl Scope<'_> {
                 return Err(Error::invalid(format!("BEHAVIORS names {key} twice")));
             }
         }
-        let (name, message) =
-            (target.name.clone(), format!("Merge {} into {}", self.label(&merge.source), target.name));
+        let (hash, name) = (source.to_string(), target.name.clone());
+        let from = self.label(&merge.source).replace(&format!("#{hash}"), &format!("#{}", &hash[..SHORT_HASH]));
+        let message = format!("Merge {from} into {name}");
         let (hash, steps) =
             self.lake().merge(MergeRequest { source, target, message, behaviors, dry_run: merge.dry_run }).await?;
         if merge.dry_run {

@@ -44,6 +44,11 @@ impl Object {
         parts[..parts.len() - usize::from(!is_namespace)].join(".")
     }
 
+    /// The parts of its full name, without the catalog.
+    pub fn parts(&self) -> &[String] {
+        self.0.key.parts()
+    }
+
     /// Its own name.
     pub fn name(&self) -> &str {
         self.0.key.name()

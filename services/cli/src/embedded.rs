@@ -36,6 +36,7 @@ pub struct Embedded {
     routes: Routes,
     /// Iceberg REST and the Nessie API.
     pub(crate) pages: axum::Router,
+    pub(crate) ui: tarn_query::Ui,
     pub(crate) compaction: Compaction,
     /// What the services call one another through.
     _internal: [InMemoryServer; 2],
@@ -91,9 +92,9 @@ impl Embedded {
         let pages = reader.pages(client.clone(), io.clone());
         let compaction = Compaction::new(&args.jobs, "embedded", history, client.clone(), io.clone())?;
         let jobs = InMemoryServer::start(Routes::new(compaction.server()));
-        let routes =
+        let (routes, ui) =
             tarn_query::routes(&args.query, &lake, (client, CompactionClient::new(jobs.channel())), io, peers)?;
         let routes = on_cpu(routes.add_service(compaction.server())).add_service(catalog).add_service(coordinator);
-        Ok(Self { lake, routes, pages, compaction, _internal: [internal, jobs] })
+        Ok(Self { lake, routes, pages, ui, compaction, _internal: [internal, jobs] })
     }
 }

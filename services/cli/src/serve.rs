@@ -25,16 +25,18 @@ pub(crate) struct Args {
     lake: LakeArgs,
     #[command(flatten)]
     schedule: tarn_compaction::ScheduleArgs,
+    #[command(flatten)]
+    ui: tarn_query::UiArgs,
 }
 
-pub(crate) async fn run(Args { flight_addr, http_addr, place, drain, lake, schedule }: Args) -> anyhow::Result<()> {
+pub(crate) async fn run(Args { flight_addr, http_addr, place, drain, lake, schedule, ui }: Args) -> anyhow::Result<()> {
     let data_dir = place.find_or_new()?;
     let (_claim, refs) = crate::sharing::claim_for_server(&data_dir).await?;
     let embedded = Embedded::open(refs, &data_dir, &lake, None).await?;
     let (_socket, listener) = crate::sharing::listen(&data_dir).unzip();
     embedded.compaction.keep_watch(schedule);
     let (lake, routes) = (embedded.lake.clone(), embedded.routes());
-    let pages = embedded.pages.clone();
+    let pages = embedded.pages.clone().merge(embedded.ui.pages(&ui));
     Server { lake, routes, pages, services: Embedded::SERVICES.to_vec(), grpc_addr: flight_addr, http_addr, drain }
         .run_with_socket(listener)
         .await

@@ -3,6 +3,8 @@
 //! arrow-flight's own Flight SQL server has no `GetSchema`, lists actions that Tarn lacks, and reports a malformed
 //! command as a bug of the server.
 
+use std::sync::Arc;
+
 use arrow::datatypes::Schema;
 use arrow::ipc::writer::IpcWriteOptions;
 use arrow_flight::flight_service_server::FlightService;
@@ -30,7 +32,7 @@ pub(crate) type Result<T> = std::result::Result<T, Status>;
 type Stream<T> = BoxStream<'static, Result<T>>;
 
 pub(crate) struct FlightSql {
-    pub(crate) runner: Runner,
+    pub(crate) runner: Arc<Runner>,
     pub(crate) signer: Signer,
     pub(crate) bindings: Bindings,
 }

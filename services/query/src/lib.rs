@@ -1,4 +1,4 @@
-//! The query service: Arrow Flight SQL.
+//! The query service: Arrow Flight SQL and the web UI.
 //!
 //! It keeps nothing that an answer depends on. A connection's state, tickets and prepared statements all travel
 //! with the client, so any replica can answer any call.
@@ -20,9 +20,11 @@ mod signer;
 mod state;
 mod statements;
 mod ticket;
+mod ui;
 mod upload;
 mod worker;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
@@ -36,6 +38,7 @@ use tonic::service::Routes;
 use crate::signer::Signer;
 
 pub use tarn_execution::Peers;
+pub use ui::{Ui, UiArgs};
 
 /// The gRPC service's full name.
 pub const SERVICE_NAME: &str = <FlightServiceServer<()> as tonic::server::NamedService>::NAME;
@@ -79,7 +82,7 @@ impl Default for QueryArgs {
     }
 }
 
-/// The Flight SQL service of `lake`, which reaches the other services through `clients`. With `peers`
+/// The Flight SQL service and web UI of `lake`, which reach the other services through `clients`. With `peers`
 /// it shares large statements, and is a worker for theirs.
 pub fn routes(
     args: &QueryArgs,
@@ -87,7 +90,7 @@ pub fn routes(
     clients: (LakeClient, CompactionClient),
     io: TableIo,
     peers: Option<Peers>,
-) -> tarn_session::Result<Routes> {
+) -> tarn_session::Result<(Routes, Ui)> {
     let signer = Signer::new(lake.signing_key());
     let password = worker::password(&signer);
     let settings = Settings {
@@ -98,7 +101,8 @@ pub fn routes(
         transaction_timeout: Duration::from_secs(args.transaction_timeout.into()),
         statement_timeout: args.statement_timeout,
     };
-    let runner = Runner::new(settings, lake.warehouse().clone(), clients, io)?;
+    let runner = Arc::new(Runner::new(settings, lake.warehouse().clone(), clients, io)?);
+    let ui = Ui { runner: runner.clone(), signer: signer.clone() };
     let worker = runner.worker().map(|routes| worker::guarded(routes, password));
     let bindings = bindings::Bindings(lake.clone());
     let server = FlightServiceServer::new(flight::FlightSql { runner, signer: signer.clone(), bindings })
@@ -111,5 +115,5 @@ pub fn routes(
             routes = routes.route(path, axum::routing::any_service(worker.clone()));
         }
     }
-    Ok(routes.into())
+    Ok((routes.into(), ui))
 }

@@ -1,0 +1,66 @@
+//! Rows for a browser. Each value is text, since JavaScript's numbers would round long integers and decimals.
+
+use arrow::array::RecordBatch;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use futures::TryStreamExt;
+use serde_json::{Value, json};
+use tarn_session::Rows;
+
+use super::Result;
+
+const MAX_BYTES: usize = 16 << 20;
+const MAX_VALUE_BYTES: usize = 64 << 10;
+/// What JSON adds to a value.
+const BYTES_PER_VALUE: usize = 4;
+
+struct Grid {
+    rows: Vec<Vec<Option<String>>>,
+    max_rows: usize,
+    bytes: usize,
+}
+
+/// Reads only as far as the limits, and says in `more` whether that left rows out.
+pub(super) async fn of(Rows { schema, mut batches }: Rows, max_rows: usize) -> Result<Value> {
+    let (mut grid, mut more) = (Grid { rows: Vec::new(), max_rows, bytes: 0 }, false);
+    while !more && let Some(batch) = batches.try_next().await? {
+        more = !grid.take_all(&batch)?;
+    }
+    let columns = schema.fields().iter().map(|field| {
+        let kind = field.data_type();
+        json!({ "name": field.name(), "numeric": kind.is_numeric(), "nested": kind.is_nested() })
+    });
+    Ok(json!({ "columns": Vec::from_iter(columns), "rows": grid.rows, "more": more }))
+}
+
+impl Grid {
+    /// Returns whether there was room.
+    fn take_all(&mut self, batch: &RecordBatch) -> Result<bool> {
+        let options = FormatOptions::new().with_null("NULL");
+        let mut columns = Vec::new();
+        for column in batch.columns() {
+            columns.push((ArrayFormatter::try_new(column, &options)?, column.logical_nulls()));
+        }
+        for row in 0..batch.num_rows() {
+            if self.rows.len() == self.max_rows || self.bytes > MAX_BYTES {
+                return Ok(false);
+            }
+            let mut values = Vec::new();
+            for (formatter, nulls) in &columns {
+                let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+                let value = if is_null { None } else { Some(shortened(formatter.value(row).try_to_string()?)) };
+                self.bytes += BYTES_PER_VALUE + value.as_ref().map_or(0, String::len);
+                values.push(value);
+            }
+            self.rows.push(values);
+        }
+        Ok(true)
+    }
+}
+
+fn shortened(value: String) -> String {
+    if value.len() <= MAX_VALUE_BYTES {
+        return value;
+    }
+    let (shown, rest) = value.split_at(value.floor_char_boundary(MAX_VALUE_BYTES));
+    format!("{shown}… ({} more bytes are not shown)", rest.len())
+}

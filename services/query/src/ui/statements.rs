@@ -1,0 +1,120 @@
+//! Runs the statements of the pages and of the console.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tarn_session::{Connection, Parameters, Submitted};
+use tonic::Status;
+
+use super::{Place, Result, Ui, grid};
+use crate::state;
+
+const MAX_CONSOLE_ROWS: usize = 1000;
+/// Listings such as `SHOW DIFF` take no `LIMIT`, and the browser pages them.
+const MAX_PAGE_ROWS: usize = 100_000;
+const PURPOSE: &str = "console";
+
+#[derive(Deserialize)]
+pub(super) struct Statement {
+    sql: String,
+    parameters: Vec<Parameter>,
+    #[serde(flatten)]
+    place: Place,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Parameter {
+    Text(String),
+    Integer(i64),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Script {
+    sql: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Typed {
+    sql: String,
+    #[serde(rename = "ref")]
+    reference: String,
+    /// The connection as the last statement left it. It travels with the browser, so any replica can answer.
+    token: Option<String>,
+}
+
+/// A statement of a page's own, on a new connection.
+pub(super) async fn run(ui: Ui, Statement { sql, parameters, place }: Statement) -> Result<Value> {
+    Ok(ui.execute(&sql, &bind(parameters)?, place.connection(), MAX_PAGE_ROWS).await?.0)
+}
+
+pub(super) async fn split(_: Ui, Script { sql }: Script) -> Result<Value> {
+    Ok(tarn_sql::split(&sql).into())
+}
+
+pub(super) async fn run_in_console(ui: Ui, Typed { sql, reference, token }: Typed) -> Result<Value> {
+    let mut connection = token.map(|token| ui.unseal(&token)).transpose()?.unwrap_or_default();
+    if connection.reference != reference {
+        if connection.transaction.is_some() {
+            let problem = format!("a transaction is open on {}; end it first", connection.reference);
+            return Err(Status::failed_precondition(problem).into());
+        }
+        (connection.reference, connection.commit) = (reference, None);
+    }
+    let (result, connection) = ui.execute(&sql, &Parameters::default(), connection, MAX_CONSOLE_ROWS).await?;
+    let session = json!({
+        "token": URL_SAFE_NO_PAD.encode(ui.signer.seal(PURPOSE, &state::encode(&connection))),
+        "ref": connection.reference,
+        "commit": connection.commit,
+        "namespace": connection.namespace.join("."),
+        "settings": connection.settings,
+        "views": Vec::from_iter(connection.temporary_views.keys()),
+        "inTransaction": connection.transaction.is_some(),
+    });
+    Ok(json!({ "result": result, "session": session }))
+}
+
+impl Ui {
+    /// The result, and the connection afterwards.
+    async fn execute(
+        &self,
+        sql: &str,
+        parameters: &Parameters,
+        connection: Connection,
+        max_rows: usize,
+    ) -> Result<(Value, Connection)> {
+        let submitted = self.runner.submit(sql, parameters, &connection).await?;
+        let is_query = matches!(submitted, Submitted::Read(..));
+        let (rows, connection) = match submitted {
+            Submitted::Read(read, _) => (self.runner.read(&read, parameters).await?, connection),
+            Submitted::Done(done) => (done.result.into(), done.connection),
+        };
+        let mut result = grid::of(rows, max_rows).await?;
+        result["isQuery"] = is_query.into();
+        Ok((result, connection))
+    }
+
+    fn unseal(&self, token: &str) -> Result<Connection, Status> {
+        let opened = URL_SAFE_NO_PAD.decode(token).ok().and_then(|sealed| self.signer.open(PURPOSE, &sealed));
+        opened.map(state::decode).ok_or_else(|| {
+            Status::unauthenticated("the console's session is damaged or from another lake; press Reset session")
+        })
+    }
+}
+
+fn bind(parameters: Vec<Parameter>) -> Result<Parameters> {
+    if parameters.is_empty() {
+        return Ok(Parameters::default());
+    }
+    let row = RecordBatch::try_from_iter(parameters.into_iter().map(|parameter| -> (_, ArrayRef) {
+        match parameter {
+            Parameter::Text(text) => ("", Arc::new(StringArray::from(vec![text]))),
+            Parameter::Integer(number) => ("", Arc::new(Int64Array::from(vec![number]))),
+        }
+    }))?;
+    Ok(Parameters::new(&row.schema(), vec![row]))
+}
