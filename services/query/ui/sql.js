@@ -49,6 +49,11 @@ export function plainName(parts) {
   return new Fragment(spell(whole));
 }
 
+/** The parts of a name that stands for a table at one commit. */
+export function atPlace(parts, { ref, commit }) {
+  return [...parts.slice(0, -1), `${parts.at(-1)}@${ref}#${commit}`];
+}
+
 /** A name as Tarn shows it. */
 export function spell(parts) {
   return parts.map((part) => (/^[\p{L}_][\p{L}\p{N}_]*$/u.test(part) ? part : quote(part, "`"))).join(".");

@@ -48,6 +48,10 @@ pub(super) async fn graph(ui: Ui, Heads { heads, limit }: Heads) -> Result<Value
     Ok(json!({ "commits": Vec::from_iter(commits), "rest": graph.rest }))
 }
 
+pub(super) async fn fork_point(ui: Ui, heads: [String; 2]) -> Result<Value> {
+    Ok(ui.runner.fork_point(&heads).await?.into())
+}
+
 /// A page of the tables and views whose full names contain some text.
 pub(super) async fn tables(ui: Ui, Search { search, offset, limit, place }: Search) -> Result<Value> {
     let (mut objects, search) = (ui.runner.objects(&place.connection()).await?, search.to_lowercase());

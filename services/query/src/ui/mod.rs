@@ -70,6 +70,7 @@ impl Ui {
             .route("/ui/api/split", call(statements::split))
             .route("/ui/api/console", call(statements::run_in_console))
             .route("/ui/api/graph", call(browse::graph))
+            .route("/ui/api/fork", call(browse::fork_point))
             .route("/ui/api/tables", call(browse::tables))
             .route("/ui/api/health", call(browse::health))
             .route_layer(from_fn_with_state(Arc::from(args.ui_host.clone()), guard::only_own_pages))

@@ -1,9 +1,9 @@
 // Two refs side by side, and the merge of the second into the first.
 
-import { resolve } from "../api.js";
-import { button, h, muted } from "../dom.js";
+import { call, resolve } from "../api.js";
+import { button, h, link } from "../dom.js";
 import { shortHash } from "../format.js";
-import { go, parameter, url } from "../urls.js";
+import { changed, go, parameter, url } from "../urls.js";
 import { changes } from "../widgets/changes.js";
 import { mergePreview } from "../widgets/merge.js";
 import { card, empty, heading, later } from "../widgets/panels.js";
@@ -11,7 +11,7 @@ import { allRefs, refPicker, shortRevision } from "../widgets/refs.js";
 
 export async function comparePage() {
   const [from, to, refs] = [parameter("from") || "main", parameter("to"), await allRefs()];
-  const open = (choice) => go(url("compare", { from, to, ...choice }));
+  const open = (choice) => go(url("compare", { from, to, against: parameter("against"), ...choice }));
   const hint = refs.length > 1
     ? "Choose a branch or tag to see how it differs, and to merge it."
     : ["There is only main so far. Make a branch with ", h("code", {}, "CREATE BRANCH dev"), " in the SQL console."];
@@ -26,15 +26,27 @@ export async function comparePage() {
 
 async function comparison(from, to, refs) {
   const [base, other] = await Promise.all([resolve(from), resolve(to)]);
-  const at = (place) => [`${place.ref} at `, h("code", {}, shortHash(place.commit))];
-  const note = muted("from ", at(base), " to ", at(other));
-  const differences = card("Differences", later(() => changes(base, other)), note);
   const takesMerges = refs.some((ref) => ref.name === from && ref.type === "BRANCH");
-  const preview = () => mergePreview(other, from, () => note.append(", before the merge"));
   return [
     from !== to && card(`Merge ${shortRevision(to)} into ${shortRevision(from)}`,
-      takesMerges ? later(preview) : empty("Only a branch can take a merge."),
-      takesMerges && muted(`what ${other.ref} has done since the two parted`)),
-    differences,
+      takesMerges ? later(() => mergePreview(other, from)) : empty("Only a branch can take a merge.")),
+    differences(base, other),
   ];
+}
+
+/** Against the base's head, the base's own new rows would look deleted. So that is not the default. */
+function differences(base, other) {
+  const isDirect = parameter("against") === "head";
+  const choice = (against, label, isCurrent) =>
+    h("a", { href: changed({ against, page: null }), "aria-current": isCurrent && "true" }, label);
+  const load = async () => {
+    const commit = isDirect ? base.commit : await call("fork", [base.commit, other.commit]);
+    const start = isDirect ? base : { ...base, commit, isFixed: true };
+    const hash = (place) => link(url("commit", { ref: place.ref, hash: place.commit }), h("code", {}, shortHash(place.commit)));
+    const origin = isDirect ? [`${base.ref} at `, hash(start)] : [hash(start), ", the last commit that both have,"];
+    return [h("p", { class: "range" }, "From ", origin, ` to ${other.ref} at `, hash(other)), await changes(start, other)];
+  };
+  return card("Differences", later(load), h("span", { class: "choices" },
+    choice(null, "Since they parted", !isDirect),
+    choice("head", "Head to head", isDirect)));
 }

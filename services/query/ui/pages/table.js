@@ -3,8 +3,8 @@
 import { call, query, records, resolve, scalar } from "../api.js";
 import { h, link, linkButton, muted } from "../dom.js";
 import { bytes, count, counted } from "../format.js";
-import { literal, name, partsOf, plainName, spell, sql } from "../sql.js";
-import { changed, consoleUrl, go, parameter, revisionOf } from "../urls.js";
+import { atPlace, literal, name, partsOf, plainName, spell, sql } from "../sql.js";
+import { changed, consoleUrl, go, parameter } from "../urls.js";
 import { files } from "../widgets/files.js";
 import { grid, list } from "../widgets/grid.js";
 import { pagedItems } from "../widgets/paging.js";
@@ -12,7 +12,7 @@ import { badge, card, disclosure, empty, facts, heading, later } from "../widget
 import { allRefs, refPicker } from "../widgets/refs.js";
 import { snapshots } from "../widgets/snapshots.js";
 
-const SAMPLE_ROWS = 20;
+const SAMPLE_ROWS = 10;
 const COLUMNS_PER_PAGE = 50;
 const ADVICE = {
   rewrite_data_files: "Some files are small, or hold many deleted rows.",
@@ -34,8 +34,7 @@ export async function tablePage() {
 }
 
 function selectAll(parts, place) {
-  const last = place.isFixed ? `${parts.at(-1)}@${revisionOf(place)}` : parts.at(-1);
-  return sql`SELECT * FROM ${plainName(parts.slice(0, -1).concat(last ?? []))} LIMIT 100`;
+  return sql`SELECT * FROM ${plainName(place.isFixed ? atPlace(parts, place) : parts)} LIMIT 100`;
 }
 
 async function sections(parts, place) {

@@ -3,7 +3,7 @@
 import { query, records, scalar } from "../api.js";
 import { h, link, muted } from "../dom.js";
 import { counted } from "../format.js";
-import { commas, identifier, literal, name, partsOf, sql } from "../sql.js";
+import { atPlace, commas, identifier, literal, name, partsOf, sql } from "../sql.js";
 import { tableUrl } from "../urls.js";
 import { grid } from "./grid.js";
 import { lineDiff } from "./lines.js";
@@ -11,7 +11,7 @@ import { paged, pagedItems } from "./paging.js";
 import { badge, disclosure, empty, later } from "./panels.js";
 
 const OBJECTS_PER_PAGE = 25;
-const ROWS_PER_PAGE = 20;
+const ROWS_PER_PAGE = 15;
 /** Rows may be slow to compare, so only the first objects start open. */
 const OPEN_AT_FIRST = 3;
 const TONES = { created: "good", dropped: "bad", changed: "warn", renamed: "info" };
@@ -42,7 +42,7 @@ function details({ object, type, change, renamed_from }, from, to) {
   };
   return [
     later(definitions),
-    type === "table" && change !== "renamed" && later(() => changedRows(newName, from, to)),
+    type === "table" && change !== "renamed" && later(() => changedRows(rowSource(change, newName, from, to))),
     type !== "namespace" && h("p", {}, link(tableUrl(newName, change === "dropped" ? from : to), `Open the ${type}`)),
   ];
 }
@@ -57,8 +57,15 @@ async function definition(type, parts, place) {
   return type === "view" ? lines : lines.map((line) => line.replace(/^( {2}.*)[,)]$/, "$1"));
 }
 
-async function changedRows(parts, from, to) {
-  const rows = sql`table_changes(${literal(name(parts).text)}, ${version(from)}, ${version(to)})`;
+/** `table_changes` would refuse a name that was dropped and then given to another table. */
+function rowSource(change, parts, from, to) {
+  const all = (kind, place) => sql`(SELECT *, ${kind} AS _change_type FROM ${name(atPlace(parts, place))})`;
+  if (change === "created") return all("insert", to);
+  if (change === "dropped") return all("delete", from);
+  return sql`table_changes(${literal(name(parts).text)}, ${`${from.ref}#${from.commit}`}, ${`${to.ref}#${to.commit}`})`;
+}
+
+async function changedRows(rows) {
   const [{ columns }, [{ inserted, deleted, total }]] = await Promise.all([
     query(sql`SELECT * FROM ${rows} LIMIT 0`),
     records(sql`
@@ -85,8 +92,4 @@ async function changedRows(parts, from, to) {
     h("h3", {}, "Rows", muted(`${counted(inserted, "row")} added, ${counted(deleted, "row")} deleted`)),
     paged({ size: ROWS_PER_PAGE }, page),
   ];
-}
-
-function version({ ref, commit }) {
-  return `${ref}#${commit}`;
 }

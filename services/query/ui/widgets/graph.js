@@ -15,8 +15,8 @@ const COLOURS = 6;
  */
 export function layOut(commits, trunk) {
   const lanes = [{ hash: trunk, isDrawn: false }];
-  const free = () => {
-    const found = lanes.indexOf(null, 1);
+  const free = (justFreed = []) => {
+    const found = lanes.findIndex((lane, position) => position > 0 && !lane && !justFreed.includes(position));
     return found < 0 ? lanes.length : found;
   };
   const waitingFor = (hash) => lanes.findIndex((lane) => lane?.hash === hash);
@@ -30,7 +30,7 @@ export function layOut(commits, trunk) {
     parents.forEach((parent, order) => {
       // Branches that were cut from one commit share a lane, or hundreds of them would need hundreds.
       const shared = lanes.findIndex((lane, position) => lane?.hash === parent && (order > 0 || (0 < position && position < own)));
-      const lane = shared >= 0 ? shared : order === 0 ? own : free();
+      const lane = shared >= 0 ? shared : order === 0 ? own : free(row.arriving);
       lanes[lane] = { hash: parent, isDrawn: true };
       row.leaving.push(lane);
     });

@@ -21,7 +21,7 @@ const ACTIONS = {
 };
 
 /** Both the preview and the merge name the source's commit, so what is pushed to it meanwhile stays out. */
-export async function mergePreview(source, target, onmerged) {
+export async function mergePreview(source, target) {
   const merge = (dry) => records(sql`MERGE ${dry} BRANCH ${source.ref} AT COMMIT ${source.commit} INTO ${target}`);
   let steps;
   try {
@@ -39,7 +39,6 @@ export async function mergePreview(source, target, onmerged) {
       const commit = link(url("commit", { ref: target, hash }), h("code", {}, shortHash(hash)));
       fill(box, notice("good", h("strong", {}, "Merged. "), `${target} is now at `, commit, "."));
       commit.focus();
-      onmerged();
     } catch (error) {
       if (isAbort(error)) return;
       if (error.conflicts?.length) fill(box, refusal(error, source, target));

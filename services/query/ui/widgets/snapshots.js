@@ -3,8 +3,8 @@
 import { records, scalar } from "../api.js";
 import { h, link } from "../dom.js";
 import { ago, counted, plusMinus, utc } from "../format.js";
-import { literal, name, plainName, sql } from "../sql.js";
-import { consoleUrl, revisionOf } from "../urls.js";
+import { atPlace, literal, name, plainName, sql } from "../sql.js";
+import { consoleUrl } from "../urls.js";
 import { stepChart } from "./charts.js";
 import { list } from "./grid.js";
 import { paged } from "./paging.js";
@@ -42,7 +42,7 @@ function timeline(snapshots, total) {
 }
 
 function snapshotList(snapshots, parts, place) {
-  const table = plainName(place.isFixed ? parts.with(-1, `${parts.at(-1)}@${revisionOf(place)}`) : parts);
+  const table = plainName(place.isFixed ? atPlace(parts, place) : parts);
   const travel = (id) => consoleUrl(sql`SELECT * FROM ${table} VERSION AS OF ${literal(id)} LIMIT 100`, place.ref);
   return list([
     { title: "Snapshot", cell: ({ snapshot_id }) => link(travel(snapshot_id), h("code", {}, snapshot_id)) },
