@@ -8,6 +8,7 @@
 
 mod context;
 mod fields;
+mod order_by_all;
 mod output;
 mod parameters;
 mod planner;

@@ -72,6 +72,7 @@ impl Planner {
         let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         let options = config.options_mut();
         options.sql_parser.enable_ident_normalization = false;
+        options.sql_parser.collect_spans = true;
         options.sql_parser.parse_float_as_decimal = true;
         options.sql_parser.map_string_types_to_utf8view = false;
         options.execution.time_zone = Some(tarn_data::UTC.to_owned());

@@ -41,6 +41,7 @@ impl VisitorMut for Translator<'_> {
 
     /// With `DISTINCT`, DataFusion finds a sort key among the select list only by its position or name.
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<DataFusionError> {
+        flow(crate::order_by_all::expand(query))?;
         if let (ast::SetExpr::Select(select), Some(ast::OrderByKind::Expressions(keys))) =
             (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
             && select.distinct == Some(ast::Distinct::Distinct)

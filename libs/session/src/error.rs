@@ -4,18 +4,20 @@ use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use tonic::{Code, Status};
 
+use crate::unknown::{self, Unknown};
+
 /// The result of running a statement.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure of a statement.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(tarn_rpc::Error);
+#[error("{0}")]
+pub struct Error(tarn_rpc::Error, Option<Box<Unknown>>);
 
 impl Error {
     /// Makes an error.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self(tarn_rpc::Error::new(code, message))
+        Self(tarn_rpc::Error::new(code, message), None)
     }
 
     /// The code.
@@ -36,7 +38,15 @@ impl Error {
     }
 
     pub(crate) fn context(self, context: impl std::fmt::Display) -> Self {
-        Self(self.0.context(context))
+        Self(self.0.context(context), None)
+    }
+
+    pub(crate) fn about(self, name: Unknown) -> Self {
+        Self(self.0, Some(Box::new(name)))
+    }
+
+    pub(crate) fn unknown(&self) -> Option<&Unknown> {
+        self.1.as_deref()
     }
 }
 
@@ -49,7 +59,7 @@ pub(crate) fn forgive<T>(result: Result<T>, code: Code, forgiven: bool) -> Resul
 }
 
 impl From<Error> for Status {
-    fn from(Error(error): Error) -> Self {
+    fn from(Error(error, _): Error) -> Self {
         error.into()
     }
 }
@@ -58,7 +68,7 @@ macro_rules! coded_by_rpc {
     ($($source:ty),+) => {
         $(impl From<$source> for Error {
             fn from(error: $source) -> Self {
-                Self(error.into())
+                Self(error.into(), None)
             }
         })+
     };
@@ -94,6 +104,9 @@ impl From<ArrowError> for Error {
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         use DataFusionError as E;
+        if let Some(error) = unknown::in_plan(&error) {
+            return error;
+        }
         let root = error.find_root();
         let code = match root {
             E::External(cause) => return external(cause.as_ref()),
@@ -139,6 +152,6 @@ fn external(cause: &(dyn std::error::Error + 'static)) -> Error {
     kinds
         .iter()
         .find_map(|known| known(cause))
-        .or_else(|| tarn_execution::unpack_error(&cause.to_string()).map(Error))
+        .or_else(|| tarn_execution::unpack_error(&cause.to_string()).map(Error::from))
         .unwrap_or_else(|| Error::invalid(cause.to_string()))
 }

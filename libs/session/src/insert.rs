@@ -222,7 +222,10 @@ pub(crate) fn find_columns(key: &Key, table: &Table, names: &[String]) -> Result
     let mut found = Vec::<NestedFieldRef>::new();
     for name in names {
         match columns_of(table).iter().find(|column| column.name.to_lowercase() == name.to_lowercase()) {
-            None => return Err(Error::invalid(format!("the table {key} has no column {name}"))),
+            None => {
+                let known = columns_of(table).iter().map(|column| column.name.as_str());
+                return Err(crate::unknown::column(format!("the table {key} has no column {name}"), name, known));
+            }
             Some(column) if found.contains(column) => {
                 return Err(Error::invalid(format!("the column {name} is given twice")));
             }

@@ -177,10 +177,12 @@ fn resolve(
             let find = |(name, value): &(Vec<String>, Fragment)| {
                 let unqualified = name.split_first().filter(|(first, rest)| same(first, alias) && !rest.is_empty());
                 let path = unqualified.and_then(|(_, rest)| path_of(columns, rest)).or_else(|| path_of(columns, name));
-                Ok((
-                    path.ok_or_else(|| Error::invalid(format!("the table has no column {}", name.join("."))))?,
-                    value.clone(),
-                ))
+                let missing = || {
+                    let problem = format!("the table has no column {}", name.join("."));
+                    let known = columns.iter().map(|column| column.name.as_str());
+                    crate::unknown::column(problem, name.last().map_or("", String::as_str), known)
+                };
+                Ok((path.ok_or_else(missing)?, value.clone()))
             };
             values.iter().map(find).collect::<Result<_>>()?
         }

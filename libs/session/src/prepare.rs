@@ -29,6 +29,10 @@ pub struct Description {
 impl Runner {
     /// Describes a statement. It changes nothing.
     pub async fn describe(&self, sql: &str, connection: &Connection) -> Result<Description> {
+        self.explained(self.description(sql, connection).await, sql).await
+    }
+
+    async fn description(&self, sql: &str, connection: &Connection) -> Result<Description> {
         let (template, mut scope) = (Template::parse(sql)?, self.scope(connection));
         let (statement, mut types) = (template.unbound(), ParameterTypes::new());
         let rows = match template.parameters() {

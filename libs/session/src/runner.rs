@@ -127,6 +127,7 @@ impl Runner {
         let id = new_id();
         let run = self.start(&id, sql, connection);
         let submitted = run.watch(Box::pin(self.gated(connection, &run.gate).submit(id, sql, parameters))).await;
+        let submitted = self.explained(submitted, sql).await;
         match &submitted {
             Ok(Submitted::Read(..)) => run.forget(),
             Ok(Submitted::Done(done)) => run.end(Ok(done.rows_written)),

@@ -18,7 +18,7 @@ use tarn_table::Table;
 use tonic::Code;
 
 use crate::queries::Gate;
-use crate::{Connection, Error, Result, Runner};
+use crate::{Connection, Error, Result, Runner, unknown};
 
 pub(crate) struct Scope<'a> {
     pub(crate) runner: &'a Runner,
@@ -103,7 +103,8 @@ impl<'a> Scope<'a> {
             }
         };
         let open = self.connection.transaction.as_ref().filter(|open| open.branch == name && at.is_none());
-        let found = self.lake().get_ref(open.map_or(&name, |open| &open.name), at).await?;
+        let found = self.lake().get_ref(open.map_or(&name, |open| &open.name), at).await;
+        let found = found.map_err(|error| unknown::reference(error, &name))?;
         self.commits.insert(label.clone(), found.hash);
         self.refs.insert(label, found.clone());
         Ok(found)
@@ -165,7 +166,8 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn missing(&self, noun: &str, key: &Key, revision: &Revision) -> Error {
-        Error::not_found(format!("there is no {noun} {key} on {}", self.label(revision)))
+        let label = self.label(revision);
+        unknown::object(noun, key, &label, self.commits.get(&label).copied())
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod dialect;
 mod error;
+mod names;
 mod parameters;
 mod parse;
 mod query;
@@ -18,11 +19,12 @@ mod time_travel;
 mod types;
 
 pub use error::{Error, Result};
+pub use names::{Role, locate, nearest, slips};
 pub use parameters::{Template, Value, as_parameter, parameter_index};
 pub use parse::{parse, parse_expression, parse_name, parse_ordering};
 pub use query::Query;
 pub use rows::{Assignments, Clause, Fragment, Match, MergeSource, RowStatement};
-pub use script::split;
+pub use script::{Piece, pieces, split};
 pub use sqlparser::ast;
 pub use statement::*;
 pub use tables::{AsOf, TableMention, visit_tables};

@@ -53,6 +53,15 @@ pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
                 DataType::Timestamp(TimeUnit::Microsecond, Some(tarn_data::UTC.into())),
             );
         }
+        // Its type follows from a literal number of places, which a cast would hide until the plan is simplified.
+        Expr::ScalarFunction(call) if call.name() == "round" => {
+            if let [_, places] = &mut call.args[..]
+                && let Expr::Literal(ScalarValue::Int64(Some(number)), _) = places
+                && let Ok(number) = i32::try_from(*number)
+            {
+                *places = lit(number);
+            }
+        }
         // Rounding can take one more digit than the argument has.
         Expr::ScalarFunction(call) if ["ceil", "floor"].contains(&call.name()) => {
             if let [argument] = &mut call.args[..]

@@ -80,7 +80,13 @@ fn any_statement(cursor: &mut Cursor) -> Result<Statement> {
     }
     match OTHER_STATEMENTS.iter().find(|word| cursor.sees(word)) {
         Some(_) => unsupported(format!("the statement {}", cursor.preview())),
-        None => cursor.expected("a statement"),
+        None => cursor.expected("a statement").map_err(|error| {
+            let known = ["SELECT", "INSERT", "EXPLAIN", "BEGIN", "COMMIT", "ROLLBACK", "WITH", "USE"];
+            match (error, crate::nearest(&cursor.peek(0).to_string(), known.iter().chain(&OTHER_STATEMENTS))) {
+                (Error::Syntax(message), Some(near)) => Error::Syntax(format!("{message}; did you mean {near}?")),
+                (error, _) => error,
+            }
+        }),
     }
 }
 
