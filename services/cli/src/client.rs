@@ -21,10 +21,13 @@ use crate::sharing::Link;
 
 const STATE_HEADER: &str = "authorization";
 
+/// What the server has signed about a connection. It is good for any process that runs the lake.
+pub(crate) type State = Option<AsciiMetadataValue>;
+
 /// One connection to a lake.
 pub struct Client {
     pub(crate) flight: FlightServiceClient<Channel>,
-    state: Option<AsciiMetadataValue>,
+    state: State,
     pub(crate) link: Link,
 }
 
@@ -36,6 +39,44 @@ pub struct Answer {
     pub batches: BoxStream<'static, anyhow::Result<RecordBatch>>,
 }
 
+impl Answer {
+    /// All rows as text, in which NULL is empty.
+    pub(crate) async fn texts(mut self) -> anyhow::Result<Vec<Vec<String>>> {
+        let mut rows = Vec::new();
+        while let Some(batch) = self.batches.try_next().await? {
+            let row = |row: Vec<Option<String>>| Vec::from_iter(row.into_iter().map(Option::unwrap_or_default));
+            rows.extend(crate::output::rows(&batch)?.into_iter().map(row));
+        }
+        Ok(rows)
+    }
+}
+
+/// `text` as a string in SQL.
+pub(crate) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// Cuts `at Line: 2, Column: 5` out of a message. Gives the rest, the line and the column.
+pub(crate) fn split_position(message: &str) -> Option<(String, usize, usize)> {
+    let (before, rest) = message.rsplit_once(" at Line: ")?;
+    let (line, rest) = rest.split_once(", Column: ")?;
+    let (column, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+    Some((format!("{before}{after}"), line.parse().ok()?, column.parse().ok()?))
+}
+
+/// For a statement that the user has not seen.
+pub(crate) fn without_position(error: anyhow::Error) -> anyhow::Error {
+    match (error.downcast_ref::<tarn_rpc::Error>(), split_position(&error.to_string())) {
+        (Some(own), Some((message, ..))) => tarn_rpc::Error::new(own.code(), message).into(),
+        _ => error,
+    }
+}
+
+/// Whether this is the server's error, with that code.
+pub(crate) fn has_code(error: &anyhow::Error, code: tonic::Code) -> bool {
+    error.downcast_ref::<tarn_rpc::Error>().is_some_and(|error| error.code() == code)
+}
+
 impl Client {
     /// Connects to a lake in this process.
     pub async fn local(embedded: Arc<Embedded>) -> anyhow::Result<Self> {
@@ -43,11 +84,24 @@ impl Client {
     }
 
     pub(crate) async fn start(link: Link) -> anyhow::Result<Self> {
-        let flight = FlightServiceClient::new(link.channel()).max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
-        let mut client = Self { flight, state: None, link };
+        let mut client = Self::resume(link, None);
         // The first call of any kind fetches the connection's state.
         client.flight_info(CommandGetSqlInfo::default()).await?;
         Ok(client)
+    }
+
+    pub(crate) fn resume(link: Link, state: State) -> Self {
+        let flight = FlightServiceClient::new(link.channel()).max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
+        Self { flight, state, link }
+    }
+
+    pub(crate) fn into_state(self) -> State {
+        self.state
+    }
+
+    /// Runs a statement that the user has not written, and whose result is small.
+    pub(crate) async fn texts(&mut self, sql: &str) -> anyhow::Result<Vec<Vec<String>>> {
+        self.run(sql).await.map_err(without_position)?.texts().await
     }
 
     /// Runs one statement. The server's errors are [`tarn_rpc::Error`]s.

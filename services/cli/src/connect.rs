@@ -1,11 +1,14 @@
 //! The flags by which a command chooses its lake and its ref.
 
 use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use anyhow::{Context, ensure};
 use tarn_rpc::LakeClient;
+use tarn_store::EmbeddedRefStore;
 
-use crate::client::Client;
+use crate::client::{Client, literal, without_position};
 use crate::data_dir::DataDirArgs;
 use crate::embedded::{Embedded, LakeArgs};
 use crate::sharing::{self, Found, Link};
@@ -64,7 +67,7 @@ impl ConnectArgs {
             None => client?,
         };
         if let Some(name) = &self.reference {
-            drop(client.run(&format!("USE REFERENCE '{}'", name.replace('\'', "''"))).await?);
+            drop(client.run(&format!("USE REFERENCE {}", literal(name))).await.map_err(without_position)?);
         }
         Ok(client)
     }
@@ -92,15 +95,33 @@ impl TargetArgs {
         }
     }
 
+    /// Where a lake would be created, if the flags lead to no trace of one.
+    pub(crate) fn vacancy(&self) -> anyhow::Result<Option<PathBuf>> {
+        if self.place.server.is_some() || self.lake.warehouse.is_some() {
+            return Ok(None);
+        }
+        let data_dir = self.place.local.find_or_new()?;
+        let is_vacant = match data_dir.read_dir() {
+            Ok(mut entries) => entries.next().is_none(),
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        };
+        Ok(is_vacant.then_some(data_dir))
+    }
+
+    /// To a new lake in `folder`, with these settings.
+    pub(crate) async fn link_to_throwaway(&self, folder: &Path) -> anyhow::Result<Link> {
+        Ok(Link::private(Embedded::open(EmbeddedRefStore::open(folder)?, folder, &self.lake, None).await?.into()))
+    }
+
     /// The process that has the lake open runs it by its own flags.
     async fn check_settings(&self, link: &Link) -> anyhow::Result<()> {
         if let Some(given) = &self.lake.warehouse {
             let actual = LakeClient::new(link.channel(), link.channel()).lake_info().await?.warehouse;
             ensure!(*given == actual, "this lake's warehouse is {actual}, not {given}");
         }
-        let settings = LakeArgs { warehouse: None, s3: Default::default(), ..self.lake.clone() };
-        if format!("{settings:?}") != format!("{:?}", LakeArgs::default()) {
-            eprintln!("warning: another Tarn process has the lake open, so its settings apply in place of these");
+        if self.lake.is_tuned() {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| eprintln!("warning: another Tarn process has the lake open, so its settings apply"));
         }
         Ok(())
     }

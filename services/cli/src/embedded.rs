@@ -30,6 +30,14 @@ pub(crate) struct LakeArgs {
     jobs: JobArgs,
 }
 
+impl LakeArgs {
+    /// Whether a flag asks the services for other than their default.
+    pub(crate) fn is_tuned(&self) -> bool {
+        let settings = |Self { query, catalog, jobs, .. }: &Self| format!("{query:?}{catalog:?}{jobs:?}");
+        settings(self) != settings(&Self::default())
+    }
+}
+
 /// An open lake with its services.
 pub struct Embedded {
     pub(crate) lake: Lake,

@@ -10,24 +10,35 @@ mod demo;
 mod embedded;
 mod fsck;
 mod health;
-mod json;
+mod help;
+mod history;
+mod import;
 mod migrate;
 mod output;
+mod script;
 mod serve;
 mod sharing;
+mod shell;
 mod source;
-mod sql;
+mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::anyhow;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use client::{Answer, Client};
 pub use embedded::Embedded;
+use tarn_history::RefKind;
 use tarn_service::LogArgs;
+
+use crate::output::unless_closed_pipe;
+
+/// The exit code of a program that SIGINT has ended.
+const INTERRUPTED: u8 = 130;
 
 /// An Apache Iceberg lakehouse with Git-like branches
 #[derive(Parser)]
-#[command(name = "tarn", version)]
+#[command(name = "tarn", version, after_help = help::EXAMPLES)]
 struct Args {
     #[command(subcommand)]
     command: Command,
@@ -38,40 +49,78 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve a lake over Arrow Flight SQL
+    /// Play a short story of branches and time travel on a throwaway lake
+    Demo,
+    /// Load CSV, TSV, JSON or Parquet files into a table
+    Import(import::Args),
+    /// Open the SQL shell, or run a script
+    Sql(shell::Args),
+    /// Show which lake this is, and how its branches stand
+    Status(connect::ConnectArgs),
+    /// List, create or delete branches
+    Branch(history::refs::Args),
+    /// List, create or delete tags
+    Tag(history::refs::Args),
+    /// Show the commits, as a graph
+    Log(history::log::Args),
+    /// Show the tables, columns and rows that differ between two refs
+    Diff(history::diff::Args),
+    /// Merge a branch into another
+    Merge(history::merge::Args),
+    /// Serve the web UI, Flight SQL, Iceberg REST and the Nessie API
     Serve(serve::Args),
-    /// Run SQL, on a server or straight on a data directory
-    Sql(sql::Args),
-    /// Register the tables of a Nessie or Iceberg REST catalog, without copying their data
+    /// Bring in the tables of a Nessie or Iceberg REST catalog
     Migrate(migrate::Args),
-    /// Check that all which the refs need is there and undamaged; it changes nothing
+    /// Check the lake for missing and damaged files
     Fsck(source::SourceArgs),
-    /// Save the lake's refs and all else that is not in its warehouse to a file
+    /// Save the refs, and all else that is not in the warehouse
     Backup(backup::SaveArgs),
-    /// Load a backup into a new data directory; for a cluster, use tarn-coordinator restore
+    /// Load a backup into a new data directory
     Restore(backup::RestoreArgs),
     /// Ask a server whether it is ready, and exit with code 1 if not
     Health(health::Args),
-    /// Play a short story of branches and time travel on a throwaway lake
-    Demo,
+    /// Write tab completions for bash, zsh, fish and other shells
+    Completions(help::CompletionsArgs),
 }
+
+/// The failure of a command that Ctrl-C has stopped.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Interrupted(anyhow::Error);
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Args { command, log } = Args::parse();
-    let level = if matches!(command, Command::Serve(_)) { "info" } else { "error" };
-    tarn_service::run("tarn", (&log, level), async {
-        let outcome = match command {
-            Command::Serve(args) => serve::run(args).await,
-            Command::Sql(args) => sql::run(args).await,
-            Command::Migrate(args) => migrate::run(args).await,
-            Command::Fsck(args) => fsck::run(args).await,
-            Command::Backup(args) => backup::save(args).await,
-            Command::Restore(args) => backup::restore(args).await,
-            Command::Health(args) => health::run(args).await,
-            Command::Demo => demo::run().await,
-        };
+    let matches = help::tidy(Args::command()).try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit());
+    let Args { command, log } = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let (level, mut was_interrupted) = (if matches!(command, Command::Serve(_)) { "info" } else { "error" }, false);
+    let code = tarn_service::run("tarn", (&log, level), async {
+        let outcome = command.run().await;
         sharing::see_guests_out().await;
-        outcome
-    })
+        was_interrupted = outcome.as_ref().is_err_and(|error| error.is::<Interrupted>());
+        outcome.map_err(|error| anyhow!(terminal::escape_lines(&format!("{error:#}"))))
+    });
+    if was_interrupted { INTERRUPTED.into() } else { code }
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Demo => unless_closed_pipe(demo::run().await),
+            Self::Import(args) => import::run(args).await,
+            Self::Sql(args) => shell::run(args).await,
+            Self::Status(args) => unless_closed_pipe(history::status::run(args).await),
+            Self::Branch(args) => unless_closed_pipe(history::refs::run(RefKind::Branch, args).await),
+            Self::Tag(args) => unless_closed_pipe(history::refs::run(RefKind::Tag, args).await),
+            Self::Log(args) => unless_closed_pipe(history::log::run(args).await),
+            Self::Diff(args) => unless_closed_pipe(history::diff::run(args).await),
+            Self::Merge(args) => unless_closed_pipe(history::merge::run(args).await),
+            Self::Serve(args) => serve::run(args).await,
+            Self::Migrate(args) => migrate::run(args).await,
+            Self::Fsck(args) => fsck::run(args).await,
+            Self::Backup(args) => backup::save(args).await,
+            Self::Restore(args) => backup::restore(args).await,
+            Self::Health(args) => health::run(args).await,
+            Self::Completions(args) => unless_closed_pipe(help::completions(help::tidy(Args::command()), args)),
+        }
+    }
 }

@@ -1,0 +1,79 @@
+//! The commands that Git has too: `status`, `branch`, `tag`, `log`, `diff` and `merge`.
+
+mod commits;
+pub(crate) mod diff;
+mod graph;
+pub(crate) mod log;
+pub(crate) mod merge;
+pub(crate) mod refs;
+pub(crate) mod status;
+
+use anyhow::{Context, bail};
+use tarn_history::{At, Hash, MAIN};
+use tarn_rpc::LakeClient;
+use tonic::Code;
+
+use self::commits::Commits;
+use crate::client::{Client, has_code, literal};
+use crate::connect::ConnectArgs;
+
+/// A lake that exists, and the ref that the command works on.
+struct Lake {
+    sql: Client,
+    catalog: LakeClient,
+    commits: Commits,
+    current: String,
+}
+
+/// A commit, with what the user called it.
+#[derive(Clone)]
+struct Point {
+    label: String,
+    hash: Hash,
+}
+
+impl Lake {
+    async fn open(args: &ConnectArgs) -> anyhow::Result<Self> {
+        let sql = args.open_existing().await?;
+        let catalog = LakeClient::new(sql.link.channel(), sql.link.channel());
+        let current = args.reference.clone().unwrap_or_else(|| MAIN.to_owned());
+        Ok(Self { sql, commits: Commits::new(catalog.clone()), catalog, current })
+    }
+
+    /// Reads `ref`, `ref#hash`, `ref#time` or a hash.
+    async fn point(&mut self, text: &str) -> anyhow::Result<Point> {
+        let could_be_hash = text.len() >= 4 && text.chars().all(|c| c.is_ascii_hexdigit());
+        let hash = match self.sql.texts(&format!("SHOW LOG ON {} LIMIT 1", revision(text))).await {
+            Ok(rows) => rows.first().and_then(|row| row.get(2)).context("the log is empty")?.parse()?,
+            Err(error)
+                if could_be_hash && (has_code(&error, Code::NotFound) || has_code(&error, Code::InvalidArgument)) =>
+            {
+                self.catalog.find_commit(text).await?
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(Point { label: text.to_owned(), hash })
+    }
+
+    /// SQL names a commit by way of a ref that holds it, or once did.
+    async fn holder(&self, point: &Point) -> anyhow::Result<String> {
+        let named = point.label.split('#').next().unwrap_or_default().to_owned();
+        let all = self.catalog.list_refs().await?.into_iter().map(|found| found.name);
+        for name in [named, self.current.clone()].into_iter().chain(all) {
+            match self.catalog.get_ref(&name, Some(At::Hash(point.hash.to_string()))).await {
+                Ok(_) => return Ok(name),
+                Err(error) if matches!(error.code(), Code::NotFound | Code::InvalidArgument) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        bail!("no branch or tag holds {0}; make one with: tarn branch NAME {0}", point.label)
+    }
+}
+
+/// `ref` or `ref#point`, as a statement writes it.
+fn revision(text: &str) -> String {
+    match text.split_once('#') {
+        Some((name, point)) => format!("{} AT {}", literal(name), literal(point)),
+        None => literal(text),
+    }
+}

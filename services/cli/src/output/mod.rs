@@ -1,0 +1,174 @@
+//! Writes results.
+
+mod file;
+mod grid;
+mod json;
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+
+use anyhow::ensure;
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::pretty::pretty_format_batches_with_options;
+pub(crate) use file::OutputFile;
+use futures::TryStreamExt;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use self::grid::Grid;
+use crate::client::Answer;
+use crate::terminal;
+
+/// How many rows of a result a terminal shows, unless it is told otherwise.
+pub(crate) const USUAL_ROWS: usize = 40;
+/// A plain table needs its rows in memory to know its widths, so a longer result is printed as several.
+const PLAIN_TABLE_ROWS: usize = 100_000;
+const ROW_GROUP_BYTES: usize = 64 << 20;
+const AS_TEXT: FormatOptions<'static> = FormatOptions::new().with_null("NULL");
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Csv,
+    Json,
+    Parquet,
+}
+
+/// Writes a result to stdout. A table on a terminal is cut to its width and to `max_rows`, and nothing else is cut.
+/// Returns what to say below it.
+pub(crate) async fn print(answer: Answer, format: Format, max_rows: usize) -> anyhow::Result<Option<String>> {
+    if !io::stdout().is_terminal() {
+        return write(answer, format, &mut io::stdout()).await.map(|_| None);
+    }
+    ensure!(format != Format::Parquet, "Parquet is not text; redirect it, or name a file with --output");
+    if format != Format::Table {
+        return write(answer, format, &mut Escaping).await.map(|_| None);
+    }
+    let (table, summary) = Grid::collect(answer, max_rows).await?.draw(terminal::columns());
+    writeln!(io::stdout(), "{table}")?;
+    Ok(Some(summary))
+}
+
+/// Streams all of a result, and returns how many rows it had.
+pub(crate) async fn write(mut answer: Answer, format: Format, out: &mut (dyn Write + Send)) -> anyhow::Result<u64> {
+    let empty = RecordBatch::new_empty(answer.schema.clone());
+    let mut encoder = match format {
+        Format::Table => Encoder::Table(Vec::new()),
+        Format::Csv => Encoder::Csv { has_header: false },
+        Format::Json => Encoder::Json,
+        Format::Parquet => {
+            let properties = WriterProperties::builder()
+                .set_compression(Compression::SNAPPY)
+                .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+            Encoder::Parquet(Box::new(ArrowWriter::try_new(Vec::new(), answer.schema, Some(properties.build()))?))
+        }
+    };
+    let mut rows = 0;
+    while let Some(batch) = answer.batches.try_next().await? {
+        rows += batch.num_rows() as u64;
+        out.write_all(&encoder.encode(batch)?)?;
+    }
+    out.write_all(&encoder.encode(empty)?)?;
+    out.write_all(&encoder.finish()?)?;
+    Ok(out.flush().map(|()| rows)?)
+}
+
+/// Turns batches into bytes. It does no I/O, so a closed pipe is the same error in each format.
+enum Encoder {
+    Table(Vec<RecordBatch>),
+    Csv { has_header: bool },
+    Json,
+    Parquet(Box<ArrowWriter<Vec<u8>>>),
+}
+
+impl Encoder {
+    fn encode(&mut self, batch: RecordBatch) -> anyhow::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match self {
+            Self::Table(held) => {
+                if batch.num_rows() > 0 && held.iter().map(RecordBatch::num_rows).sum::<usize>() >= PLAIN_TABLE_ROWS {
+                    bytes = plain_table(&std::mem::take(held))?;
+                }
+                held.push(batch);
+            }
+            Self::Csv { has_header } => {
+                let builder = arrow::csv::WriterBuilder::new().with_header(!std::mem::replace(has_header, true));
+                builder.build(&mut bytes).write(&flatten(&batch)?)?;
+            }
+            Self::Json => {
+                let builder = arrow::json::WriterBuilder::new()
+                    .with_explicit_nulls(true)
+                    .with_encoder_factory(Arc::new(json::Lossless));
+                builder.build::<_, arrow::json::writer::LineDelimited>(&mut bytes).write(&batch)?;
+            }
+            Self::Parquet(writer) => {
+                writer.write(&batch)?;
+                bytes = std::mem::take(writer.inner_mut());
+            }
+        }
+        Ok(bytes)
+    }
+
+    fn finish(self) -> anyhow::Result<Vec<u8>> {
+        match self {
+            Self::Table(held) => plain_table(&held),
+            Self::Csv { .. } | Self::Json => Ok(Vec::new()),
+            Self::Parquet(writer) => Ok(writer.into_inner()?),
+        }
+    }
+}
+
+fn plain_table(batches: &[RecordBatch]) -> anyhow::Result<Vec<u8>> {
+    Ok(format!("{}\n", pretty_format_batches_with_options(batches, &AS_TEXT)?).into_bytes())
+}
+
+/// Each value as the text that a table shows, or `None` for NULL.
+pub(crate) fn rows(batch: &RecordBatch) -> anyhow::Result<Vec<Vec<Option<String>>>> {
+    let mut rows = vec![Vec::new(); batch.num_rows()];
+    for column in batch.columns() {
+        rows.iter_mut().zip(texts(column)?).for_each(|(row, text)| row.push(text));
+    }
+    Ok(rows)
+}
+
+fn texts(array: &ArrayRef) -> anyhow::Result<Vec<Option<String>>> {
+    let (formatter, nulls) = (ArrayFormatter::try_new(array, &AS_TEXT)?, array.logical_nulls());
+    let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+    let rows = (0..array.len()).map(|row| is_valid(row).then(|| formatter.value(row).try_to_string()).transpose());
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+/// CSV has no nesting, so lists, maps and structs go as text.
+fn flatten(batch: &RecordBatch) -> anyhow::Result<RecordBatch> {
+    let text = |array: &ArrayRef| -> anyhow::Result<ArrayRef> {
+        Ok(if array.data_type().is_nested() { Arc::new(StringArray::from(texts(array)?)) } else { array.clone() })
+    };
+    let columns =
+        batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, array)| Ok((field.name(), text(array)?)));
+    Ok(RecordBatch::try_from_iter(columns.collect::<anyhow::Result<Vec<_>>>()?)?)
+}
+
+/// Stdout, for whole lines that go to a terminal.
+struct Escaping;
+
+impl Write for Escaping {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write_all(terminal::escape_lines(&String::from_utf8_lossy(bytes)).as_bytes()).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+/// Whether the reader of stdout, such as `head`, has seen enough. That is a failure only if it leaves work undone.
+pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// For a command that has nothing left to do but print.
+pub(crate) fn unless_closed_pipe(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
+    outcome.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+}

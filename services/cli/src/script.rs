@@ -1,0 +1,129 @@
+//! Text to run: its statements and dot commands, and where in it a failure lies.
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use tarn_sql::Piece;
+use unicode_width::UnicodeWidthStr;
+
+use crate::terminal::{escape, fit};
+
+/// How much of a long line is shown before the spot, and from it on.
+const CONTEXT_CHARS: usize = 32;
+const REST_WIDTH: usize = 40;
+
+pub(crate) struct Script {
+    text: String,
+    /// The file that it came from.
+    name: Option<String>,
+}
+
+/// A part of a script's text.
+#[derive(Clone, Copy)]
+pub(crate) enum Step<'a> {
+    Sql(&'a str),
+    /// A line that starts with a dot, between statements.
+    Command(&'a str),
+}
+
+/// The pieces that mean something.
+fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    let pieces = tarn_sql::pieces(text).into_iter();
+    pieces.filter(|(piece, _)| !matches!(piece, Piece::Space | Piece::Comment)).map(|(_, text)| text)
+}
+
+fn is_between_statements(text: &str) -> bool {
+    words(text).next_back().is_none_or(|last| last == ";")
+}
+
+/// Where `part`, which is a slice of `text`, starts in it.
+fn offset(text: &str, part: &str) -> usize {
+    part.as_ptr().addr() - text.as_ptr().addr()
+}
+
+impl Script {
+    pub(crate) fn new(text: &str) -> Self {
+        Self { text: text.trim_start_matches('\u{feff}').to_owned(), name: None }
+    }
+
+    pub(crate) fn read(file: &Path) -> anyhow::Result<Self> {
+        let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+        Ok(Self { name: Some(file.display().to_string()), ..Self::new(&text) })
+    }
+
+    pub(crate) fn steps(&self) -> Vec<Step<'_>> {
+        let (mut steps, rest) = self.up_to_last_command();
+        steps.extend(tarn_sql::split(rest).into_iter().map(Step::Sql));
+        steps
+    }
+
+    /// Whether its last statement has a semicolon.
+    pub(crate) fn is_complete(&self) -> bool {
+        is_between_statements(self.up_to_last_command().1)
+    }
+
+    fn up_to_last_command(&self) -> (Vec<Step<'_>>, &str) {
+        let (mut steps, mut start) = (Vec::new(), 0);
+        for line in self.text.lines().map(str::trim).filter(|line| line.starts_with('.')) {
+            let before = &self.text[start..offset(&self.text, line)];
+            if is_between_statements(before) {
+                steps.extend(tarn_sql::split(before).into_iter().map(Step::Sql).chain([Step::Command(line)]));
+                start = offset(&self.text, line) + line.len();
+            }
+        }
+        (steps, &self.text[start..])
+    }
+
+    /// The error with the line that it concerns, and a mark below the spot if the message names one.
+    pub(crate) fn blame(&self, step: Step<'_>, error: &anyhow::Error) -> anyhow::Error {
+        let (Step::Sql(part) | Step::Command(part)) = step;
+        let mut message = format!("{error:#}");
+        let spot = if let Step::Sql(sql) = step { take_spot(&mut message, sql) } else { None };
+        if spot.is_none() && self.name.is_none() && self.steps().len() == 1 {
+            return anyhow!(message);
+        }
+        let start = spot.unwrap_or_else(|| words(part).next().map_or(0, |first| offset(part, first)));
+        let (before, after) = self.text.split_at(offset(&self.text, part) + start);
+        let (number, lead) = (before.matches('\n').count() + 1, before.rsplit('\n').next().unwrap_or_default());
+        let column = lead.chars().count() + 1;
+        let place = match &self.name {
+            Some(name) => format!("{name}:{number}:{column}"),
+            None => format!("line {number}, column {column}"),
+        };
+        let shown = |text: &str| escape(&text.replace('\t', "    ")).into_owned();
+        let lead = match lead.char_indices().rev().nth(CONTEXT_CHARS) {
+            Some((cut, _)) if column > CONTEXT_CHARS + 8 => format!("…{}", shown(&lead[cut..])),
+            _ => shown(lead),
+        };
+        let rest = shown(after.lines().next().unwrap_or_default());
+        let rest = fit(&rest, REST_WIDTH + CONTEXT_CHARS.saturating_sub(lead.width()));
+        let margin = " ".repeat(number.to_string().len());
+        message += &format!("\n{margin}--> {place}\n{number} | {lead}{rest}");
+        if spot.is_some() {
+            message += &format!("\n{margin} | {}{}", " ".repeat(lead.width()), "^".repeat(name_width(&rest)));
+        }
+        anyhow!(message)
+    }
+}
+
+/// The width of the dotted name, or else of the one piece, that `text` starts with.
+fn name_width(text: &str) -> usize {
+    let pieces = tarn_sql::pieces(text);
+    let name = pieces.iter().take_while(|(piece, text)| *piece == Piece::Word || *text == ".").count();
+    pieces.iter().take(name.max(1)).map(|(_, text)| text.width()).sum::<usize>().max(1)
+}
+
+/// Takes `at Line: 2, Column: 5` out of a message, and returns that spot's offset in `sql`.
+fn take_spot(message: &mut String, sql: &str) -> Option<usize> {
+    let Some((rest, line, column)) = crate::client::split_position(message) else {
+        let last =
+            words(sql).next_back().filter(|_| message.starts_with("syntax error") && message.ends_with("EOF"))?;
+        *message = message.replace("found: EOF", "found: the end of the statement");
+        return Some(offset(sql, last) + last.len());
+    };
+    let line = sql.split('\n').nth(line.checked_sub(1)?)?;
+    let mut starts = line.char_indices().map(|(start, _)| start).chain([line.len()]);
+    let spot = offset(sql, line) + starts.nth(column.checked_sub(1)?)?;
+    *message = rest;
+    Some(spot)
+}
