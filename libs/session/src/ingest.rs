@@ -64,8 +64,9 @@ impl Scope<'_> {
             )
             .await?;
         let rows = count_rows(&added);
+        let verb = if rows == 0 && matches!(actions[..], [Action::CreateTable(_)]) { "Create table" } else { "Load" };
         actions.push(Action::WriteRows(RowChange::append(added)));
-        self.commit_to(&target, "Load", rows, actions).await
+        self.commit_to(&target, verb, rows, actions).await
     }
 }
 

@@ -1,0 +1,148 @@
+//! Reads Parquet files, which keep their names and types.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow::compute::{cast, kernels::cmp::distinct};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::util::display::array_value_to_string;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+
+use crate::build::BATCH_ROWS;
+use crate::error::quote;
+use crate::names::Keys;
+use crate::plan::{Fate, fates};
+use crate::{Input, Options, Place, Progress, Result, type_name};
+
+/// Which of the files' columns goes where.
+pub(crate) struct Columnar {
+    keys: Keys,
+    /// For each field of the schema, its key.
+    slots: Vec<usize>,
+    pub(crate) fields: Vec<FieldRef>,
+    pub(crate) rows: u64,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Columnar {
+    pub(crate) fn plan(inputs: &[Input], table: Option<&Schema>, options: &Options) -> Result<Self> {
+        let (mut keys, mut origins, mut own, mut rows) = (Keys::default(), Vec::new(), Vec::<FieldRef>::new(), 0);
+        for input in inputs {
+            let reader = open(input)?;
+            rows += reader.metadata().file_metadata().num_rows().unsigned_abs();
+            let mut taken = Vec::new();
+            for field in reader.schema().fields() {
+                let place = input.place.column(field.name());
+                let slot = keys.find(field.name()).unwrap_or_else(|| {
+                    origins.push(place.clone());
+                    own.push(field.clone());
+                    keys.add(field.name())
+                });
+                let (first, here) = (type_name(&own[slot]), type_name(field));
+                if taken.contains(&slot) {
+                    return Err(place.invalid("another column has this name, if case and spacing are ignored"));
+                } else if own[slot].data_type().is_null() {
+                    own[slot] = field.clone();
+                } else if first != here && !field.data_type().is_null() && table.is_none() && options.types.is_empty() {
+                    let problem = format!("it is {here}, and {first} in {}; choose with --type", origins[slot]);
+                    return Err(place.ambiguous(problem));
+                }
+                taken.push(slot);
+            }
+        }
+        let (mut slots, mut fields, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+        for (slot, fate) in fates(&keys, &origins, &[], table, options)?.into_iter().enumerate() {
+            let field = match fate {
+                Fate::Excluded => continue,
+                // The server matches the fields of structs by name, which a cast does not.
+                Fate::Given(field) if !is_left_to_server(own[slot].data_type(), field.data_type()) => field,
+                Fate::Given(field) => own[slot].as_ref().clone().with_name(field.name()).with_nullable(true).into(),
+                Fate::Inferred(_) if own[slot].data_type().is_null() => {
+                    Field::new(own[slot].name(), DataType::Utf8, true).into()
+                }
+                Fate::Inferred(_) => own[slot].as_ref().clone().with_nullable(true).into(),
+            };
+            if matches!(own[slot].data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)) {
+                notes.push(format!("{}: nanoseconds are cut to microseconds", field.name()));
+            }
+            slots.push(slot);
+            fields.push(field);
+        }
+        Ok(Self { keys, slots, fields, rows, notes })
+    }
+
+    pub(crate) fn read(
+        &self,
+        input: &Input,
+        schema: &SchemaRef,
+        progress: &Progress,
+        receiver: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let (reader, mut keys) = (open(input)?, self.keys.clone());
+        let total = reader.metadata().file_metadata().num_rows().unsigned_abs().max(1);
+        let slots: Vec<_> = reader.schema().fields().iter().map(|field| keys.find(field.name())).collect();
+        let mut batches = guarded(&input.place, || reader.with_batch_size(BATCH_ROWS).build())?;
+        let mut before = 0;
+        while let Some(batch) = guarded(&input.place, || batches.next().transpose())? {
+            let column = |(slot, field): (&usize, &FieldRef)| {
+                let array = match slots.iter().position(|own| *own == Some(*slot)) {
+                    Some(index) => batch.column(index).clone(),
+                    None => new_null_array(field.data_type(), batch.num_rows()),
+                };
+                convert(array, field, &input.place.column(field.name()), before)
+            };
+            let arrays = self.slots.iter().zip(&self.fields).map(column).collect::<Result<_>>()?;
+            receiver(RecordBatch::try_new(schema.clone(), arrays).map_err(|error| input.place.invalid(error))?)?;
+            before += batch.num_rows();
+            progress.add((u128::from(input.size()) * batch.num_rows() as u128 / u128::from(total)) as u64);
+        }
+        Ok(())
+    }
+}
+
+fn is_left_to_server(from: &DataType, to: &DataType) -> bool {
+    from.is_nested() || to.is_nested() || matches!(from, DataType::FixedSizeBinary(_))
+}
+
+/// The Arrow schema that a writer may have added is read, since it has the time zones and the UUIDs.
+fn open(input: &Input) -> Result<ParquetRecordBatchReaderBuilder<std::fs::File>> {
+    let file = input.file()?;
+    guarded(&input.place, || ParquetRecordBatchReaderBuilder::try_new_with_options(file, ArrowReaderOptions::new()))
+}
+
+/// The Parquet decoder panics on some damaged files.
+fn guarded<T, E: std::fmt::Display>(file: &Place, read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(result) => result.map_err(|error| file.invalid(format!("cannot read it as Parquet: {error}"))),
+        Err(_) => Err(file.invalid("cannot read it as Parquet: it is damaged")),
+    }
+}
+
+/// A cast that loses a value is an error. `before` counts the rows of earlier batches.
+fn convert(array: ArrayRef, field: &Field, place: &Place, before: usize) -> Result<ArrayRef> {
+    let (from, to, kind) = (array.data_type(), field.data_type(), type_name(field));
+    let failed = |error| place.invalid(format!("cannot convert it to {kind}: {error}"));
+    let converted = if from == to { Arc::clone(&array) } else { cast(&array, to).map_err(failed)? };
+    let is_lossy = match (from, to) {
+        (DataType::Timestamp(..), DataType::Timestamp(..)) | (DataType::Time64(_), DataType::Time64(_)) => false,
+        _ => from != to && from.is_primitive() && !to.is_floating() && *to != DataType::Utf8,
+    };
+    let misfit = if is_lossy {
+        let differs = cast(&converted, from).and_then(|back| distinct(&array, &back)).map_err(failed)?;
+        differs.values().set_indices().next()
+    } else if converted.logical_null_count() > array.logical_null_count() {
+        let nulls = array.logical_nulls();
+        (0..array.len()).find(|row| converted.is_null(*row) && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
+    } else {
+        None
+    };
+    if let Some(row) = misfit {
+        let value = quote(&array_value_to_string(&array, row).map_err(failed)?);
+        return Err(place.invalid(format!("{value} in row {} does not fit {kind}", before + row + 1)));
+    }
+    match (0..converted.len()).take_while(|_| !field.is_nullable()).find(|row| converted.is_null(*row)) {
+        Some(row) => Err(place.invalid(format!("row {} has no value, and the column is NOT NULL", before + row + 1))),
+        None => Ok(converted),
+    }
+}

@@ -1,0 +1,159 @@
+//! Turns text into values of one type. Nothing is rounded, except into a float.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int32Array, Int64Array, StringArray,
+};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field};
+use arrow::error::ArrowError;
+use chrono::{NaiveTime, Timelike};
+
+use crate::number::{self, Decimal, Number};
+use crate::types::is_uuid;
+use crate::{DateOrder, DecimalMark, moment};
+
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+/// How a column writes numbers and dates.
+#[derive(Clone, Copy)]
+pub(crate) struct Spelling {
+    pub(crate) mark: DecimalMark,
+    pub(crate) order: DateOrder,
+}
+
+/// Why a value does not fit, as the end of a sentence about it.
+pub(crate) type Misfit = &'static str;
+
+/// The values of one column. Its type says which of the vectors has them.
+#[derive(Clone, Default)]
+pub(crate) struct Values {
+    integers: Vec<i128>,
+    floats: Vec<f64>,
+    bytes: Vec<u8>,
+    lengths: Vec<usize>,
+}
+
+impl Values {
+    pub(crate) fn push(&mut self, field: &Field, text: &str, Spelling { mark, order }: Spelling) -> Result<(), Misfit> {
+        let integer = match field.data_type() {
+            DataType::Utf8 if is_uuid(field) && hex(&text.replace('-', "")).is_none_or(|bytes| bytes.len() != 16) => {
+                return Err("is not a UUID");
+            }
+            DataType::Utf8 => {
+                self.push_bytes(text.as_bytes());
+                return Ok(());
+            }
+            DataType::Binary => return hex(text).map(|bytes| self.push_bytes(&bytes)).ok_or("is not hexadecimal"),
+            DataType::FixedSizeBinary(width) => {
+                let bytes = hex(text).filter(|bytes| usize::try_from(*width) == Ok(bytes.len()));
+                return bytes.map(|bytes| self.push_bytes(&bytes)).ok_or("is not hexadecimal of that length");
+            }
+            DataType::Float32 | DataType::Float64 => {
+                let float = match number::parse(text, mark).ok_or("is not a number")? {
+                    Number::Special(special) => Some(special),
+                    Number::Finite(number) if *field.data_type() == DataType::Float64 => number.to_float::<f64>(),
+                    Number::Finite(number) => number.to_float::<f32>().map(f64::from),
+                };
+                return float.map(|float| self.floats.push(float)).ok_or("is out of range");
+            }
+            DataType::Boolean => boolean(text).ok_or("is not true or false")?.into(),
+            DataType::Int32 => exact(text, mark, 0, i32::MIN.into(), i32::MAX.into())?,
+            DataType::Int64 => exact(text, mark, 0, i64::MIN.into(), i64::MAX.into())?,
+            DataType::Decimal128(precision, scale) => {
+                let most = 10_i128.pow((*precision).into()) - 1;
+                exact(text, mark, (*scale).into(), -most, most)?
+            }
+            DataType::Time64(_) => {
+                let time = moment::parse_time(text).ok_or("is not a time of day")?;
+                i128::from(time.num_seconds_from_midnight()) * 1_000_000 + i128::from(time.nanosecond() / 1000)
+            }
+            kind @ (DataType::Date32 | DataType::Timestamp(..)) => date_or_timestamp(text, order, kind)?.into(),
+            _ => return Err("cannot be converted from text"),
+        };
+        self.integers.push(integer);
+        Ok(())
+    }
+
+    pub(crate) fn push_null(&mut self, field: &Field) {
+        match field.data_type() {
+            DataType::Utf8 | DataType::Binary | DataType::FixedSizeBinary(_) => self.lengths.push(0),
+            DataType::Float32 | DataType::Float64 => self.floats.push(0.0),
+            _ => self.integers.push(0),
+        }
+    }
+
+    fn push_bytes(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.lengths.push(bytes.len());
+    }
+
+    /// [`Self::push`] has checked that each value is in the type's range.
+    pub(crate) fn finish(self, kind: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef, ArrowError> {
+        let (offsets, integers) = (OffsetBuffer::from_lengths(self.lengths), self.integers.into_iter());
+        let array: ArrayRef = match kind {
+            DataType::Utf8 => Arc::new(StringArray::try_new(offsets, self.bytes.into(), nulls)?),
+            DataType::Binary | DataType::FixedSizeBinary(_) => {
+                Arc::new(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?)
+            }
+            DataType::Float32 | DataType::Float64 => Arc::new(Float64Array::try_new(self.floats.into(), nulls)?),
+            DataType::Boolean => Arc::new(BooleanArray::new(integers.map(|value| value != 0).collect(), nulls)),
+            DataType::Decimal128(..) => {
+                Arc::new(Decimal128Array::try_new(integers.collect(), nulls)?.with_data_type(kind.clone()))
+            }
+            DataType::Int32 | DataType::Date32 => {
+                Arc::new(Int32Array::try_new(integers.map(|value| value as i32).collect(), nulls)?)
+            }
+            _ => Arc::new(Int64Array::try_new(integers.map(|value| value as i64).collect(), nulls)?),
+        };
+        cast_with_options(&array, kind, &CastOptions { safe: false, ..CastOptions::default() })
+    }
+}
+
+fn exact(text: &str, mark: DecimalMark, scale: i32, least: i128, most: i128) -> Result<i128, Misfit> {
+    let number: Decimal = match number::parse(text, mark) {
+        Some(Number::Finite(number)) => number,
+        Some(Number::Special(_)) => return Err("is not a finite number"),
+        None if mark == DecimalMark::Comma => return Err("is not a number with a decimal comma"),
+        None => return Err("is not a number"),
+    };
+    match number.with_scale(scale) {
+        Some(value) if (least..=most).contains(&value) => Ok(value),
+        None if number.scale > scale && scale == 0 => Err("has a fraction"),
+        None if number.scale > scale => Err("has too many decimal places"),
+        _ => Err("is out of range"),
+    }
+}
+
+fn date_or_timestamp(text: &str, order: DateOrder, kind: &DataType) -> Result<i64, Misfit> {
+    let Some(moment) = moment::parse(text, order).or_else(|| moment::parse_compact(text)) else {
+        return Err(match order {
+            _ if text.parse::<f64>().is_ok() => "is a number, not a date; in a spreadsheet, format the column as dates",
+            DateOrder::Dmy if moment::parse(text, DateOrder::Mdy).is_some() => "is not a date with the day first",
+            DateOrder::Mdy if moment::parse(text, DateOrder::Dmy).is_some() => "is not a date with the month first",
+            _ => "is not a date",
+        });
+    };
+    match kind {
+        DataType::Timestamp(_, Some(_)) => Ok(moment.micros()),
+        _ if moment.offset.is_some() => Err("has a UTC offset"),
+        DataType::Timestamp(..) => Ok(moment.micros()),
+        _ if moment.time.is_some_and(|time| time != NaiveTime::MIN) => Err("has a time of day"),
+        _ => Ok(moment.micros() / MICROS_PER_DAY),
+    }
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "1" => Some(true),
+        "false" | "f" | "no" | "n" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn hex(text: &str) -> Option<Vec<u8>> {
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    text.as_bytes().chunks(2).map(|pair| u8::try_from(digit(pair.first()?)? * 16 + digit(pair.get(1)?)?).ok()).collect()
+}

@@ -1,0 +1,112 @@
+//! What the user knows about the files.
+
+use std::str::FromStr;
+
+use arrow::datatypes::DataType;
+
+/// What stands for a missing number, date or boolean, in any letter case.
+const USUAL_NULLS: [&str; 8] = ["NA", "N/A", "#N/A", "NULL", "None", "NaT", "\\N", "-"];
+
+/// How to read. Whatever is left out is worked out from the files.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// A label such as `windows-1252`. A byte order mark wins over it.
+    pub encoding: Option<String>,
+    /// The ASCII character between fields.
+    pub delimiter: Option<u8>,
+    /// The line with the column names, or 0 for none. With it, no row is taken for a title, units or totals.
+    pub header_line: Option<u64>,
+    /// Rows of delimited files to leave out.
+    pub skip: Vec<Skip>,
+    /// The key of a JSON document whose array has the rows.
+    pub records: Option<String>,
+    /// What comes before a fraction.
+    pub decimal_mark: Option<DecimalMark>,
+    /// How to read a date that does not start with a four-digit year.
+    pub date_order: Option<DateOrder>,
+    /// What is NULL in every column. If there are none, the usual words are NULL in all but text columns.
+    pub nulls: Vec<String>,
+    /// Types for columns of a new table.
+    pub types: Vec<(String, DataType)>,
+    /// Columns of the files to leave out.
+    pub exclude: Vec<String>,
+}
+
+impl Options {
+    pub(crate) fn is_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|word| word == text)
+    }
+
+    /// Whether this is NULL unless its column is text.
+    pub(crate) fn is_missing(&self, text: &str) -> bool {
+        let is_usual = || text.len() <= 4 && USUAL_NULLS.iter().any(|word| word.eq_ignore_ascii_case(text));
+        text.is_empty() || if self.nulls.is_empty() { is_usual() } else { self.is_null(text) }
+    }
+}
+
+/// The character before a fraction. The other one may group thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalMark {
+    /// `1,234.5`
+    Point,
+    /// `1.234,5`
+    Comma,
+}
+
+impl FromStr for DecimalMark {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "point" | "." => Ok(Self::Point),
+            "comma" | "," => Ok(Self::Comma),
+            _ => Err("it is point or comma"),
+        }
+    }
+}
+
+/// The order of day, month and year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DateOrder {
+    /// `31/01/2024`
+    Dmy,
+    /// `01/31/2024`
+    Mdy,
+    /// `24/01/31`
+    Ymd,
+}
+
+impl FromStr for DateOrder {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "dmy" => Ok(Self::Dmy),
+            "mdy" => Ok(Self::Mdy),
+            "ymd" => Ok(Self::Ymd),
+            _ => Err("it is dmy, mdy or ymd"),
+        }
+    }
+}
+
+/// Rows to leave out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skip {
+    /// Those that start on the first of these lines, on the second, or in between.
+    Lines(u64, u64),
+    /// The last one that is not blank.
+    Last,
+}
+
+impl FromStr for Skip {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (from, to) = text.split_once('-').unwrap_or((text, text));
+        match (from.parse(), to.parse()) {
+            (Ok(from), Ok(to)) if 0 < from && from <= to => Ok(Self::Lines(from, to)),
+            _ if text == "last" => Ok(Self::Last),
+            _ => Err("it is a line such as 2, a range such as 2-4, or last"),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Matches the files' columns with a table's, or gives them names and types for a new one.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+
+use crate::build::{Column, Group};
+use crate::infer::Judge;
+use crate::names::{Keys, find_column};
+use crate::profile::{MAX_STRUCT_FIELDS, Profile, Survey};
+use crate::{Error, Options, Place, Result};
+
+/// What becomes of one of the files' columns.
+pub(crate) enum Fate {
+    Excluded,
+    /// It goes into the table's column, or gets the type that the user gave it.
+    Given(FieldRef),
+    /// It becomes a column of this name.
+    Inferred(String),
+}
+
+/// One for each key. `origins` says where they first appear, and those in `blank` are excluded.
+pub(crate) fn fates(
+    keys: &Keys,
+    origins: &[Place],
+    blank: &[usize],
+    table: Option<&Schema>,
+    options: &Options,
+) -> Result<Vec<Fate>> {
+    let names = keys.tidy_names();
+    let slot = |flag: &str, wanted: &str| {
+        let found =
+            [keys.spellings(), &names].into_iter().find_map(|all| find_column(wanted, all.iter().map(|s| &**s)));
+        found.ok_or_else(|| Error::Options(format!("{flag} names {wanted}, but the columns are {}", listed(&names))))
+    };
+    let excluded = options.exclude.iter().map(|name| slot("--exclude", name)).collect::<Result<Vec<_>>>()?;
+    if table.is_some() && !options.types.is_empty() {
+        return Err(Error::Options("--type is for a new table, and this one exists; its own types apply".to_owned()));
+    }
+    let typed = options.types.iter().map(|(name, kind)| Ok((slot("--type", name)?, kind)));
+    let typed = typed.collect::<Result<Vec<_>>>()?;
+    let fate = |(slot, key): (usize, &String)| match (table, typed.iter().rfind(|(typed, _)| *typed == slot)) {
+        _ if excluded.contains(&slot) || blank.contains(&slot) => Ok(Fate::Excluded),
+        (Some(table), _) => match find_column(key, table.fields().iter().map(|field| field.name().as_str())) {
+            Some(index) => Ok(Fate::Given(table.fields()[index].clone())),
+            None => Err(origins[slot].invalid(format!(
+                "the table has no such column, only {}; add it with ALTER TABLE, or leave it out with --exclude {}",
+                listed(&table.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>()),
+                names[slot]
+            ))),
+        },
+        (None, Some((_, kind))) => Ok(Fate::Given(Field::new(&names[slot], (*kind).clone(), true).into())),
+        (None, None) => Ok(Fate::Inferred(names[slot].clone())),
+    };
+    keys.spellings().iter().enumerate().map(fate).collect()
+}
+
+fn listed(names: &[String]) -> String {
+    const MAX_NAMES: usize = 30;
+    let more = if names.len() > MAX_NAMES { ", …" } else { "" };
+    names[..names.len().min(MAX_NAMES)].join(", ") + more
+}
+
+/// The builder of rows, and notes on its columns.
+pub(crate) fn rows(survey: &Survey<'_>, table: Option<&Schema>) -> Result<(Group, Vec<String>)> {
+    let (mut judge, keys) = (Judge::new(survey), &survey.columns.keys);
+    let (mut columns, mut targets) = (Vec::<Column>::new(), Vec::new());
+    for (slot, fate) in
+        fates(keys, &survey.origins, &survey.blank_columns(), table, survey.options)?.into_iter().enumerate()
+    {
+        let profile = &survey.columns.profiles[slot];
+        let column = match fate {
+            Fate::Excluded => {
+                targets.push(None);
+                continue;
+            }
+            Fate::Given(field) => given(&mut judge, field.name(), &field, profile)?,
+            Fate::Inferred(name) => inferred(&mut judge, &name, &name, profile)?,
+        };
+        let name = column.field.name();
+        if let Some(other) = columns.iter().position(|other| other.field.name() == name) {
+            let other = targets.iter().position(|target| *target == Some(other)).map(|slot| &survey.origins[slot]);
+            let other = other.map(ToString::to_string).unwrap_or_default();
+            return Err(survey.origins[slot].invalid(format!("it fills the table's column {name}, as does {other}")));
+        }
+        if survey.presence[slot] < survey.rows {
+            let (lacking, rows) = (survey.rows - survey.presence[slot], survey.rows);
+            judge.notes.push(format!("{name} is absent from {lacking} of {rows} rows, and NULL there"));
+        }
+        targets.push(Some(columns.len()));
+        columns.push(column);
+    }
+    Ok((Group::new(keys.clone(), targets, columns), judge.notes))
+}
+
+/// `path` names the column in messages.
+fn given(judge: &mut Judge<'_>, path: &str, field: &FieldRef, profile: &Profile) -> Result<Column> {
+    let nothing = Profile::default();
+    Ok(match field.data_type() {
+        DataType::List(item) => {
+            Column::list(field.clone(), given(judge, path, item, profile.items.as_deref().unwrap_or(&nothing))?)
+        }
+        DataType::Map(entries, _) => Column::list(field.clone(), given(judge, path, entries, &nothing)?),
+        DataType::Struct(fields) => {
+            let member = |field: &FieldRef| {
+                let found = profile.members.as_ref().and_then(|members| {
+                    let slot = find_column(field.name(), members.keys.spellings().iter().map(String::as_str))?;
+                    Some(&members.profiles[slot])
+                });
+                given(judge, &format!("{path}.{}", field.name()), field, found.unwrap_or(&nothing))
+            };
+            let columns = fields.iter().map(member).collect::<Result<_>>()?;
+            Column::group(field.clone(), Group::new(Keys::default(), Vec::new(), columns))
+        }
+        other => Column::scalar(field.clone(), judge.spelling(path, &profile.scalars, other)?),
+    })
+}
+
+fn inferred(judge: &mut Judge<'_>, path: &str, name: &str, profile: &Profile) -> Result<Column> {
+    let field = |data_type| Arc::new(Field::new(name, data_type, true));
+    let has_scalars = profile.scalars.values > 0;
+    let data_type = match (&profile.items, &profile.members) {
+        _ if profile.has_too_many_keys => {
+            let why = format!("its objects have more than {MAX_STRUCT_FIELDS} different keys");
+            judge.notes.push(format!("{path} is STRING with JSON in it, since {why}"));
+            DataType::Utf8
+        }
+        (None, None) => judge.data_type(path, &profile.scalars)?,
+        (Some(items), None) if !has_scalars => {
+            let item = inferred(judge, path, "element", items)?;
+            return Ok(Column::list(field(DataType::List(item.field.clone())), item));
+        }
+        (None, Some(members)) if !has_scalars && !members.profiles.is_empty() => {
+            let member = |(name, profile): (String, _)| inferred(judge, &format!("{path}.{name}"), &name, profile);
+            let columns = members.keys.tidy_names().into_iter().zip(&members.profiles).map(member);
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            let group = Group::new(members.keys.clone(), (0..columns.len()).map(Some).collect(), columns);
+            return Ok(Column::group(field(DataType::Struct(group.fields())), group));
+        }
+        _ => {
+            judge.notes.push(format!("{path} is STRING with JSON in it, since its values have no one shape"));
+            DataType::Utf8
+        }
+    };
+    given(judge, path, &field(data_type), profile)
+}

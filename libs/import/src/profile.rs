@@ -1,0 +1,149 @@
+//! The first pass: what the files' columns hold.
+
+use std::collections::BTreeSet;
+
+use crate::json::Json;
+use crate::names::Keys;
+use crate::rows::{Cell, MAX_COLUMNS, Sink};
+use crate::tally::{Seen, Tallies};
+use crate::{Options, Place, Result};
+
+/// Objects with more keys than this use them as data, such as ids, and are kept as JSON text.
+pub(crate) const MAX_STRUCT_FIELDS: usize = 200;
+const MAX_NOTES: usize = 40;
+
+/// What one column, list item or member has held.
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub(crate) scalars: Tallies,
+    pub(crate) items: Option<Box<Profile>>,
+    pub(crate) members: Option<Members>,
+    pub(crate) has_too_many_keys: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Members {
+    pub(crate) keys: Keys,
+    pub(crate) profiles: Vec<Profile>,
+}
+
+impl Members {
+    fn add(&mut self, key: &str) -> usize {
+        self.profiles.push(Profile::default());
+        self.keys.add(key)
+    }
+}
+
+impl Profile {
+    /// `nested` counts the members of all objects, to bound them.
+    fn add(&mut self, value: &Json, (file, line): (&Place, u64), options: &Options, nested: &mut usize) {
+        match value {
+            Json::Null => {}
+            Json::Literal(text) => self.scalars.add_literal(Seen { file, line, text }, options),
+            Json::String(text) => self.scalars.add_text(Seen { file, line, text }, true, options),
+            Json::Array(items) => {
+                let profile = self.items.get_or_insert_default();
+                items.iter().for_each(|item| profile.add(item, (file, line), options, nested));
+            }
+            Json::Object(_) if self.has_too_many_keys => {}
+            Json::Object(object) => {
+                let members = self.members.get_or_insert_default();
+                for member in object {
+                    let slot = match members.keys.find(&member.key) {
+                        Some(slot) => slot,
+                        None if members.profiles.len() < MAX_STRUCT_FIELDS && *nested < MAX_COLUMNS => {
+                            *nested += 1;
+                            members.add(&member.key)
+                        }
+                        None => {
+                            *nested -= members.profiles.len();
+                            (self.members, self.has_too_many_keys) = (None, true);
+                            return;
+                        }
+                    };
+                    members.profiles[slot].add(&member.value, (file, member.line), options, nested);
+                }
+            }
+        }
+    }
+}
+
+/// What all files have held.
+pub(crate) struct Survey<'a> {
+    pub(crate) options: &'a Options,
+    pub(crate) columns: Members,
+    /// Where each column first appears.
+    pub(crate) origins: Vec<Place>,
+    /// How many rows have each column at all.
+    pub(crate) presence: Vec<u64>,
+    pub(crate) rows: u64,
+    /// The delimiters that the files use.
+    pub(crate) delimiters: Vec<u8>,
+    pub(crate) notes: Vec<String>,
+    nested: usize,
+    unnamed: BTreeSet<usize>,
+}
+
+impl<'a> Survey<'a> {
+    pub(crate) fn new(options: &'a Options) -> Self {
+        let (columns, origins, presence, delimiters, notes) = Default::default();
+        Self { options, columns, origins, presence, rows: 0, delimiters, notes, nested: 0, unnamed: BTreeSet::new() }
+    }
+
+    /// The columns that have neither a name nor a value, as a delimiter at the end of each line makes one.
+    pub(crate) fn blank_columns(&self) -> Vec<usize> {
+        self.unnamed.iter().copied().filter(|slot| self.presence[*slot] == 0).collect()
+    }
+
+    fn slot(&mut self, file: &Place, line: u64, key: &str) -> Result<usize> {
+        if let Some(slot) = self.columns.keys.find(key) {
+            return Ok(slot);
+        } else if self.origins.len() == MAX_COLUMNS {
+            let problem = format!("the rows have more than {MAX_COLUMNS} different keys, and each would be a column");
+            return Err(file.line(line).invalid(problem));
+        }
+        self.origins.push(file.line(line).column(key));
+        self.presence.push(0);
+        Ok(self.columns.add(key))
+    }
+}
+
+impl Sink for Survey<'_> {
+    fn cell(&mut self, file: &Place, line: u64, key: &str, cell: Cell<'_>) -> Result<()> {
+        let slot = self.slot(file, line, key)?;
+        self.presence[slot] += 1;
+        let profile = &mut self.columns.profiles[slot];
+        match cell {
+            Cell::Field(text) => profile.scalars.add_text(Seen { file, line, text }, false, self.options),
+            Cell::Json(value) => profile.add(value, (file, line), self.options, &mut self.nested),
+        }
+        Ok(())
+    }
+
+    fn end_row(&mut self, _: &Place, _: u64) -> Result<()> {
+        self.rows += 1;
+        Ok(())
+    }
+
+    fn column(&mut self, file: &Place, line: u64, key: &str, has_name: bool) -> Result<()> {
+        let slot = self.slot(file, line, key)?;
+        if !has_name {
+            self.unnamed.insert(slot);
+        }
+        Ok(())
+    }
+
+    fn delimiter(&mut self, delimiter: u8) {
+        if !self.delimiters.contains(&delimiter) {
+            self.delimiters.push(delimiter);
+        }
+    }
+
+    fn note(&mut self, note: String) {
+        match self.notes.len() {
+            ..MAX_NOTES => self.notes.push(note),
+            MAX_NOTES => self.notes.push("further notes on single files are left out".to_owned()),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Splits delimited text into records.
+//!
+//! The `csv` crate accepts any input, so one stray quote silently turns the rows after it into a single value. Here
+//! that is an error. Spaces around a field are dropped, also before its opening quote.
+
+use crate::decode::{MAX_ROW_BYTES, Text};
+use crate::{Error, Result};
+
+/// The fields of one row.
+#[derive(Clone, Default)]
+pub(crate) struct Record {
+    /// Where it starts.
+    pub(crate) line: u64,
+    text: String,
+    bounds: Vec<(usize, usize)>,
+    has_quotes: bool,
+}
+
+impl Record {
+    pub(crate) fn len(&self) -> usize {
+        self.bounds.len()
+    }
+
+    /// A field beyond the last is empty.
+    pub(crate) fn get(&self, index: usize) -> &str {
+        self.bounds.get(index).map_or("", |(start, end)| &self.text[*start..*end])
+    }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = &str> {
+        self.bounds.iter().map(|(start, end)| &self.text[*start..*end])
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        // DOS ends a file with Ctrl-Z.
+        self.fields().all(|field| field.is_empty() || field == "\x1a")
+    }
+
+    /// `""`, which is how a NULL is written if there is one column.
+    pub(crate) fn is_one_null(&self) -> bool {
+        self.has_quotes && self.len() == 1 && self.is_blank()
+    }
+
+    /// Reads the next record into this one. Returns false at the end.
+    pub(crate) fn read(&mut self, text: &mut Text, delimiter: u8) -> Result<bool> {
+        self.text.clear();
+        self.bounds.clear();
+        (self.line, self.has_quotes) = (text.line, false);
+        if text.peek()?.is_none() {
+            return Ok(false);
+        }
+        let limit = text.offset() + MAX_ROW_BYTES;
+        loop {
+            match skip_spaces(text, delimiter)? {
+                Some(b'"') => self.quoted(text, delimiter, limit)?,
+                _ => self.plain(text, delimiter, limit)?,
+            }
+            let Some(end) = text.peek()? else { return Ok(true) };
+            text.bump();
+            if end == b'\r' && text.peek()? == Some(b'\n') {
+                text.bump();
+            }
+            if end != delimiter {
+                return Ok(true);
+            }
+        }
+    }
+
+    fn plain(&mut self, text: &mut Text, delimiter: u8, limit: u64) -> Result<()> {
+        let start = self.text.len();
+        loop {
+            text.copy_until(delimiter, delimiter, &mut self.text);
+            if text.offset() > limit {
+                return Err(text.invalid(format!("the row is longer than {} MiB", MAX_ROW_BYTES >> 20)));
+            }
+            if ends_field(text.peek()?, delimiter) {
+                self.bounds.push((start, start + self.text[start..].trim_ascii_end().len()));
+                return Ok(());
+            }
+        }
+    }
+
+    fn quoted(&mut self, text: &mut Text, delimiter: u8, limit: u64) -> Result<()> {
+        let (start, line) = (self.text.len(), text.line);
+        self.has_quotes = true;
+        text.bump();
+        loop {
+            text.copy_until(b'"', b'"', &mut self.text);
+            match text.peek()? {
+                _ if text.offset() > limit => {
+                    return Err(self.bad_quote(
+                        text,
+                        line,
+                        &format!("is still open after {} MiB", MAX_ROW_BYTES >> 20),
+                    ));
+                }
+                None => return Err(self.bad_quote(text, line, "is never closed")),
+                Some(b'"') => {
+                    text.bump();
+                    if text.peek()? != Some(b'"') {
+                        break;
+                    }
+                    text.bump();
+                    self.text.push('"');
+                }
+                // A line break in a value is the same whichever system saved the file.
+                Some(byte @ (b'\r' | b'\n')) => {
+                    text.bump();
+                    if byte == b'\r' && text.peek()? == Some(b'\n') {
+                        text.bump();
+                    }
+                    self.text.push('\n');
+                }
+                Some(_) => {}
+            }
+        }
+        if !ends_field(skip_spaces(text, delimiter)?, delimiter) {
+            return Err(self.bad_quote(text, line, &format!("is closed on line {} before the field ends", text.line)));
+        }
+        self.bounds.push((start, self.text.len()));
+        Ok(())
+    }
+
+    fn bad_quote(&self, text: &Text, line: u64, problem: &str) -> Error {
+        let place = text.place.line(line).column(&(self.len() + 1).to_string());
+        place.invalid(format!("the quote that opens this field {problem}; inside quotes, a quote is written as \"\""))
+    }
+}
+
+fn ends_field(byte: Option<u8>, delimiter: u8) -> bool {
+    matches!(byte, None | Some(b'\r' | b'\n')) || byte == Some(delimiter)
+}
+
+fn skip_spaces(text: &mut Text, delimiter: u8) -> Result<Option<u8>> {
+    loop {
+        match text.peek()? {
+            Some(byte @ (b' ' | b'\t')) if byte != delimiter => text.bump(),
+            other => return Ok(other),
+        }
+    }
+}

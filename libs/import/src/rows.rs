@@ -1,0 +1,66 @@
+//! The rows of a text file, whatever its format. Both passes receive them the same way.
+
+use crate::decode::Text;
+use crate::json::{self, Json};
+use crate::{Input, Options, Place, Progress, Result, sheet};
+
+/// The most columns that a table, or a struct in it, gets.
+pub(crate) const MAX_COLUMNS: usize = 5000;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Cell<'a> {
+    /// From a delimited file, where nothing tells a number from text, or empty text from NULL.
+    Field(&'a str),
+    Json(&'a Json),
+}
+
+/// Receives rows.
+pub(crate) trait Sink {
+    fn cell(&mut self, file: &Place, line: u64, key: &str, cell: Cell<'_>) -> Result<()>;
+
+    fn end_row(&mut self, file: &Place, line: u64) -> Result<()>;
+
+    /// A header has this column. One without a name is dropped unless it gets a cell.
+    fn column(&mut self, _file: &Place, _line: u64, _key: &str, _has_name: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn delimiter(&mut self, _delimiter: u8) {}
+
+    /// Something was guessed or left out.
+    fn note(&mut self, _note: String) {}
+}
+
+pub(crate) fn read(
+    input: &Input,
+    options: &Options,
+    by_position: &[String],
+    progress: &Progress,
+    sink: &mut impl Sink,
+) -> Result<()> {
+    let mut text = Text::open(input, options, progress)?;
+    let is_json = match input.extension.as_str() {
+        _ if options.delimiter.is_some() => false,
+        "json" | "jsonl" | "ndjson" => true,
+        _ => looks_like_json(text.ahead()?),
+    };
+    if is_json && (options.header_line.is_some() || !options.skip.is_empty()) {
+        return Err(input.place.invalid("it is JSON, and --header-line and --skip are for delimited files"));
+    } else if is_json {
+        json::read(&mut text, options, sink)?;
+    } else if options.records.is_some() {
+        return Err(input.place.invalid("it is not JSON, and --records is for JSON"));
+    } else {
+        sheet::read(&mut text, options, by_position, sink)?;
+    }
+    if let Some(guess) = text.guess {
+        sink.note(format!("{}: {guess}", input.place));
+    }
+    Ok(())
+}
+
+/// A header may start with a bracket too, as in `[id],[name]`.
+fn looks_like_json(start: &str) -> bool {
+    let mut marks = start.chars().filter(|mark| !mark.is_whitespace());
+    matches!((marks.next(), marks.next()), (Some('{'), Some('"' | '}')) | (Some('['), Some('{' | '[' | ']')))
+}

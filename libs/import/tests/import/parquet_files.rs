@@ -1,0 +1,52 @@
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, Int32Array, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use tarn_import::Options;
+
+use crate::{assert_has, file, import, read, refusal, table};
+
+fn parquet(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn sample() -> Vec<u8> {
+    parquet(vec![
+        ("Order Id", Arc::new(Int32Array::from(vec![1, 2]))),
+        ("code", Arc::new(StringArray::from(vec!["007", "NA"]))),
+        ("price", Arc::new(Float64Array::from(vec![1.0, 2.25]))),
+    ])
+}
+
+#[test]
+fn names_and_types_are_kept() {
+    let read = read(sample());
+    assert_eq!(read.columns, "Order Id INT, code STRING, price DOUBLE");
+    assert_eq!(read.rows, ["1|007|1.0", "2|NA|2.25"]);
+    assert_has(&refusal(&sample()[..100]), &["cannot read it as Parquet"]);
+}
+
+#[test]
+fn a_table_takes_only_values_that_fit() {
+    let into = |code, price| {
+        let table = table(&[("order_id", "bigint"), ("code", code), ("price", price)]);
+        import(vec![file("f", sample())], Options::default(), Some(&table))
+    };
+    assert_eq!(into("string", "decimal(5,2)").unwrap().rows, ["1|007|1.00", "2|NA|2.25"]);
+    assert_has(&into("string", "decimal(5,1)").unwrap_err(), &["column price", "\"2.25\" in row 2"]);
+    assert_has(&into("string", "int").unwrap_err(), &["column price", "row 2"]);
+    assert_has(&into("int", "double").unwrap_err(), &["column code", "\"NA\" in row 2"]);
+}
+
+#[test]
+fn files_may_differ_in_columns_but_not_in_types() {
+    let both = |other| import(vec![file("a", sample()), file("b", parquet(other))], Options::default(), None);
+    assert_eq!(both(vec![("PRICE", Arc::new(Float64Array::from(vec![3.0])))]).unwrap().rows[2], "∅|∅|3.0");
+    assert_has(
+        &both(vec![("price", Arc::new(Int32Array::from(vec![3])))]).unwrap_err(),
+        &["b, column price", "--type"],
+    );
+}
