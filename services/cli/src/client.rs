@@ -11,7 +11,7 @@ use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::sql::{CommandGetSqlInfo, CommandStatementQuery, ProstMessageExt};
 use arrow_flight::{FlightDescriptor, FlightInfo};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use prost::Message;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
@@ -113,6 +113,8 @@ impl Client {
             FlightError::Tonic(status) => tarn_rpc::Error::from(*status).into(),
             other => anyhow::Error::from(other),
         });
+        // Rows that are always ready must not keep the caller from seeing a Ctrl-C.
+        let batches = batches.then(|batch| tokio::task::yield_now().map(|()| batch));
         Ok(Answer { schema: info.try_decode_schema()?.into(), batches: batches.boxed() })
     }
 

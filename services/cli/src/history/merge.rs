@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use clap::ValueEnum;
 use reedline::Color;
 use tarn_history::Key;
@@ -64,6 +64,7 @@ fn behavior_clauses(behaviors: &[(Option<Key>, How)]) -> anyhow::Result<String> 
 pub(crate) async fn run(Args { source, into, dry_run, behavior, connect }: Args) -> anyhow::Result<()> {
     let (mut lake, mut out) = (Lake::open(&connect).await?, io::stdout());
     let (target, point) = (into.unwrap_or_else(|| lake.current.clone()), lake.point(&source).await?);
+    ensure!(source != target, "{source} cannot be merged into itself; name another branch with --into");
     let from = match lake.holder(&point).await? {
         holder if source.split('#').next() == Some(&holder) => revision(&source),
         holder => revision(&format!("{holder}#{}", point.hash)),

@@ -35,7 +35,8 @@ pub(crate) async fn run(args: ConnectArgs) -> anyhow::Result<()> {
     let current = lake.catalog.get_ref(&lake.current, None).await?;
     let head = lake.commits.get(current.hash).await?;
     let counts = lake.sql.texts(CONTENTS).await?.concat();
-    let counts = counts.iter().zip(["table", "view"]).map(|(number, noun)| Ok(count(number.parse()?, noun)));
+    let counts = counts.iter().zip(["table", "view"]).filter(|(number, noun)| *number != "0" || *noun == "table");
+    let counts = counts.map(|(number, noun)| Ok(count(number.parse()?, noun)));
     let counts = counts.collect::<anyhow::Result<Vec<_>>>()?.join(" and ");
     writeln!(out, "Lake: {}", escape(&place))?;
     writeln!(out, "On {} {}, with {counts}", current.kind, paint(Color::Green, &current.name))?;
