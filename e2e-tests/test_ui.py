@@ -226,14 +226,14 @@ def test_a_running_job_can_be_cancelled_and_the_page_follows_it(tab, cluster):
 
 def test_long_lists_are_paged_and_searched_and_the_back_button_retraces_it(ui):
     ui.given(*(f"CREATE TABLE t{number:02} (id INT)" for number in range(52)))
-    ui.given(*(f"CREATE BRANCH b{number:03}" for number in range(201)), "INSERT INTO `t51@b200` VALUES (1)")
+    ui.given(*(f"CREATE BRANCH b{number:03}" for number in range(101)), "INSERT INTO `t51@b100` VALUES (1)")
     ui.open("tables")
     assert len(ui.cells()) == 50
     ui.click("Next")
     assert [row[0] for row in ui.cells()] == ["default.t50", "default.t51"]
     ui.page.get_by_role("searchbox").fill("T51")
     ui.click("Search")
-    ui.page.get_by_label("On", exact=True).fill("b200")
+    ui.page.get_by_label("On", exact=True).fill("b100")
     ui.page.keyboard.press("Enter")
     settle(ui.page)
     assert [row[:3] for row in ui.cells()] == [["default.t51", "table", "1"]]
@@ -242,8 +242,8 @@ def test_long_lists_are_paged_and_searched_and_the_back_button_retraces_it(ui):
         expect(ui.page.locator("tbody tr")).to_have_count(rows)
 
     ui.open("refs", page=99)
-    assert [row[0] for row in ui.cells()] == ["b199", "b200"]
-    expect(ui.page.get_by_text("201\u2013202 of 202")).to_be_visible()
+    assert [row[0] for row in ui.cells()] == ["b099", "b100"]
+    expect(ui.page.get_by_text("101\u2013102 of 102")).to_be_visible()
 
 
 def test_hostile_names_messages_and_values_stay_text(ui):
@@ -402,7 +402,8 @@ def test_another_origin_can_neither_run_a_statement_nor_frame_the_page(tab, any_
     body = json.dumps({"sql": "CREATE BRANCH sent", "parameters": []})
     send = """async ([url, body]) => {
         for (const mode of ["no-cors", "cors"]) {
-            await fetch(url, { method: "POST", mode, body, headers: { "content-type": "application/json" } }).catch(String);
+            const headers = { "content-type": "application/json" };
+            await fetch(url, { method: "POST", mode, body, headers }).catch(String);
         }
     }"""
     tab.goto(other_site)

@@ -11,7 +11,10 @@ export async function commitPage() {
   const place = await resolve(`${parameter("ref") || "main"}#${parameter("hash")}`);
   const { commits } = await call("graph", { heads: [place.commit], limit: 1 });
   const [{ hash, parents, author, time, message }] = commits;
-  const parentLink = (parent) => [link(url("commit", { ref: place.ref, hash: parent }), h("code", {}, shortHash(parent))), " "];
+  const parentLink = (parent, position) => [
+    position > 0 && " and ",
+    link(url("commit", { ref: place.ref, hash: parent }), h("code", {}, shortHash(parent))),
+  ];
   return [
     heading(`Commit ${shortHash(hash)}`, linkButton(url("tables", { ref: revisionOf(place) }), "Tables at this commit")),
     h("section", { class: "card" },

@@ -65,6 +65,7 @@ class Console {
     const { value, selectionStart, selectionEnd } = this.editor;
     const script = value.slice(selectionStart, selectionEnd).trim() || value;
     if (this.running) return;
+    sessionStorage.setItem("draft", value);
     const href = changed({ ref: this.ref, sql: value });
     if (href.length <= MAX_URL_LENGTH) history.replaceState(null, "", href);
     this.setRunning(new AbortController());
@@ -157,6 +158,6 @@ function present(result) {
   if (only === "status") return [rows[0][0]];
   if (only === "count") return [`${counted(rows[0][0], "row")} changed`];
   if (!more) return [counted(rows.length, "row"), grid(result)];
-  const cap = `Only the first ${count(rows.length)} rows are shown, and the query was stopped there. tarn sql gives them all.`;
+  const cap = `Only the first ${count(rows.length)} rows are shown. tarn sql gives them all.`;
   return [`first ${counted(rows.length, "row")}`, notice("warn", cap), grid(result)];
 }

@@ -27,7 +27,9 @@ export function jobsPage() {
   const jobs = paged({ key: "page", size: JOBS_PER_PAGE }, async (offset, size) => {
     const [total, found] = await Promise.all([
       scalar(sql`SELECT count(*) FROM system.jobs`),
-      records(sql`SELECT * FROM system.jobs ORDER BY ended_at IS NOT NULL, started_at DESC, id LIMIT ${size} OFFSET ${offset}`),
+      records(sql`
+        SELECT * FROM system.jobs
+        ORDER BY ended_at IS NOT NULL, started_at DESC, id LIMIT ${size} OFFSET ${offset}`),
     ]);
     clearTimeout(timer);
     if (found.some((job) => job.ended_at === null)) timer = setTimeout(refresh, REFRESH_MILLISECONDS);

@@ -75,8 +75,8 @@ function totals({ dataFiles, dataBytes, snapshots }, table, place) {
 function schema(columns, details, table, place) {
   const page = (shown) => list([
     { title: "Column", cell: (column) => column.col_name },
-    { title: "Type", kind: "prose", cell: (column) => h("code", {}, column.data_type) },
-    { title: "Comment", kind: "prose", cell: (column) => column.comment },
+    { title: "Type", kind: "wrapped", cell: (column) => h("code", {}, column.data_type) },
+    { title: "Comment", kind: "wrapped", cell: (column) => column.comment },
   ], shown);
   const label = (detail) => (detail.col_name.startsWith("# Partition field") ? "Partitioned by" : detail.col_name.slice(2));
   const groups = [...Map.groupBy(details, label)];

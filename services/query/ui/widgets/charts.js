@@ -21,7 +21,8 @@ export function stepChart(description, points, ends) {
   const highest = points.reduce((most, point) => (BigInt(point.value) > most ? BigInt(point.value) : most), 1n);
   const x = (position) => (100 * (position + 0.5)) / points.length;
   const y = (point) => 100 - (100 * Number(point.value)) / Number(highest);
-  const steps = `M${x(0)} ${y(points[0])}${points.map((point, position) => `H${x(position)}V${y(point)}`).join("")}H100`;
+  const moves = points.map((point, position) => `H${x(position)}V${y(point)}`);
+  const steps = `M${x(0)} ${y(points[0])}${moves.join("")}H100`;
   const dot = (point, position) =>
     svg("circle", { class: point.tone, cx: `${x(position)}%`, cy: `${y(point)}%`, r: points.length > 50 ? 2.5 : 4 },
       svg("title", {}, point.title));

@@ -65,8 +65,9 @@ function refusal(error, source, target) {
   const them = objects.length === 1 ? objects[0] : "these objects";
   const settle = (how, label) => {
     const choices = objects.map((object) => sql`${plainName(partsOf(object))} = ${how}`);
-    const statement = sql`MERGE BRANCH ${literal(source.ref)} AT COMMIT ${literal(source.commit)} INTO ${literal(target)}
-BEHAVIORS ${choices.reduce((all, next) => sql`${all} AND ${next}`)}`;
+    const from = sql`${literal(source.ref)} AT COMMIT ${literal(source.commit)}`;
+    const behaviors = choices.reduce((all, next) => sql`${all} AND ${next}`);
+    const statement = sql`MERGE BRANCH ${from} INTO ${literal(target)}\nBEHAVIORS ${behaviors}`;
     return link(consoleUrl(statement, target), label);
   };
   return [

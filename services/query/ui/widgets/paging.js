@@ -25,7 +25,8 @@ export function paged({ key, size }, load) {
       page = last;
       return loadPage();
     }
-    range.textContent = `${count((page - 1) * size + 1)}–${count(Math.min(page * size, Number(total)))} of ${count(total)}`;
+    const [start, end] = [(page - 1) * size + 1, Math.min(page * size, Number(total))];
+    range.textContent = `${count(start)}–${count(end)} of ${count(total)}`;
     // A button that is really disabled would lose the keyboard's focus.
     previous.ariaDisabled = page === 1;
     next.ariaDisabled = page === last;

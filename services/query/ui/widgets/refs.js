@@ -7,7 +7,7 @@ import { sql } from "../sql.js";
 import { url } from "../urls.js";
 
 /** With more refs than this, a name is typed, and so many matches are suggested. */
-const MAX_CHOICES = 200;
+const MAX_CHOICES = 100;
 
 /** `main`, the other branches and then the tags. */
 export function allRefs() {
