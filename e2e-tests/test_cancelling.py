@@ -164,6 +164,18 @@ def test_the_servers_time_limit_holds_unless_the_connection_sets_another(unstart
     assert sql("SELECT * FROM t") == []
 
 
+@pytest.mark.parametrize("join", ["JOIN t b ON a.id + b.id < 0", "CROSS JOIN t b"])
+def test_a_join_of_all_rows_with_all_rows_can_be_found_and_stopped(embedded, join):
+    sql, text = embedded.connect(), f"SELECT max(a.id - b.id) FROM t a {join}"
+    sql("CREATE TABLE t AS SELECT value AS id FROM range(3000000)")
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(connect_for_endless(embedded), text)
+        wait_until(lambda: metric(embedded.services[0], "scan_rows_total") > 3_000_000, "the join")
+        sql(f"CALL system.cancel_query('{wait_for(sql, text, 'running')}')")
+        with pytest.raises(flight_sql.Error, match="CANCELLED"):
+            answer.result()
+
+
 def test_a_statement_that_is_committing_outlasts_cancel_and_time_limit_and_reports_success(cluster):
     sql, writer, text = cluster.connect(), cluster.connect(), "INSERT INTO t VALUES (1)"
     [coordinator], [query] = cluster.replicas("coordinator"), cluster.replicas("query")

@@ -54,7 +54,7 @@ def test_each_ref_of_a_nessie_catalog_comes_over_and_merges_as_it_would_have(sou
     code, planned = migrate(source, target, api, "--dry-run")
     assert (code, new("LIST REFERENCES")) == (0, refs)
     code, lines = migrate(source, target, api)
-    assert (code, [line for line in lines if line.startswith("main")]) == (0, planned[:6])
+    assert (code, lines[:-1]) == (0, planned[:-1])
     assert [row[:2] for row in new("LIST REFERENCES")] == [row[:2] for row in old("LIST REFERENCES")]
     for ref in ["v1", "`etl/dev`", "main"]:
         assert contents(new, ref) == contents(old, ref)
@@ -92,6 +92,27 @@ def test_a_second_run_takes_what_the_source_changed_and_keeps_what_tarn_did(sour
     assert (found["theirs"], found["ours"], found["both"]) == ([1, 2, 3], [1, 2, 4], [1, 2, 4])
 
 
+def test_a_branch_that_comes_over_later_does_not_undo_what_was_done_in_tarn(source, target):
+    old, new = source.connect(), target.connect()
+    new("CREATE NAMESPACE shop")
+    new("CREATE TABLE shop.theirs AS SELECT 7 AS n")
+    assert migrate(source, target, "api/v2")[0] == 1
+    new("INSERT INTO shop.ours VALUES (3)")
+    new("DROP TABLE shop.gone")
+    new("ALTER TABLE shop.both RENAME TO shop.renamed")
+    new("ALTER VIEW shop.v SET TBLPROPERTIES ('by' = 'tarn')")
+    old("CREATE BRANCH late")
+    old("CREATE TABLE shop.`fresh@late` AS SELECT 9 AS n")
+    old("CREATE OR REPLACE VIEW shop.v AS SELECT 0 AS n")
+    before = contents(new, "main")
+
+    failed = [line.split(": ")[1] for line in migrate(source, target, "api/v2")[1] if ": failed: " in line]
+    assert failed == ["shop.theirs", "shop.v"]
+    assert contents(new, "late") == contents(old, "late") | {"renamed": [1, 2]}
+    new("MERGE BRANCH late INTO main")
+    assert contents(new, "main") == before | {"fresh": [9]}
+
+
 def test_what_cannot_come_over_is_named_and_the_rest_does(source, tmp_path):
     [file] = Path(source.warehouse).glob("shop/gone-*/metadata/snap-*.avro")
     file.unlink()
@@ -102,5 +123,12 @@ def test_what_cannot_come_over_is_named_and_the_rest_does(source, tmp_path):
         [failed] = [line for line in done.stdout.splitlines() if ": failed: " in line]
         assert (done.returncode, "shop.gone" in failed, file.name in failed) == (1, True, True)
         assert "Registered 5," in done.stdout
+    [file] = Path(source.warehouse).glob("shop/both-*/metadata/*.json")
+    file.unlink()
+    source.services[0].stop()
+    source.services[0].start()
+    done = run("tarn", *local[:-1], f"{source.http}/iceberg", "--allow-location", source.warehouse)
+    assert "shop.both: failed: cannot read http" in done.stdout
+    assert "left 4 as they were, failed 2" in done.stdout
     wrong = run("tarn", *local[:-1], f"{source.http}/nothing")
     assert (wrong.returncode, "is this the address of a catalog?" in wrong.stderr) == (1, True)

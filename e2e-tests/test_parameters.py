@@ -247,3 +247,13 @@ def test_values_too_large_for_a_handle_are_bound_all_the_same(lake):
     sql("CREATE TABLE t (id INT, blob BINARY)")
     assert ask(sql, "INSERT INTO t VALUES (1, ?)", [blob]) == [(1,)]
     assert ask(sql, "SELECT id, blob = ? FROM t", [blob]) == [(1, True)]
+
+
+def test_an_overwrite_takes_no_batch(any_lake):
+    sql = any_lake.connect()
+    sql("CREATE TABLE t AS SELECT 0 AS n")
+    with sql.adbc.cursor() as cursor:
+        with pytest.raises(flight_sql.Error, match="takes one row"):
+            cursor.executemany("INSERT OVERWRITE t VALUES (?)", [(1,), (2,)])
+        cursor.executemany("INSERT OVERWRITE t VALUES (?)", [(3,)])
+    assert sql("SELECT * FROM t") == [(3,)]

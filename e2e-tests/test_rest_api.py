@@ -289,6 +289,14 @@ def test_bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing(any_lake,
     def column(**fields):
         return {"type": "struct", "schema-id": 1, "fields": [SCHEMA["fields"][0] | fields]}
 
+    def evolve(**fields):
+        updates = [
+            {"action": "add-schema", "schema": column(**fields)},
+            {"action": "set-current-schema", "schema-id": -1},
+        ]
+        return f"POST {TABLE}", commit(*updates)
+
+    bucket = {"source-id": 7, "name": "b", "transform": "bucket[0]"}
     for (call, body), status, cause in [
         ((f"POST {TABLE}", b'{"updates": ['), 400, "EOF"),
         ((f"POST {TABLE}", b"\xff\x00"), 400, "not valid"),
@@ -305,22 +313,19 @@ def test_bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing(any_lake,
         (update("set-properties", updates={"write.data.path": "/x"}), 400, "own folder"),
         (update("set-location", location="/srv/elsewhere"), 403, "--allow-location"),
         (update("set-location", location=other["metadata"]["location"]), 400, "another table"),
-        (
-            (
-                f"POST {TABLE}",
-                commit(
-                    {"action": "add-schema", "schema": column(id=1, type="string")},
-                    {"action": "set-current-schema", "schema-id": -1},
-                ),
-            ),
-            400,
-            "cannot change from",
-        ),
+        (evolve(id=1, type="string"), 400, "cannot change from"),
         (snapshot(f"{folder}/metadata/none.avro"), 400, "does not exist"),
         (snapshot(own["metadata-location"]), 400, "damaged"),
         (snapshot(f"{folder}/../x.avro"), 400, "not a valid location"),
         (snapshot("/srv/elsewhere/list.avro"), 403, "--allow-location"),
         (snapshot(other["metadata"]["snapshots"][0]["manifest-list"]), 400, "another table"),
+        (update("set-properties", updates={"schema.name-mapping.default": "{"}), 400, "name-mapping"),
+        (evolve(id=1, required=True), 400, "NOT NULL"),
+        (evolve(id=2**31 - 1), 400, "out of range"),
+        (create(schema=column(type="decimal(50, 2)")), 400, "cannot be a decimal"),
+        (create(schema=column(type="fixed[0]")), 400, "cannot be a fixed"),
+        (create(**{"partition-spec": {"fields": [bucket]}}), 400, "positive"),
+        ((f"POST {TABLE}", {"identifier": name("other"), "updates": []}), 400, "another table"),
         (create(name=""), 400, "not a valid name"),
         (create(name="a\nb"), 400, "not a valid name"),
         (create(schema=column(type="colour")), 400, "schema"),

@@ -81,6 +81,19 @@ def test_duckdb_works_on_a_branch_that_then_merges(lake, minio, sql):
         assert sql(query) == main.execute(query).fetchall() == [(n,) for n in expected]
 
 
+def test_several_snapshots_of_one_commit_get_row_ids_that_no_other_branch_has(embedded, minio):
+    sql = embedded.connect()
+    sql("CREATE TABLE t (n BIGINT) TBLPROPERTIES ('format-version' = '3')")
+    sql("INSERT INTO t VALUES (1)")
+    sql("CREATE BRANCH dev")
+    database = attach_duckdb(embedded, minio)
+    database.execute('BEGIN; USE tarn."default"; INSERT INTO t VALUES (2); INSERT INTO t VALUES (3); COMMIT')
+    sql("INSERT INTO t VALUES (4), (5)")
+    sql("MERGE BRANCH dev")
+    counted = 'SELECT sum(n), count(DISTINCT _row_id) FROM tarn."default".t'
+    assert attach_duckdb(embedded, minio, "main").execute(counted).fetchall() == [(15, 5)]
+
+
 def test_no_row_is_lost_while_pyiceberg_duckdb_and_sql_write_to_one_table(lake, minio, sql):
     table, database = pyiceberg_catalog(lake, minio).load_table("shop.t"), attach_duckdb(lake, minio)
     sql("USE BRANCH dev")

@@ -123,6 +123,7 @@ impl Executor {
             tracing::info!(reason, "a large statement runs on one replica");
         }
         PLANS.of(["local"]).inc();
+        local = crate::pace::pace_joins(local)?;
         if let Some(destination) = destination {
             local = destination.over(local, &zone_of(state)?, false)?;
         }

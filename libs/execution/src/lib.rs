@@ -8,6 +8,7 @@
 mod codec;
 mod errors;
 mod executor;
+mod pace;
 mod peers;
 mod portable;
 mod spread;

@@ -9,7 +9,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 
-use crate::{Error, NameMapping, Result, SnapshotReference, TableMetadata, TableUpdate};
+use crate::{
+    Error, FormatVersion, MAIN_BRANCH, NameMapping, Result, SnapshotReference, SnapshotRetention, TableMetadata,
+    TableUpdate,
+};
 
 /// The table property that holds a name mapping.
 pub const NAME_MAPPING: &str = "schema.name-mapping.default";
@@ -33,11 +36,27 @@ pub(crate) fn unzip(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
 }
 
 fn parse(bytes: &[u8]) -> Result<TableMetadata> {
-    serde_json::from_slice(bytes).map_err(|error| {
-        // The model's own message does not say what it lacks.
-        let json = serde_json::from_slice::<Json>(bytes).unwrap_or_default();
-        unknown_type(&json["schemas"], "").map_or(error.into(), Error::Unsupported)
-    })
+    let json = || serde_json::from_slice::<Json>(bytes).unwrap_or_default();
+    // The model's own message does not say what it lacks.
+    let explain =
+        |error: serde_json::Error| unknown_type(&json()["schemas"], "").map_or(error.into(), Error::Unsupported);
+    let metadata: TableMetadata = serde_json::from_slice(bytes).map_err(explain)?;
+    if metadata.format_version() == FormatVersion::V1
+        && let Some(refs) = json()["refs"].as_object()
+    {
+        refs.keys().try_for_each(|name| check_format_1_ref(name))?;
+    }
+    Ok(metadata)
+}
+
+/// The model would lose it.
+fn check_format_1_ref(name: &str) -> Result<()> {
+    if name == MAIN_BRANCH {
+        return Ok(());
+    }
+    Err(Error::Unsupported(format!(
+        "Tarn keeps the Iceberg branch or tag {name} only from format 2 on; upgrade the table first"
+    )))
 }
 
 fn unknown_type(json: &Json, column: &str) -> Option<String> {
@@ -110,6 +129,10 @@ pub fn update_metadata(
     previous_file: Option<String>,
     time_ms: i64,
 ) -> Result<TableMetadata> {
+    let named = Vec::from_iter(updates.iter().filter_map(|update| match update {
+        TableUpdate::SetSnapshotRef { ref_name, .. } => Some(ref_name.clone()),
+        _ => None,
+    }));
     let bare = edit_json(metadata, |json| (json["snapshot-log"], json["metadata-log"]) = (json!([]), json!([])))?;
     let updated = updates
         .into_iter()
@@ -117,6 +140,9 @@ pub fn update_metadata(
         .build()?
         .metadata;
 
+    if updated.format_version() == FormatVersion::V1 {
+        named.iter().try_for_each(|name| check_format_1_ref(name))?;
+    }
     let (mut snapshots, mut files) = (metadata.history().to_vec(), metadata.metadata_log().to_vec());
     let current = updated.current_snapshot_id().filter(|id| Some(*id) != metadata.current_snapshot_id());
     snapshots.extend(current.map(|snapshot_id| SnapshotLog { snapshot_id, timestamp_ms: time_ms }));
@@ -150,7 +176,13 @@ pub(crate) fn edit_json(metadata: &TableMetadata, edit: impl FnOnce(&mut Json)) 
 /// The table's own Iceberg branches and tags, which the model does not list.
 pub fn snapshot_refs(metadata: &TableMetadata) -> Result<BTreeMap<String, SnapshotReference>> {
     let refs: Option<_> = serde_json::from_value(serde_json::to_value(metadata)?["refs"].take())?;
-    Ok(refs.unwrap_or_default())
+    let mut refs: BTreeMap<_, _> = refs.unwrap_or_default();
+    // In format 1 the model writes none.
+    if let Some(id) = metadata.current_snapshot_id() {
+        let main = || SnapshotReference::new(id, SnapshotRetention::branch(None, None, None));
+        refs.entry(MAIN_BRANCH.to_owned()).or_insert_with(main);
+    }
+    Ok(refs)
 }
 
 /// The mapping from names to field ids for data files that have none.

@@ -166,13 +166,16 @@ fn removals_between(old: &TableMetadata, new: &TableMetadata) -> Vec<TableUpdate
     updates
 }
 
-/// The update that adds a snapshot with another time, and if given, with another manifest list and first row id.
-pub fn amend_snapshot(snapshot: &Snapshot, time_ms: i64, rows: Option<(String, u64)>) -> Result<TableUpdate> {
+/// A snapshot with another time, and if given, with another manifest list and first row id.
+pub fn amend_snapshot(snapshot: &Snapshot, time_ms: i64, rows: Option<(String, u64)>) -> Result<Snapshot> {
     let mut update = serde_json::to_value(TableUpdate::AddSnapshot { snapshot: snapshot.clone() })?;
     update["snapshot"]["timestamp-ms"] = time_ms.into();
     if let Some((list, first_row_id)) = rows {
         update["snapshot"]["manifest-list"] = list.into();
         update["snapshot"]["first-row-id"] = first_row_id.into();
     }
-    Ok(serde_json::from_value(update)?)
+    match serde_json::from_value(update)? {
+        TableUpdate::AddSnapshot { snapshot } => Ok(snapshot),
+        _ => unreachable!("its action has not been touched"),
+    }
 }

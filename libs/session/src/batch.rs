@@ -49,6 +49,11 @@ impl Scope<'_> {
         {
             return self.insert(&target, insert, Some(batch)).await;
         }
+        if matches!(write, Write::Insert(Insert { overwrite: true, .. })) {
+            return Err(Error::invalid(
+                "INSERT OVERWRITE takes one row of parameters, since each would overwrite those before it",
+            ));
+        }
         // In a transaction, `branch` is its hidden one.
         let branch = &target.branch;
         let name = self.lake().begin(branch, self.runner.settings.transaction_timeout).await?.name;

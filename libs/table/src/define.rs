@@ -14,6 +14,9 @@ use crate::properties::{check_properties, complete_properties, own_keys, refuse_
 use crate::schema::{check_fields, find_path, new_schema};
 use crate::{Error, Result, new_folder};
 
+/// Iceberg reserves the field ids above this.
+pub const MAX_FIELD_ID: i32 = i32::MAX - 200;
+
 /// What `CREATE TABLE` says.
 #[derive(Clone, Debug, Default)]
 pub struct TableDefinition {
@@ -63,6 +66,19 @@ pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     let schema = metadata.current_schema();
     check_fields(schema.as_struct().fields())?;
     schema.check_format_compatibility(metadata.format_version()).map_err(model)?;
+    if let Some(field) = schema.field_id_to_fields().values().find(|field| !(0..=MAX_FIELD_ID).contains(&field.id)) {
+        return Err(Error::Invalid(format!(
+            "the column {} has the field id {}, which is out of range",
+            field.name, field.id
+        )));
+    }
+    let partitions = metadata.default_partition_spec().fields().iter().map(|field| field.transform);
+    let order = metadata.default_sort_order().fields.iter().map(|field| field.transform);
+    if let Some(transform) = partitions.chain(order).find(|transform| !has_valid_size(*transform)) {
+        return Err(Error::Invalid(format!("the size of {transform} must be a positive int")));
+    }
+    let mapping = tarn_format::name_mapping(metadata);
+    mapping.map_err(|error| Error::Invalid(format!("{} is not valid: {error}", tarn_format::NAME_MAPPING)))?;
     WriteSettings::new(metadata.properties(), schema)?;
     CommitSettings::new(metadata.properties())?;
     tarn_format::MaintenanceSettings::new(metadata.properties())?;
@@ -74,6 +90,11 @@ pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     Ok(())
 }
 
+fn has_valid_size(transform: Transform) -> bool {
+    let (Transform::Bucket(size) | Transform::Truncate(size)) = transform else { return true };
+    (1..=i32::MAX.cast_unsigned()).contains(&size)
+}
+
 pub(crate) fn partition_field(schema: &Schema, Term { column, transform }: &Term) -> Result<UnboundPartitionField> {
     let refuse =
         |reason: Error| Error::Invalid(format!("cannot partition by {transform} of {}: {reason}", column.join(".")));
@@ -81,7 +102,7 @@ pub(crate) fn partition_field(schema: &Schema, Term { column, transform }: &Term
     let source = path.last().ok_or_else(|| Error::Invalid("a partition field needs a column".to_owned()))?;
     transform.result_type(&source.field_type).map_err(|error| refuse(model(error)))?;
     let suffix = match transform {
-        Transform::Bucket(size) | Transform::Truncate(size) if !(1..=i32::MAX.cast_unsigned()).contains(size) => {
+        _ if !has_valid_size(*transform) => {
             return Err(refuse(Error::Invalid("its size must be a positive int".to_owned())));
         }
         Transform::Identity => String::new(),

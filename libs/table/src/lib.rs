@@ -33,7 +33,7 @@ mod table;
 
 pub use alter::{alter, definition_unchanged, field_counter, ids_needed, sort_field};
 pub use change::{Intent, RowChange};
-pub use define::{TableDefinition, new_table};
+pub use define::{MAX_FIELD_ID, TableDefinition, new_table};
 pub use edit::{Gate, TableEdit, check_takes_snapshots};
 pub use error::{Error, Result};
 pub use folders::{Folder, namespace_folder, new_folder};

@@ -63,6 +63,9 @@ pub(crate) fn check_fields(fields: &[NestedFieldRef]) -> Result<()> {
             return Err(Error::Invalid(format!("there is more than one column {}", field.name)));
         }
         match field.field_type.as_ref() {
+            Type::Primitive(kind) if !has_valid_size(kind) => {
+                return Err(Error::Invalid(format!("the column {} cannot be a {kind}", field.name)));
+            }
             Type::Primitive(_) => {}
             Type::Variant(_) => {
                 return Err(Error::Unsupported(format!(
@@ -74,6 +77,14 @@ pub(crate) fn check_fields(fields: &[NestedFieldRef]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn has_valid_size(kind: &PrimitiveType) -> bool {
+    match *kind {
+        PrimitiveType::Decimal { precision, scale } => (1..=38).contains(&precision) && scale <= precision,
+        PrimitiveType::Fixed(length) => length > 0 && i32::try_from(length).is_ok(),
+        _ => true,
+    }
 }
 
 pub(crate) fn with_children(kind: &Type, fields: Vec<NestedFieldRef>) -> Type {

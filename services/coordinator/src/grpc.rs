@@ -16,8 +16,6 @@ use crate::request::{self, Applied, Operation, RefChange, Work, writable};
 const MAX_ID_BYTES: usize = 128;
 const MAX_AUTHOR_BYTES: usize = 256;
 const MAX_KEY_BYTES: usize = 1024;
-/// Iceberg reserves the field ids above this.
-const MAX_FIELD_ID: i64 = i32::MAX as i64 - 200;
 
 impl Coordinator {
     async fn run(&self, attempt: Option<Attempt>, operation: impl FnOnce() -> Result<Operation>) -> Result<Applied> {
@@ -117,7 +115,9 @@ impl Coordinator {
     ) -> Result<i32> {
         let table: uuid::Uuid = table_uuid.parse().map_err(|_| invalid(format!("{table_uuid:?} is not a UUID")))?;
         let floor = i64::from(above.max(0)) + 1;
-        let fits = |first: i64| i32::try_from(first).ok().filter(|_| first + i64::from(count) - 1 <= MAX_FIELD_ID);
+        let fits = |first: i64| {
+            i32::try_from(first).ok().filter(|_| first + i64::from(count) - 1 <= tarn_table::MAX_FIELD_ID.into())
+        };
         let too_many = || invalid(format!("the table {table} does not have {count} field ids left"));
         fits(floor).ok_or_else(too_many)?;
         fits(self.workspace.history.lake().reserve_ids(&tarn_table::field_counter(table), floor, count.into()).await?)

@@ -7,7 +7,8 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
 use tarn_format::{
-    FormatVersion, ICEBERG_GC, MAIN_BRANCH, Schema, Snapshot, TableMetadata, TableRequirement, TableUpdate, Type,
+    FormatVersion, ICEBERG_GC, MAIN_BRANCH, ManifestContent, Operation, Schema, Snapshot, TableMetadata,
+    TableRequirement, TableUpdate, Type,
 };
 use tarn_store::Location;
 
@@ -16,7 +17,7 @@ use crate::change::entries_between;
 use crate::error::model;
 use crate::properties::{NESSIE_PREFIX, refuse_reserved};
 use crate::scan::{check_readable, is_live};
-use crate::schema::widens;
+use crate::schema::{unreadable, widens};
 use crate::{Error, Folder, Places, Result, RowIds, Table, TableVersion};
 
 const CONCURRENT_LOOKUPS: usize = 32;
@@ -59,10 +60,10 @@ impl TableEdit {
             }
         }
         let mut edit = self.recall(updates).await?;
-        let time_ms = edit.amend(&mut first, gate).await.map_err(Error::of_input)?;
+        let time_ms = edit.amend(&mut first, &snapshots, gate).await.map_err(Error::of_input)?;
         edit = edit.update_at(first.clone(), time_ms)?.follow_location()?;
         if !updates.iter().any(removes_main) {
-            check_evolution(before.metadata().current_schema(), edit.metadata.current_schema())?;
+            check_evolution(before.metadata(), edit.metadata.current_schema())?;
         }
         for snapshot in snapshots {
             let check = edit.check_snapshot(&before, snapshot, gate).await;
@@ -91,50 +92,68 @@ impl TableEdit {
     }
 
     /// Settles the times and row ids of new snapshots. Returns the time of the new version.
-    async fn amend(&mut self, updates: &mut [TableUpdate], gate: &Gate<'_>) -> Result<i64> {
-        let is_snapshot = |update: &&mut TableUpdate| matches!(update, TableUpdate::AddSnapshot { .. });
-        let added = Vec::from_iter(updates.iter_mut().filter(is_snapshot));
-        let (count, mut latest_ms) = (added.len(), self.metadata.last_updated_ms());
-        for update in added {
-            let TableUpdate::AddSnapshot { snapshot } = &update else { continue };
+    async fn amend(&self, updates: &mut [TableUpdate], snapshots: &[&Snapshot], gate: &Gate<'_>) -> Result<i64> {
+        for snapshot in snapshots {
             gate.places.check(snapshot.manifest_list(), self.metadata.uuid())?;
-            latest_ms = snapshot.timestamp_ms().min(self.now_ms).max(latest_ms.saturating_add(1));
-            // A second snapshot may have copied ids of the first into its files.
-            let rows = if count == 1 { self.shift_row_ids(snapshot, gate.row_ids).await? } else { None };
-            *update = tarn_format::amend_snapshot(snapshot, latest_ms, rows)?;
         }
-        Ok(if count == 0 { self.next_time_ms() } else { latest_ms })
+        let (shift, mut latest_ms) =
+            (self.row_id_shift(snapshots, gate.row_ids).await?, self.metadata.last_updated_ms());
+        let added = updates.iter_mut().filter(|update| matches!(update, TableUpdate::AddSnapshot { .. }));
+        for (update, snapshot) in added.zip(snapshots) {
+            latest_ms = snapshot.timestamp_ms().min(self.now_ms).max(latest_ms.saturating_add(1));
+            let rows = match shift.zip(snapshot.first_row_id()) {
+                Some(((from, by), own)) => Some((self.shift_list(snapshot, (from, by)).await?, own.saturating_add(by))),
+                None => None,
+            };
+            *update = TableUpdate::AddSnapshot { snapshot: tarn_format::amend_snapshot(snapshot, latest_ms, rows)? };
+        }
+        Ok(if snapshots.is_empty() { self.next_time_ms() } else { latest_ms })
     }
 
-    /// New rows inherit their ids from the manifest list, so a copy of that moves them into the branch's range.
-    async fn shift_row_ids(&mut self, snapshot: &Snapshot, row_ids: &RowIds) -> Result<Option<(String, u64)>> {
-        let range = snapshot.row_range().filter(|_| self.metadata.format_version() == FormatVersion::V3);
-        let Some((first, count)) = range.filter(|(_, count)| *count > 0) else { return Ok(None) };
-        if first.checked_add(count).is_none_or(|end| end > i64::MAX.cast_unsigned() / 2) {
-            return Err(Error::Invalid(format!("the snapshot's row ids, {count} from {first} on, are out of range")));
+    /// The first row id that the snapshots give out, and how far it is from the branch's own range.
+    async fn row_id_shift(&self, snapshots: &[&Snapshot], row_ids: &RowIds) -> Result<Option<(u64, u64)>> {
+        let ranges = Vec::from_iter(snapshots.iter().filter_map(|snapshot| snapshot.row_range()));
+        let first = ranges.iter().map(|(first, _)| *first).min().unwrap_or(0);
+        let end = ranges.iter().map(|(first, count)| first.saturating_add(*count)).max().unwrap_or(0);
+        if end > i64::MAX.cast_unsigned() / 2 {
+            return Err(Error::Invalid(format!("the snapshot's row ids, up to {end}, are out of range")));
         }
-        let taken = row_ids.take(self.metadata.uuid(), first, count).await?;
-        if taken == first {
+        if first == end || self.metadata.format_version() != FormatVersion::V3 {
             return Ok(None);
         }
+        // Ids that a later snapshot has copied into its own manifests or files cannot be moved.
+        for snapshot in snapshots.iter().skip_while(|snapshot| snapshot.added_rows_count() == Some(0)).skip(1) {
+            let list = self.base.manifests(Some(snapshot)).await?;
+            let mut own = list
+                .iter()
+                .filter(|own| own.added_snapshot_id == snapshot.snapshot_id() && own.content == ManifestContent::Data);
+            let is_append = snapshot.summary().operation == Operation::Append;
+            if own.any(|manifest| !is_append || manifest.existing.is_none_or(|tally| tally.rows > 0)) {
+                return Ok(None);
+            }
+        }
+        let taken = row_ids.take(self.metadata.uuid(), first, end - first).await?;
+        Ok((taken > first).then_some((first, taken - first)))
+    }
+
+    /// New rows inherit their ids from the manifest list, so a copy of that moves them. Returns its location.
+    async fn shift_list(&self, snapshot: &Snapshot, (from, by): (u64, u64)) -> Result<String> {
         let mut list = self.base.manifests(Some(snapshot)).await?.to_vec();
         for id in list.iter_mut().filter_map(|manifest| manifest.first_row_id.as_mut()) {
-            if *id >= first.cast_signed() {
-                *id = id.saturating_add_unsigned(taken - first);
+            if *id >= from.cast_signed() {
+                *id = id.saturating_add_unsigned(by);
             }
         }
         let name = format!("metadata/snap-{}-{}.avro", snapshot.snapshot_id(), self.base.storage().world().new_id());
         let location = self.folder.join(&name)?;
-        let shifted = (location.to_string(), taken);
-        let TableUpdate::AddSnapshot { snapshot } =
-            tarn_format::amend_snapshot(snapshot, snapshot.timestamp_ms(), Some(shifted.clone()))?
-        else {
-            return Ok(None);
-        };
-        // The checks that follow read it.
-        let bytes = tarn_format::encode_manifest_list(FormatVersion::V3, &snapshot, &list)?;
-        self.base.storage().put(&location, bytes.into()).await?;
-        Ok(Some(shifted))
+        let rows = snapshot.first_row_id().map(|first| (location.to_string(), first.saturating_add(by)));
+        let shifted = tarn_format::amend_snapshot(snapshot, snapshot.timestamp_ms(), rows)?;
+        // What a commit did is read from it before the new version is saved.
+        self.base
+            .storage()
+            .put(&location, tarn_format::encode_manifest_list(FormatVersion::V3, &shifted, &list)?.into())
+            .await?;
+        Ok(location.to_string())
     }
 
     /// New files go where the table is now.
@@ -226,7 +245,8 @@ fn check_order(metadata: &TableMetadata, previous: Option<&Snapshot>, snapshot: 
 }
 
 /// The rows that stay must still be readable.
-fn check_evolution(old: &Schema, new: &Schema) -> Result<()> {
+fn check_evolution(table: &TableMetadata, new: &Schema) -> Result<()> {
+    let old = table.current_schema();
     for field in new.field_id_to_fields().values() {
         let Some(was) = old.field_by_id(field.id) else { continue };
         let is_readable = match (was.field_type.as_ref(), field.field_type.as_ref()) {
@@ -238,7 +258,7 @@ fn check_evolution(old: &Schema, new: &Schema) -> Result<()> {
             return Err(Error::Invalid(format!("the column {name} cannot change from {from} to {to}")));
         }
     }
-    Ok(())
+    table.current_snapshot().and_then(|_| unreadable(old, new)).map_or(Ok(()), |cause| Err(Error::Invalid(cause)))
 }
 
 /// Those of `files` that garbage collection may take for garbage. One that is missing is an error.

@@ -44,7 +44,13 @@ impl TableCommit {
 
 impl Scope<'_> {
     pub(super) async fn commit_table(&self, key: Key) -> Result<Response> {
-        let landed = self.commit_all(vec![(key.clone(), self.call.json()?)]).await?;
+        let commit: TableCommit = self.call.json()?;
+        if let Some(identifier) = &commit.identifier
+            && self.locate_all(&[identifier]).await?.1[0] != key
+        {
+            return Err(invalid(format!("the path names {key}, and the body another table")).into());
+        }
+        let landed = self.commit_all(vec![(key.clone(), commit)]).await?;
         committed(landed.serve_table(&key, false, None).await)
     }
 

@@ -7,15 +7,17 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
 use tarn_format::TableUpdate;
-use tarn_history::{Content, Entry, Key, Ref};
-use tarn_rpc::{Action, Change, LakeClient};
+use tarn_history::{Content, Entry, Hash, Key, Ref};
+use tarn_rpc::{Action, Change, Label, LakeClient};
 use tarn_table::{Places, TableIo};
 use uuid::Uuid;
 
 use super::remote::Item;
 
-/// The property that names the metadata file which a table or view was registered from.
+/// The property of a table or view, and of its commit, that names the metadata file which it was registered from.
 const MIGRATED_FROM: &str = "tarn.migrated-from";
+/// The property of such a commit that has the name, as a JSON list.
+const MIGRATED_NAME: &str = "tarn.migrated-name";
 const MAINTENANCE: &str = "tarn.maintenance.enabled";
 
 pub(super) struct Target {
@@ -23,6 +25,14 @@ pub(super) struct Target {
     pub(super) io: TableIo,
     pub(super) places: Places,
     pub(super) dry_run: bool,
+}
+
+/// A branch, and for each name the last commit by which a migration has changed it.
+#[derive(Clone)]
+pub(super) struct Branch {
+    pub(super) read: Ref,
+    /// With the file that it registered, unless it was a drop.
+    migrated: BTreeMap<Key, (Hash, Option<String>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,75 +51,91 @@ pub(super) fn key_of(parts: &[String], item: &Item) -> anyhow::Result<Key> {
 }
 
 impl Target {
+    pub(super) async fn open(&self, read: Ref) -> anyhow::Result<Branch> {
+        let mut migrated = BTreeMap::new();
+        for mut commit in self.client.log(read.hash, usize::MAX).await?.into_iter().rev() {
+            if let Some(name) = commit.properties.get(MIGRATED_NAME) {
+                let key = Key::new(serde_json::from_str::<Vec<String>>(name)?)?;
+                migrated.insert(key, (commit.hash.parse()?, commit.properties.remove(MIGRATED_FROM)));
+            }
+        }
+        Ok(Branch { read, migrated })
+    }
+
     /// Brings one name up to date, unless that would undo what was done in Tarn.
-    pub(super) async fn update(&self, branch: &mut Ref, key: &Key, item: &Item) -> anyhow::Result<Outcome> {
-        let (outcome, first) = match (self.client.get_entry(branch.hash, key).await?, item) {
+    pub(super) async fn update(&self, branch: &mut Branch, key: &Key, item: &Item) -> anyhow::Result<Outcome> {
+        let (entry, file) = (self.client.get_entry(branch.read.hash, key).await?, file_of(item));
+        let was_registered =
+            file.is_some() && branch.migrated.get(key).is_some_and(|(_, from)| from.as_deref() == file);
+        let (outcome, first) = match (&entry, item) {
+            (_, Item::Unusable(reason)) => bail!("{reason}"),
+            (None, _) if was_registered => return Ok(Outcome::Kept),
             (None, _) => (Outcome::Registered, None),
             (Some(Entry { content: Content::Namespace(_), .. }), Item::Namespace(_)) => return Ok(Outcome::Unchanged),
-            (Some(entry), Item::Table(file) | Item::View(file)) => match self.origin(&entry).await? {
-                Some((origin, true)) if origin == *file => return Ok(Outcome::Unchanged),
-                Some((origin, false)) if origin == *file => return Ok(Outcome::Kept),
-                Some((_, true)) => (Outcome::Updated, removal(&entry)),
-                Some(_) => bail!(
+            (Some(entry), Item::Namespace(_)) => bail!("Tarn has a {} of that name", entry.content.noun()),
+            (Some(entry), _) => match (self.is_untouched(branch, entry).await?, self.origin(entry).await?) {
+                (true, _) if was_registered => return Ok(Outcome::Unchanged),
+                (true, _) => (Outcome::Updated, removal(entry)),
+                (false, origin) if was_registered || origin.as_deref() == file => return Ok(Outcome::Kept),
+                (false, Some(_)) => bail!(
                     "it has changed both in the source and in Tarn; drop or rename it in Tarn to take the source's"
                 ),
-                None => bail!("Tarn has another {} of that name", entry.content.noun()),
+                (false, None) => bail!("Tarn has another {} of that name", entry.content.noun()),
             },
-            (Some(entry), _) => bail!("Tarn has a {} of that name", entry.content.noun()),
         };
         self.put(branch, key, item, first).await.map(|()| outcome)
     }
 
     /// Makes a name on a new branch stand for exactly this, or for nothing. After a failure it stands for nothing.
-    pub(super) async fn force(&self, branch: &mut Ref, key: &Key, item: Option<&Item>) -> anyhow::Result<Outcome> {
-        if let Some(entry) = self.client.get_entry(branch.hash, key).await? {
+    pub(super) async fn force(&self, branch: &mut Branch, key: &Key, item: Option<&Item>) -> anyhow::Result<()> {
+        if let Some(entry) = self.client.get_entry(branch.read.hash, key).await? {
+            let has_file = branch.migrated.get(key).is_some_and(|(_, from)| from.as_deref() == item.and_then(file_of));
             match (item, removal(&entry)) {
-                (Some(Item::Namespace(_)) | None, None) => return Ok(Outcome::Unchanged),
-                (Some(Item::Table(file) | Item::View(file)), _)
-                    if self.origin(&entry).await? == Some((file.clone(), true)) =>
-                {
-                    return Ok(Outcome::Unchanged);
-                }
-                (_, Some(action)) => {
-                    self.commit(branch, format!("Drop {key}"), vec![Change { key: key.clone(), action }]).await?
-                }
+                (Some(Item::Namespace(_)) | None, None) => return Ok(()),
                 (_, None) => bail!("Tarn has a namespace of that name"),
+                _ if has_file && self.is_untouched(branch, &entry).await? => return Ok(()),
+                (_, Some(action)) => {
+                    self.commit(branch, (key, None), vec![Change { key: key.clone(), action }]).await?
+                }
             }
         }
         match item {
-            Some(item) => self.put(branch, key, item, None).await.map(|()| Outcome::Registered),
-            None => Ok(Outcome::Unchanged),
+            Some(item) => self.put(branch, key, item, None).await,
+            None => Ok(()),
         }
     }
 
-    /// The file that an entry was registered from, and whether it is still as it was then.
-    async fn origin(&self, entry: &Entry) -> anyhow::Result<Option<(String, bool)>> {
-        let (origin, is_untouched) = match &entry.content {
-            Content::Namespace(_) => return Ok(None),
-            Content::Table(table) => {
-                let origin =
-                    self.io.load(&table.metadata_location).await?.metadata().properties().get(MIGRATED_FROM).cloned();
-                (origin, table.metadata_location.file_name().starts_with("00000-"))
-            }
-            Content::View(view) => {
-                (self.io.load_view(&view.metadata_location).await?.properties().get(MIGRATED_FROM).cloned(), true)
-            }
-        };
-        Ok(origin.map(|origin| (origin, is_untouched)))
+    /// Whether an entry is as a migration has left it.
+    async fn is_untouched(&self, branch: &Branch, entry: &Entry) -> anyhow::Result<bool> {
+        let Some((commit, Some(_))) = branch.migrated.get(&entry.key) else { return Ok(false) };
+        Ok(Entry::same(self.client.get_entry(*commit, &entry.key).await?.as_ref(), Some(entry)))
     }
 
-    async fn put(&self, branch: &mut Ref, key: &Key, item: &Item, first: Option<Action>) -> anyhow::Result<()> {
+    /// The file that an entry was registered from, on whichever branch.
+    async fn origin(&self, entry: &Entry) -> anyhow::Result<Option<String>> {
+        Ok(match &entry.content {
+            Content::Namespace(_) => None,
+            Content::Table(table) => {
+                self.io.load(&table.metadata_location).await?.metadata().properties().get(MIGRATED_FROM).cloned()
+            }
+            Content::View(view) => {
+                self.io.load_view(&view.metadata_location).await?.properties().get(MIGRATED_FROM).cloned()
+            }
+        })
+    }
+
+    async fn put(&self, branch: &mut Branch, key: &Key, item: &Item, first: Option<Action>) -> anyhow::Result<()> {
         key.check_new()?;
         let mut changes = Vec::new();
         // Older versions of Nessie have no entries for namespaces.
         for parent in std::iter::successors(key.parent(), Key::parent) {
-            if self.client.get_entry(branch.hash, &parent).await?.is_none() {
+            if self.client.get_entry(branch.read.hash, &parent).await?.is_none() {
                 changes.insert(0, Change { key: parent, action: Action::CreateNamespace(BTreeMap::new()) });
             }
         }
         let actions = first.into_iter().chain([self.creation(key, item).await?]);
         changes.extend(actions.map(|action| Change { key: key.clone(), action }));
-        self.commit(branch, format!("Migrate {key}"), changes).await
+        self.commit(branch, (key, file_of(item)), changes).await
     }
 
     async fn creation(&self, key: &Key, item: &Item) -> anyhow::Result<Action> {
@@ -146,16 +172,31 @@ impl Target {
                 let identity = (uuid, tarn_table::new_folder(warehouse, key.parts(), uuid)?);
                 Action::CreateView(tarn_format::adopt_view(view, identity)?.into())
             }
-            Item::Other(kind) => bail!("it is a {kind}, and no Iceberg table or view"),
+            Item::Unusable(reason) => bail!("{reason}"),
         })
     }
 
-    async fn commit(&self, branch: &mut Ref, message: String, changes: Vec<Change>) -> anyhow::Result<()> {
-        if !self.dry_run {
-            branch.hash = self.client.commit(branch, message, changes).await.context("cannot commit it")?;
+    async fn commit(
+        &self,
+        branch: &mut Branch,
+        (key, file): (&Key, Option<&str>),
+        changes: Vec<Change>,
+    ) -> anyhow::Result<()> {
+        if self.dry_run {
+            return Ok(());
         }
+        let mut properties = BTreeMap::from([(MIGRATED_NAME.to_owned(), serde_json::to_string(key.parts())?)]);
+        properties.extend(file.map(|file| (MIGRATED_FROM.to_owned(), file.to_owned())));
+        let label = Label { message: format!("Migrate {key}"), properties, idempotency_key: None };
+        branch.read.hash =
+            self.client.commit_with(&branch.read, label, changes).await.context("cannot commit it")?.hash;
+        branch.migrated.insert(key.clone(), (branch.read.hash, file.map(str::to_owned)));
         Ok(())
     }
+}
+
+fn file_of(item: &Item) -> Option<&str> {
+    if let Item::Table(file) | Item::View(file) = item { Some(file) } else { None }
 }
 
 fn removal(entry: &Entry) -> Option<Action> {

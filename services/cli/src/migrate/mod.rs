@@ -8,13 +8,13 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use tarn_history::{Behavior, Behaviors, Key, MAIN, Ref, RefKind};
+use tarn_history::{Behavior, Behaviors, Key, MAIN};
 use tarn_rpc::{LakeClient, MergeRequest};
 use tarn_store::{S3Config, Storage};
 use tarn_table::{Places, TableIo};
 use tonic::Code;
 
-use self::copy::{Outcome, Target, key_of};
+use self::copy::{Branch, Outcome, Target, key_of};
 use self::remote::{Item, Items, Reference, Remote};
 use crate::connect::{Missing, TargetArgs};
 
@@ -63,8 +63,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let places = Places { warehouse: lake.warehouse, allowed: lake.allowed };
     let target = Target { client, io: TableIo::new(Storage::new(s3)), places, dry_run: args.dry_run };
 
-    let mut main = target.client.get_ref(&args.branch, None).await?;
+    let main = target.client.get_ref(&args.branch, None).await?;
     main.check_writable().map_err(|message| anyhow!(message))?;
+    let mut main = target.open(main).await?;
     let mut migration = Migration { remote, target, counts: BTreeMap::new(), failures: 0 };
     if migration.remote.is_nessie() {
         migration.copy_references(main).await?;
@@ -76,16 +77,16 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl Migration {
-    async fn copy_references(&mut self, mut main: Ref) -> anyhow::Result<()> {
+    async fn copy_references(&mut self, mut main: Branch) -> anyhow::Result<()> {
         let (default, others) = self.remote.references().await?;
         let trunk = self.remote.nessie_items(&default.name, &default.hash).await?;
         self.update(&mut main, &trunk).await?;
         for reference in others {
             let items = self.remote.nessie_items(&reference.name, &reference.hash).await?;
             let copied = match self.target.client.get_ref(&reference.name, None).await {
-                Ok(found) if found.name == main.name => Err(anyhow!("the source's default branch has gone there")),
+                Ok(found) if found.name == main.read.name => Err(anyhow!("the source's default branch has gone there")),
                 Ok(found) if found.kind != reference.kind => Err(anyhow!("in Tarn it is a {}", found.kind)),
-                Ok(mut found) => self.update(&mut found, &items).await,
+                Ok(found) => self.update(&mut self.target.open(found).await?, &items).await,
                 Err(error) if error.code() == Code::NotFound => {
                     self.fork((&mut main, &trunk), &reference, &items).await
                 }
@@ -98,10 +99,10 @@ impl Migration {
         Ok(())
     }
 
-    async fn update(&mut self, branch: &mut Ref, items: &Items) -> anyhow::Result<()> {
-        for (key, item) in self.by_key(&branch.name, items)? {
+    async fn update(&mut self, branch: &mut Branch, items: &Items) -> anyhow::Result<()> {
+        for (key, item) in self.by_key(&branch.read.name, items)? {
             let outcome = self.target.update(branch, &key, item).await;
-            self.report_item(&branch.name, (&key, item), outcome)?;
+            self.report_item(&branch.read.name, (&key, item), outcome)?;
         }
         Ok(())
     }
@@ -110,7 +111,7 @@ impl Migration {
     /// table that one side has changed is taken, and one that both have changed is a conflict.
     async fn fork(
         &mut self,
-        (main, trunk): (&mut Ref, &Items),
+        (main, trunk): (&mut Branch, &Items),
         reference: &Reference,
         items: &Items,
     ) -> anyhow::Result<()> {
@@ -121,33 +122,41 @@ impl Migration {
         };
         base.retain(|parts, item| [trunk, items].iter().any(|side| side.get(parts) == Some(item)));
         let (client, is_real) = (self.target.client.clone(), !self.target.dry_run);
-        let mut hidden = if is_real { client.begin(main, BUILD_LIFETIME).await? } else { main.clone() };
-
-        if is_real && *kind == RefKind::Branch {
-            for (key, item) in differing(trunk, &base) {
-                // What fails here fails again below, or has failed on `main`.
-                let _ = self.target.force(&mut hidden, &key, item).await;
+        let mut hidden = main.clone();
+        if is_real {
+            hidden.read = client.begin(&main.read, BUILD_LIFETIME).await?;
+            // All that differs from `main` in the base is `main`'s doing, also what was done in Tarn. Were it done later, it
+            // would count as the new ref's, and a merge would undo it on `main`.
+            let named = trunk
+                .iter()
+                .chain(items)
+                .filter_map(|(parts, item)| Some((key_of(parts, item).ok()?, base.get(parts))));
+            for (key, item) in BTreeMap::from_iter(named) {
+                if self.target.force(&mut hidden, &key, item).await.is_err() {
+                    self.target.force(&mut hidden, &key, None).await?;
+                }
             }
             let behaviors = Behaviors { default: Behavior::Drop, by_name: BTreeMap::new() };
-            let message = format!("Note where {name} forked");
-            let merge = MergeRequest { source: hidden.hash, target: main.clone(), message, behaviors, dry_run: false };
-            main.hash = client.merge(merge).await?.0;
+            let (source, message) = (hidden.read.hash, format!("Note where {name} forked"));
+            let merge = MergeRequest { source, target: main.read.clone(), message, behaviors, dry_run: false };
+            main.read.hash = client.merge(merge).await?.0;
         }
-        let wanted = self.by_key(name, items)?;
-        for (parts, item) in trunk.iter().chain(&base) {
-            if let Some(key) = key_of(parts, item).ok().filter(|key| !wanted.contains_key(key)) {
-                self.target.force(&mut hidden, &key, None).await?;
-            }
+        let (wanted, shared) = (
+            self.by_key(name, items)?,
+            base.iter().filter_map(|(parts, item)| Some((key_of(parts, item).ok()?, item))),
+        );
+        let shared = BTreeMap::from_iter(shared);
+        for key in shared.keys().filter(|key| !wanted.contains_key(key)) {
+            self.target.force(&mut hidden, key, None).await?;
         }
         for (key, item) in wanted {
-            let is_shared = !is_real && trunk.get(key.parts()) == Some(item);
-            let outcome =
-                if is_shared { Ok(Outcome::Unchanged) } else { self.target.force(&mut hidden, &key, Some(item)).await };
-            self.report_item(name, (&key, item), outcome)?;
+            let outcome = if shared.get(&key) == Some(&item) { Outcome::Unchanged } else { Outcome::Registered };
+            let forced = self.target.force(&mut hidden, &key, Some(item)).await;
+            self.report_item(name, (&key, item), forced.map(|()| outcome))?;
         }
         if is_real {
-            client.create_ref(name, *kind, hidden.hash).await?;
-            client.abandon(&hidden.name).await?;
+            client.create_ref(name, *kind, hidden.read.hash).await?;
+            client.abandon(&hidden.read.name).await?;
         }
         Ok(writeln!(std::io::stdout(), "{name}: the {kind}: created")?)
     }
@@ -208,10 +217,4 @@ impl Migration {
         }
         Ok(())
     }
-}
-
-/// The names that stand for something else in `to` than in `from`, each with what it stands for there.
-fn differing<'a>(from: &'a Items, to: &'a Items) -> BTreeMap<Key, Option<&'a Item>> {
-    let changed = from.iter().chain(to).filter(|(parts, _)| from.get(*parts) != to.get(*parts));
-    changed.filter_map(|(parts, item)| Some((key_of(parts, item).ok()?, to.get(parts)))).collect()
 }

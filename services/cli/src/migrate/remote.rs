@@ -18,8 +18,8 @@ pub(super) enum Item {
     /// With its metadata file.
     Table(String),
     View(String),
-    /// Such as a Delta table.
-    Other(String),
+    /// With the reason why it cannot come over.
+    Unusable(String),
 }
 
 pub(super) type Items = BTreeMap<Vec<String>, Item>;
@@ -138,14 +138,20 @@ impl Remote {
             let path = format!("{root}/{}", escape(&joined));
             items.insert(namespace.clone(), properties(&self.call(&path, &[], None).await?));
             waiting.extend(self.pages(&root, &[("parent", &joined)], "namespaces", TOKENS).await?);
-            for kind in ["tables"].into_iter().chain(has_views.then_some("views")) {
-                for identifier in self.pages(&format!("{path}/{kind}"), &[], "identifiers", TOKENS).await? {
+            for kind in ["tables", "views"] {
+                let listed = match self.pages(&format!("{path}/{kind}"), &[], "identifiers", TOKENS).await {
+                    // An older catalog does not say whether it has views.
+                    Err(_) if kind == "views" && !has_views => continue,
+                    listed => listed?,
+                };
+                for identifier in listed {
                     let name = text(&identifier, "name")?;
-                    let file = text(
-                        &self.call(&format!("{path}/{kind}/{}", escape(&name)), &[], None).await?,
-                        "metadata-location",
-                    )?;
-                    let item = if kind == "tables" { Item::Table(file) } else { Item::View(file) };
+                    let loaded = self.call(&format!("{path}/{kind}/{}", escape(&name)), &[], None).await;
+                    let item = match loaded.and_then(|loaded| text(&loaded, "metadata-location")) {
+                        Ok(file) if kind == "tables" => Item::Table(file),
+                        Ok(file) => Item::View(file),
+                        Err(error) => Item::Unusable(format!("{error:#}")),
+                    };
                     items.insert([namespace.clone(), vec![name]].concat(), item);
                 }
             }
@@ -195,7 +201,7 @@ impl Remote {
                     "NAMESPACE" => properties(content),
                     "ICEBERG_TABLE" => Item::Table(text(content, "metadataLocation")?),
                     "ICEBERG_VIEW" => Item::View(text(content, "metadataLocation")?),
-                    other => Item::Other(other.to_owned()),
+                    other => Item::Unusable(format!("it is a {other}, and no Iceberg table or view")),
                 };
                 items.insert(names(&found["key"]["elements"])?, item);
             }
