@@ -24,8 +24,8 @@ def help_of(command: str) -> str:
 
 def flags(command: str) -> list[Row]:
     rows = []
-    for entry in re.split(r"\n(?=  (?:-\w, |    )--)", re.sub(r"(?m)^\S.*:$", "", help_of(command)))[1:]:
-        found = re.fullmatch(r"(?:-\w, )?(--\S+(?: \[?<\S+)?) (.*)", " ".join(entry.split()))
+    for entry in re.split(r"\n(?=  (?:    -)?-\w)", re.sub(r"(?m)^\S.*$", "", help_of(command)))[1:]:
+        found = re.fullmatch(r"(?:-\w, )?(-\S+(?: \[?<\S+)?) (.*)", " ".join(entry.split()))
         if found is None or found[1] in ["--help", "--version"]:
             continue
         notes = dict(re.findall(r"\[(env|default|possible values): ([^\]]*)\]", found[2]))
