@@ -123,17 +123,11 @@ def test_a_table_fits_the_terminal_and_says_what_it_leaves_out(shell):
     assert summary.startswith("100,000 rows (40 shown)")
 
     *table, summary = shell.enter(f"SELECT {', '.join(f'{10**9 + n} c{n}' for n in range(12))};")
-    assert table[4].replace("│", "").split() == [
-        "1000000000",
-        "1000000001",
-        "1000000002",
-        "…",
-        "1000000010",
-        "1000000011",
-    ]
+    assert table[4].replace("│", "").split() == [*(str(10**9 + n) for n in range(4)), "…", "1000000011"]
     assert summary.startswith("1 row, 12 columns (5 shown)")
-    # A lone value, such as a plan, is wrapped.
+    # A lone value is wrapped, and a plan keeps its indentation.
     assert "".join(shell.enter("SELECT repeat('x', 500) AS s;")).count("x") == 500
+    assert any(line.startswith("  TableScan") for line in shell.enter("EXPLAIN SELECT max(item) FROM shop.sales;"))
 
 
 def test_values_cannot_steer_the_terminal(shell):

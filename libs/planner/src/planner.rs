@@ -1,6 +1,6 @@
 //! Turns queries into plans, and plans into rows.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -143,6 +143,12 @@ impl Planner {
         let mut names = Vec::from_iter(functions.map(|(name, _)| name.clone()));
         names.sort();
         names
+    }
+
+    /// The names of all functions, in order.
+    pub fn function_names(&self) -> BTreeSet<String> {
+        let (scalar, aggregate) = (self.state.scalar_functions().keys(), self.state.aggregate_functions().keys());
+        scalar.chain(aggregate).chain(self.state.window_functions().keys()).cloned().collect()
     }
 
     /// Only analysis settles the types.

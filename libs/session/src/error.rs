@@ -111,6 +111,7 @@ impl From<DataFusionError> for Error {
         let code = match root {
             E::External(cause) => return external(cause.as_ref()),
             E::ArrowError(cause, _) => return Self::new(arrow_code(cause), cause.to_string()),
+            E::Plan(message) => return Self::invalid(crate::wording::plain(message)),
             E::NotImplemented(_) => Code::Unimplemented,
             E::ResourcesExhausted(cause) => {
                 return Self::new(
@@ -118,9 +119,7 @@ impl From<DataFusionError> for Error {
                     format!("the statement needs more memory than --memory-limit leaves it: {cause}"),
                 );
             }
-            E::Plan(_) | E::SQL(..) | E::SchemaError(..) | E::Execution(_) | E::Configuration(_) => {
-                Code::InvalidArgument
-            }
+            E::SQL(..) | E::SchemaError(..) | E::Execution(_) | E::Configuration(_) => Code::InvalidArgument,
             _ => Code::Internal,
         };
         Self::new(code, root.message())

@@ -42,6 +42,7 @@ mod temporary_views;
 mod transactions;
 mod unknown;
 mod views;
+mod wording;
 
 pub use connection::{Connection, Transaction};
 pub use error::{Error, Result};

@@ -113,10 +113,9 @@ pub(crate) fn in_plan(error: &DataFusionError) -> Option<Error> {
             Unknown { problem, advice, name, kind: Kind::Column(span.map(|span| (span.start.line, span.start.column))) }
         }
         DataFusionError::Plan(message) => {
-            let (name, rest) = message.strip_prefix("Invalid function '")?.split_once("'.\nDid you mean '")?;
-            let advice = nearest(name, rest.split('\'').next()).map(suggest);
+            let (name, _) = message.strip_prefix("Invalid function '")?.split_once("'.\nDid you mean")?;
             let problem = format!("there is no function {name}");
-            Unknown { problem, advice, name: name.to_owned(), kind: Kind::Function }
+            Unknown { problem, advice: None, name: name.to_owned(), kind: Kind::Function }
         }
         _ => return None,
     };
@@ -141,7 +140,14 @@ impl Runner {
                 (Role::Ref, nearest(&unknown.name, refs.into_iter().map(|found| found.name)))
             }
             Kind::Column(_) => (Role::Column, None),
-            Kind::Function => (Role::Function, None),
+            Kind::Function => {
+                // A window function that lacks its OVER is reported as unknown too.
+                let near = nearest(&unknown.name, self.planner.function_names());
+                (
+                    Role::Function,
+                    near.map(|near| if near == unknown.name { format!("{near}(...) OVER (...)") } else { near }),
+                )
+            }
         };
         unknown.advice = near.map(suggest).or(unknown.advice);
         let places = tarn_sql::locate(sql, &unknown.name, role);

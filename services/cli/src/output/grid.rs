@@ -17,7 +17,7 @@ const BORDERS: &str = "││──├─┼┤│    ┬┴┌┐└┘";
 const PADDING: usize = 3;
 /// Text is cut down to this before a column is left out.
 const NARROWEST_TEXT: usize = 12;
-/// A result with so few values, such as a plan, has its text wrapped and not cut.
+/// A result with so few values, such as a definition, has its text wrapped and not cut.
 const WRAPPED_CELLS: usize = 4;
 const MAX_CELL_BYTES: usize = 32 << 10;
 
@@ -102,19 +102,21 @@ impl Grid {
         [escape(field.name()).into_owned(), type_name(field.data_type())]
     }
 
-    /// Takes columns from both ends in turn while they fit, and shares what room is left among those that are cut.
+    /// Takes the first column, the last, and then the others from the left while they fit. What room is left goes to
+    /// those that are cut.
     fn slots(&self, width: usize) -> Vec<Slot> {
         let columns = self.schema.fields().len();
-        let mut slots = Vec::from_iter(
-            (0..columns).map(|turn| self.narrowest(if turn % 2 == 0 { turn / 2 } else { columns - 1 - turn / 2 })),
-        );
+        let mut slots = Vec::from_iter((0..columns).map(|index| self.narrowest(index)));
+        if columns > 1 {
+            slots[1..].rotate_right(1);
+        }
         let used = |slots: &[Slot]| 1 + slots.iter().map(|slot| slot.width + PADDING).sum::<usize>();
         if used(&slots) > width && columns > 1 {
             while slots.len() > 1 && used(&slots) + 1 + PADDING > width {
                 slots.pop();
             }
             slots.sort_by_key(|slot| slot.index);
-            slots.insert(slots.len().div_ceil(2), Slot { index: None, width: 1, wanted: 1 });
+            slots.insert((slots.len() - 1).max(1), Slot { index: None, width: 1, wanted: 1 });
         } else {
             slots.sort_by_key(|slot| slot.index);
         }

@@ -46,6 +46,13 @@ pub(crate) async fn print(answer: Answer, format: Format, max_rows: usize) -> an
     if format != Format::Table {
         return write(answer, format, &mut Escaping).await.map(|_| None);
     }
+    // Wrapping would hide the depth of a plan's nodes.
+    if answer.schema.fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]) {
+        for row in answer.texts().await? {
+            writeln!(Escaping, "{}\n", row.join(":\n").trim_end())?;
+        }
+        return Ok(None);
+    }
     let (table, summary) = Grid::collect(answer, max_rows).await?.draw(terminal::columns());
     writeln!(io::stdout(), "{table}")?;
     Ok(Some(summary))

@@ -25,10 +25,11 @@ pub(super) const COMMANDS: [[&str; 3]; 8] = [
 ];
 
 const HINTS: &str = "\
-SQL ends with a semicolon. Tab completes, Ctrl-R searches the history and Ctrl-C cancels.
+SQL ends with a semicolon. Tab completes, Ctrl-R searches and Ctrl-C cancels.
 
-  CREATE BRANCH dev;  USE BRANCH dev;  SHOW DIFF main TO dev;  MERGE BRANCH dev INTO main;
-  LIST REFERENCES;  SHOW LOG;  DESCRIBE sales;  SELECT * FROM `sales@dev`;";
+  CREATE BRANCH dev;        USE BRANCH dev;               LIST REFERENCES;
+  SHOW DIFF main TO dev;    MERGE BRANCH dev INTO main;   SHOW LOG;
+  DESCRIBE sales;           SELECT * FROM `sales@dev`;";
 
 impl Session {
     pub(super) async fn command(&mut self, line: &str) -> anyhow::Result<()> {

@@ -1,0 +1,19 @@
+//! Plainer words for everyday mistakes, which DataFusion reports with its internals or as a bug of its own.
+
+/// The message for a planning error.
+pub(crate) fn plain(message: &str) -> String {
+    wrong_arguments(message).or_else(|| ungrouped_column(message)).unwrap_or_else(|| message.to_owned())
+}
+
+fn wrong_arguments(message: &str) -> Option<String> {
+    let (cause, rest) = message.split_once("No function matches the given name and argument types '")?;
+    let (call, rest) = rest.split_once("'. ")?;
+    let forms = Vec::from_iter(rest.split_once("Candidate functions:")?.1.trim().lines().map(str::trim));
+    cause.starts_with("Internal error").then(|| format!("there is no {call}; cast to suit {}", forms.join(" or ")))
+}
+
+fn ungrouped_column(message: &str) -> Option<String> {
+    let (rule, rest) = message.split_once(": While expanding wildcard, column \"")?;
+    let (column, _) = rest.split_once("\" must appear in the GROUP BY clause")?;
+    Some(format!("{rule}, and {column} is in neither"))
+}
