@@ -56,7 +56,7 @@ def main() -> None:
         sql = lake.connect()
         for statement in STORY:
             sql(statement)
-        page = browser.new_page(viewport={"width": 1100, "height": 760}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1100, "height": 760}, device_scale_factor=2)
         page.goto(f"{ui_origin(lake)}/ui/compare?from=main&to=spring-prices")
         settle(page)
         page.screenshot(path=ROOT / "docs/ui.png", full_page=True)

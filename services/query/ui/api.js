@@ -20,7 +20,12 @@ export function isAbort(error) {
 }
 
 export async function call(path, body, signal = visit.signal) {
-  const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body), signal };
+  const request = {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(body),
+    signal,
+  };
   let response, text;
   try {
     response = await fetch(`/ui/api/${path}`, request);

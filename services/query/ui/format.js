@@ -3,7 +3,13 @@
 import { h } from "./dom.js";
 
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-const SPANS = [["year", 31_557_600], ["month", 2_629_800], ["day", 86_400], ["hour", 3600], ["minute", 60]];
+const SPANS = [
+  ["year", 31_557_600],
+  ["month", 2_629_800],
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 const relative = new Intl.RelativeTimeFormat("en");
 
 /** An integer of any length, exactly. */
@@ -45,8 +51,11 @@ export function ago(time) {
 
 /** What a merge or a snapshot adds and deletes. */
 export function plusMinus(added, deleted) {
-  return h("span", { class: "plus-minus" },
+  return h(
+    "span",
+    { class: "plus-minus" },
     BigInt(added ?? 0) > 0n && h("span", { class: "plus" }, `+${count(added)}`),
     " ",
-    BigInt(deleted ?? 0) > 0n && h("span", { class: "minus" }, `−${count(deleted)}`));
+    BigInt(deleted ?? 0) > 0n && h("span", { class: "minus" }, `−${count(deleted)}`),
+  );
 }

@@ -18,7 +18,10 @@ export function setCatalog(name) {
 export function sql(strings, ...values) {
   const fragments = values.map((value) => (value instanceof Fragment ? value : new Fragment("?", [value])));
   const text = strings.map((piece, position) => piece + (fragments[position]?.text ?? "")).join("");
-  return new Fragment(text, fragments.flatMap((fragment) => fragment.parameters));
+  return new Fragment(
+    text,
+    fragments.flatMap((fragment) => fragment.parameters),
+  );
 }
 
 function quote(text, mark) {

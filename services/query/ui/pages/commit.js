@@ -16,17 +16,26 @@ export async function commitPage() {
     link(url("commit", { ref: place.ref, hash: parent }), h("code", {}, shortHash(parent))),
   ];
   return [
-    heading(`Commit ${shortHash(hash)}`, linkButton(url("tables", { ref: revisionOf(place) }), "Tables at this commit")),
-    h("section", { class: "card" },
+    heading(
+      `Commit ${shortHash(hash)}`,
+      linkButton(url("tables", { ref: revisionOf(place) }), "Tables at this commit"),
+    ),
+    h(
+      "section",
+      { class: "card" },
       h("p", { class: "commit-message" }, message || "(no message)"),
       facts([
         author && ["Author", author],
         ["Time", [utc(time), ", ", ago(time)]],
         ["Hash", h("code", {}, hash)],
         parents.length > 0 && [parents.length > 1 ? "Parents" : "Parent", parents.map(parentLink)],
-      ])),
-    card("Changes", parents.length > 0
-      ? later(() => changes({ ...place, commit: parents[0], isFixed: true }, place))
-      : empty("This is the lake's first commit.")),
+      ]),
+    ),
+    card(
+      "Changes",
+      parents.length > 0
+        ? later(() => changes({ ...place, commit: parents[0], isFixed: true }, place))
+        : empty("This is the lake's first commit."),
+    ),
   ];
 }

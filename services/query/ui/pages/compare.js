@@ -12,14 +12,17 @@ import { allRefs, refPicker, shortRevision } from "../widgets/refs.js";
 export async function comparePage() {
   const [from, to, refs] = [parameter("from") || "main", parameter("to"), await allRefs()];
   const open = (choice) => go(url("compare", { from, to, against: parameter("against"), ...choice }));
-  const hint = refs.length > 1
-    ? "Choose a branch or tag to see how it differs, and to merge it."
-    : ["There is only main so far. Make a branch with ", h("code", {}, "CREATE BRANCH dev"), " in the SQL console."];
+  const hint =
+    refs.length > 1
+      ? "Choose a branch or tag to see how it differs, and to merge it."
+      : ["There is only main so far. Make a branch with ", h("code", {}, "CREATE BRANCH dev"), " in the SQL console."];
   return [
-    heading("Compare",
+    heading(
+      "Compare",
       refPicker({ id: "from", label: "Base", refs, value: from, onpick: (ref) => open({ from: ref }) }),
       refPicker({ id: "to", label: "With", refs, value: to, none: "Choose a ref", onpick: (ref) => open({ to: ref }) }),
-      button("Swap", () => open({ from: to, to: from }), { id: "swap", disabled: !to })),
+      button("Swap", () => open({ from: to, to: from }), { id: "swap", disabled: !to }),
+    ),
     to ? later(() => comparison(from, to, refs)) : h("section", { class: "card" }, empty(hint)),
   ];
 }
@@ -28,8 +31,11 @@ async function comparison(from, to, refs) {
   const [base, other] = await Promise.all([resolve(from), resolve(to)]);
   const takesMerges = refs.some((ref) => ref.name === from && ref.type === "BRANCH");
   return [
-    from !== to && card(`Merge ${shortRevision(to)} into ${shortRevision(from)}`,
-      takesMerges ? later(() => mergePreview(other, from)) : empty("Only a branch can take a merge.")),
+    from !== to &&
+      card(
+        `Merge ${shortRevision(to)} into ${shortRevision(from)}`,
+        takesMerges ? later(() => mergePreview(other, from)) : empty("Only a branch can take a merge."),
+      ),
     differences(base, other),
   ];
 }
@@ -42,11 +48,22 @@ function differences(base, other) {
   const load = async () => {
     const commit = isDirect ? base.commit : await call("fork", [base.commit, other.commit]);
     const start = isDirect ? base : { ...base, commit, isFixed: true };
-    const hash = (place) => link(url("commit", { ref: place.ref, hash: place.commit }), h("code", {}, shortHash(place.commit)));
+    const hash = (place) =>
+      link(url("commit", { ref: place.ref, hash: place.commit }), h("code", {}, shortHash(place.commit)));
     const origin = isDirect ? [`${base.ref} at `, hash(start)] : [hash(start), ", the last commit that both have,"];
-    return [h("p", { class: "range" }, "From ", origin, ` to ${other.ref} at `, hash(other)), await changes(start, other)];
+    return [
+      h("p", { class: "range" }, "From ", origin, ` to ${other.ref} at `, hash(other)),
+      await changes(start, other),
+    ];
   };
-  return card("Differences", later(load), h("span", { class: "choices" },
-    choice(null, "Since they parted", !isDirect),
-    choice("head", "Head to head", isDirect)));
+  return card(
+    "Differences",
+    later(load),
+    h(
+      "span",
+      { class: "choices" },
+      choice(null, "Since they parted", !isDirect),
+      choice("head", "Head to head", isDirect),
+    ),
+  );
 }

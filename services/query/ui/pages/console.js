@@ -10,7 +10,8 @@ import { allRefs, refPicker } from "../widgets/refs.js";
 
 /** Longer text stays out of the URL, since proxies limit its length. */
 const MAX_URL_LENGTH = 6000;
-const CANCELLED = "Cancelled. The statement has changed nothing, unless it was already committing; the history would show that.";
+const CANCELLED =
+  "Cancelled. The statement has changed nothing, unless it was already committing; the history would show that.";
 
 export async function consolePage() {
   const sqlConsole = new Console(await allRefs());
@@ -23,26 +24,46 @@ class Console {
     this.session = JSON.parse(sessionStorage.getItem("session"));
     this.ref = (!this.session?.inTransaction && parameter("ref")) || this.session?.ref || "main";
     this.running = null;
-    this.editor = h("textarea", {
-      "aria-label": "SQL",
-      "data-focus": true,
-      placeholder: "SELECT * FROM system.refs",
-      spellcheck: "false",
-      autocapitalize: "off",
-      oninput: () => this.keepDraft(),
-      onkeydown: (event) => this.onKey(event),
-    }, parameter("sql") || sessionStorage.getItem("draft"));
+    this.editor = h(
+      "textarea",
+      {
+        "aria-label": "SQL",
+        "data-focus": true,
+        placeholder: "SELECT * FROM system.refs",
+        spellcheck: "false",
+        autocapitalize: "off",
+        oninput: () => this.keepDraft(),
+        onkeydown: (event) => this.onKey(event),
+      },
+      parameter("sql") || sessionStorage.getItem("draft"),
+    );
     this.runButton = button("Run", () => this.run(), { class: "primary" });
     this.cancelButton = button("Cancel", () => this.running?.abort(), { disabled: true });
-    [this.picker, this.state, this.results] = [h("span"), h("span", { class: "session" }), h("div", { class: "results" })];
+    [this.picker, this.state, this.results] = [
+      h("span"),
+      h("span", { class: "session" }),
+      h("div", { class: "results" }),
+    ];
   }
 
   render() {
     this.showSession();
-    const keys = muted(h("kbd", {}, "Ctrl"), "+", h("kbd", {}, "Enter"), " runs the selection, or all. ", h("kbd", {}, "Esc"), " cancels.");
+    const keys = muted(
+      h("kbd", {}, "Ctrl"),
+      "+",
+      h("kbd", {}, "Enter"),
+      " runs the selection, or all. ",
+      h("kbd", {}, "Esc"),
+      " cancels.",
+    );
     return [
       heading("SQL console", this.picker),
-      h("section", { class: "card editor" }, this.editor, h("footer", {}, this.runButton, this.cancelButton, keys, this.state)),
+      h(
+        "section",
+        { class: "card editor" },
+        this.editor,
+        h("footer", {}, this.runButton, this.cancelButton, keys, this.state),
+      ),
       this.results,
     ];
   }
@@ -90,14 +111,20 @@ class Console {
       const box = h("section", { class: "card" }, h("header", {}, title, status));
       this.results.append(box);
       try {
-        const { result, session } = await call("console", { sql: statement, ref: this.ref, token: this.session?.token }, signal);
+        const { result, session } = await call(
+          "console",
+          { sql: statement, ref: this.ref, token: this.session?.token },
+          signal,
+        );
         this.keep(session);
         const [summary, ...content] = present(result);
         status.textContent = `${summary} · ${duration(performance.now() - started)}`;
         box.append(...content);
       } catch (error) {
         const left = statements.length - position - 1;
-        status.textContent = (isAbort(error) ? "Cancelled" : "Failed") + (left > 0 ? ` · ${counted(left, "later statement")} not run` : "");
+        status.textContent =
+          (isAbort(error) ? "Cancelled" : "Failed") +
+          (left > 0 ? ` · ${counted(left, "later statement")} not run` : "");
         box.append(isAbort(error) ? notice("warn", CANCELLED) : failure(error));
         return box.scrollIntoView({ block: "nearest" });
       }
@@ -106,7 +133,8 @@ class Console {
 
   setRunning(controller) {
     this.running = controller;
-    if ([this.runButton, this.cancelButton].includes(document.activeElement)) this.editor.focus({ preventScroll: true });
+    if ([this.runButton, this.cancelButton].includes(document.activeElement))
+      this.editor.focus({ preventScroll: true });
     this.runButton.disabled = Boolean(controller);
     this.cancelButton.disabled = !controller;
     this.results.ariaBusy = controller && "true";
@@ -147,7 +175,11 @@ class Console {
       ...views.map((view) => badge(`temporary view ${view}`)),
     ].filter(Boolean);
     const label = inTransaction ? "Discard transaction and reset" : "Reset session";
-    fill(this.state, badges, this.session && button(label, () => this.keep(null), { class: "quiet", disabled: Boolean(this.running) }));
+    fill(
+      this.state,
+      badges,
+      this.session && button(label, () => this.keep(null), { class: "quiet", disabled: Boolean(this.running) }),
+    );
   }
 }
 

@@ -23,9 +23,12 @@ export async function historyPage() {
   return [
     heading("History", refPicker({ id: "ref", label: "Show", refs, value: chosen, none: "All refs", onpick })),
     isNew && welcome("This lake is empty"),
-    h("div", { class: "with-sidebar" },
+    h(
+      "div",
+      { class: "with-sidebar" },
       card("Commits", commitList(first, heads, refs)),
-      h("div", {}, sidebar("Branches", "BRANCH", refs), sidebar("Tags", "TAG", refs))),
+      h("div", {}, sidebar("Branches", "BRANCH", refs), sidebar("Tags", "TAG", refs)),
+    ),
   ];
 }
 
@@ -50,11 +53,19 @@ function commitList({ commits, rest }, heads, refs) {
   function draw() {
     const layout = layOut(commits, heads[0].hash);
     fill(problem);
-    fill(rows, commits.map((commit, position) => {
-      const ref = reachedBy.get(commit.hash);
-      commit.parents.filter((parent) => !reachedBy.has(parent)).forEach((parent) => reachedBy.set(parent, ref));
-      return h("li", {}, drawRow(layout.rows[position], layout.width), describe(commit, ref, labels.get(commit.hash) ?? []));
-    }));
+    fill(
+      rows,
+      commits.map((commit, position) => {
+        const ref = reachedBy.get(commit.hash);
+        commit.parents.filter((parent) => !reachedBy.has(parent)).forEach((parent) => reachedBy.set(parent, ref));
+        return h(
+          "li",
+          {},
+          drawRow(layout.rows[position], layout.width),
+          describe(commit, ref, labels.get(commit.hash) ?? []),
+        );
+      }),
+    );
     footer.hidden = rest.length === 0;
   }
 
@@ -64,10 +75,14 @@ function commitList({ commits, rest }, heads, refs) {
 
 function describe({ hash, message, author, time }, ref, labels) {
   return [
-    h("span", { class: "subject" },
+    h(
+      "span",
+      { class: "subject" },
       h("a", { class: "message", href: url("commit", { ref, hash }), title: message }, message || "(no message)"),
       labels.slice(0, LABELS_PER_COMMIT).map(refLabel),
-      labels.length > LABELS_PER_COMMIT && link(url("refs", { search: hash }), `+${count(labels.length - LABELS_PER_COMMIT)}`)),
+      labels.length > LABELS_PER_COMMIT &&
+        link(url("refs", { search: hash }), `+${count(labels.length - LABELS_PER_COMMIT)}`),
+    ),
     h("span", { class: "author" }, author),
     h("code", {}, shortHash(hash)),
     ago(time),
@@ -76,9 +91,16 @@ function describe({ hash, message, author, time }, ref, labels) {
 
 function sidebar(title, type, refs) {
   const members = refs.filter((ref) => ref.type === type);
-  const item = ({ name }) => h("li", {},
-    link(url("history", { ref: name }), name),
-    name !== "main" && linkButton(url("compare", { from: "main", to: name }), "Compare"));
-  const all = members.length > REFS_IN_SIDEBAR ? link(url("refs"), `All ${count(members.length)}`) : muted(members.length);
-  return members.length > 0 && card(title, h("ul", { class: "sidebar" }, members.slice(0, REFS_IN_SIDEBAR).map(item)), all);
+  const item = ({ name }) =>
+    h(
+      "li",
+      {},
+      link(url("history", { ref: name }), name),
+      name !== "main" && linkButton(url("compare", { from: "main", to: name }), "Compare"),
+    );
+  const all =
+    members.length > REFS_IN_SIDEBAR ? link(url("refs"), `All ${count(members.length)}`) : muted(members.length);
+  return (
+    members.length > 0 && card(title, h("ul", { class: "sidebar" }, members.slice(0, REFS_IN_SIDEBAR).map(item)), all)
+  );
 }

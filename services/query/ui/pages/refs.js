@@ -31,15 +31,25 @@ export function refsPage() {
 async function refList(refs) {
   const head = async (hash) => [hash, (await call("graph", { heads: [hash], limit: 1 })).commits[0]];
   const heads = new Map(await Promise.all([...new Set(refs.map((ref) => ref.hash))].map(head)));
-  const actions = ({ name }) => h("span", { class: "actions" },
-    name !== "main" && linkButton(url("compare", { from: "main", to: name }), "Compare"),
-    linkButton(url("history", { ref: name }), "History"));
-  return list([
-    { title: "Name", cell: refLabel },
-    { title: "Type", cell: (ref) => ref.type.toLowerCase() },
-    { title: "Head", cell: ({ name, hash }) => link(url("commit", { ref: name, hash }), h("code", {}, shortHash(hash))) },
-    { title: "Message", kind: "prose", cell: (ref) => heads.get(ref.hash).message },
-    { title: "Committed", cell: (ref) => ago(heads.get(ref.hash).time) },
-    { title: "Open", kind: "number", cell: actions },
-  ], refs);
+  const actions = ({ name }) =>
+    h(
+      "span",
+      { class: "actions" },
+      name !== "main" && linkButton(url("compare", { from: "main", to: name }), "Compare"),
+      linkButton(url("history", { ref: name }), "History"),
+    );
+  return list(
+    [
+      { title: "Name", cell: refLabel },
+      { title: "Type", cell: (ref) => ref.type.toLowerCase() },
+      {
+        title: "Head",
+        cell: ({ name, hash }) => link(url("commit", { ref: name, hash }), h("code", {}, shortHash(hash))),
+      },
+      { title: "Message", kind: "prose", cell: (ref) => heads.get(ref.hash).message },
+      { title: "Committed", cell: (ref) => ago(heads.get(ref.hash).time) },
+      { title: "Open", kind: "number", cell: actions },
+    ],
+    refs,
+  );
 }

@@ -26,9 +26,11 @@ export async function tablePage() {
   const [refs, place] = await Promise.all([allRefs(), resolve(revision)]);
   const onpick = (ref) => go(changed({ ref, files: null, snapshots: null, columns: null }));
   return [
-    heading(spell(parts),
+    heading(
+      spell(parts),
       refPicker({ id: "ref", label: "On", refs, value: revision, onpick }),
-      linkButton(consoleUrl(selectAll(parts, place), place.ref), "Query")),
+      linkButton(consoleUrl(selectAll(parts, place), place.ref), "Query"),
+    ),
     later(() => sections(parts, place)),
   ];
 }
@@ -46,7 +48,10 @@ async function sections(parts, place) {
   // Only a table has more to say than its columns.
   const details = extended.slice(columns.length);
   const schemaCard = card("Schema", schema(columns, details, table, place), muted(counted(columns.length, "column")));
-  const sampleCard = card("Sample rows", later(() => sample(table, place)));
+  const sampleCard = card(
+    "Sample rows",
+    later(() => sample(table, place)),
+  );
   if (details.length === 0) return [schemaCard, sampleCard];
 
   const checked = call("health", { ...place, tables: [parts] }).then(([health]) => {
@@ -55,35 +60,61 @@ async function sections(parts, place) {
   });
   return [
     later(async () => totals(await checked, table, place)),
-    h("div", { class: "columns" }, schemaCard, card("Health", later(async () => health(await checked, parts, place)))),
+    h(
+      "div",
+      { class: "columns" },
+      schemaCard,
+      card(
+        "Health",
+        later(async () => health(await checked, parts, place)),
+      ),
+    ),
     sampleCard,
-    h("div", { class: "columns" },
-      card("Snapshots", later(() => snapshots(parts, place))),
-      card("Files", later(() => files(parts, place)))),
+    h(
+      "div",
+      { class: "columns" },
+      card(
+        "Snapshots",
+        later(() => snapshots(parts, place)),
+      ),
+      card(
+        "Files",
+        later(() => files(parts, place)),
+      ),
+    ),
   ];
 }
 
 function totals({ dataFiles, dataBytes, snapshots }, table, place) {
-  return facts([
-    ["Rows", later(async () => count(await scalar(sql`SELECT count(*) FROM ${table}`, place)))],
-    ["Size", bytes(dataBytes)],
-    ["Data files", count(dataFiles)],
-    ["Snapshots", count(snapshots)],
-  ], "totals");
+  return facts(
+    [
+      ["Rows", later(async () => count(await scalar(sql`SELECT count(*) FROM ${table}`, place)))],
+      ["Size", bytes(dataBytes)],
+      ["Data files", count(dataFiles)],
+      ["Snapshots", count(snapshots)],
+    ],
+    "totals",
+  );
 }
 
 function schema(columns, details, table, place) {
-  const page = (shown) => list([
-    { title: "Column", cell: (column) => column.col_name },
-    { title: "Type", kind: "wrapped", cell: (column) => h("code", {}, column.data_type) },
-    { title: "Comment", kind: "wrapped", cell: (column) => column.comment },
-  ], shown);
-  const label = (detail) => (detail.col_name.startsWith("# Partition field") ? "Partitioned by" : detail.col_name.slice(2));
+  const page = (shown) =>
+    list(
+      [
+        { title: "Column", cell: (column) => column.col_name },
+        { title: "Type", kind: "wrapped", cell: (column) => h("code", {}, column.data_type) },
+        { title: "Comment", kind: "wrapped", cell: (column) => column.comment },
+      ],
+      shown,
+    );
+  const label = (detail) =>
+    detail.col_name.startsWith("# Partition field") ? "Partitioned by" : detail.col_name.slice(2);
   const groups = [...Map.groupBy(details, label)];
   const statement = async () => h("pre", { class: "padded" }, await scalar(sql`SHOW CREATE TABLE ${table}`, place));
   return [
     pagedItems({ key: "columns", size: COLUMNS_PER_PAGE }, columns, page),
-    groups.length > 0 && facts(groups.map(([title, all]) => [title, h("code", {}, all.map((one) => one.data_type).join(", "))])),
+    groups.length > 0 &&
+      facts(groups.map(([title, all]) => [title, h("code", {}, all.map((one) => one.data_type).join(", "))])),
     disclosure("Definition", statement, details.length === 0),
   ];
 }
@@ -92,13 +123,23 @@ function health(figures, parts, place) {
   const advise = (procedure) => {
     const statement = sql`CALL ${plainName(["system", procedure])}(${literal(plainName(parts).text)})`;
     const title = h("code", {}, procedure);
-    return h("li", {}, ADVICE[procedure], " Run ", place.isFixed ? title : link(consoleUrl(statement, place.ref), title), ".");
+    return h(
+      "li",
+      {},
+      ADVICE[procedure],
+      " Run ",
+      place.isFixed ? title : link(consoleUrl(statement, place.ref), title),
+      ".",
+    );
   };
   const isTidy = figures.advice.length === 0;
   return [
-    h("div", { class: "padded" },
+    h(
+      "div",
+      { class: "padded" },
       isTidy ? [badge("good", "good"), " No maintenance would find work."] : badge("could be tidied", "warn"),
-      !isTidy && h("ul", {}, figures.advice.map(advise))),
+      !isTidy && h("ul", {}, figures.advice.map(advise)),
+    ),
     facts([
       ["Small files", `${count(figures.smallFiles)} of ${count(figures.dataFiles)}`],
       ["Stored rows", count(figures.records)],

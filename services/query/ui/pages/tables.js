@@ -19,12 +19,18 @@ export async function tablesPage() {
   const page = async (offset, limit) => {
     const { tables, total } = await call("tables", { ...place, search, offset, limit });
     if (total > 0) return { content: tableList(tables, place), total };
-    const content = search ? empty("No table or view has such a name.") : welcome(`${shortRevision(revision)} has no tables`, place.ref);
+    const content = search
+      ? empty("No table or view has such a name.")
+      : welcome(`${shortRevision(revision)} has no tables`, place.ref);
     return { content, total };
   };
   const onpick = (ref) => go(changed({ ref, page: null }));
   return [
-    heading("Tables", refPicker({ id: "ref", label: "On", refs, value: revision, onpick }), searchBox("Part of a name")),
+    heading(
+      "Tables",
+      refPicker({ id: "ref", label: "On", refs, value: revision, onpick }),
+      searchBox("Part of a name"),
+    ),
     h("section", { class: "card" }, paged({ key: "page", size: TABLES_PER_PAGE }, page)),
   ];
 }
@@ -34,27 +40,36 @@ function tableList(objects, place) {
   const tables = objects.filter((object) => object.type === "table");
   const box = h("div", { "aria-busy": "true" }, rows(objects, place));
   const unread = (error) => (isAbort(error) ? [] : tables.map(() => ({ error: error.message })));
-  call("health", { ...place, tables: tables.map((table) => table.parts) }).catch(unread).then((healths) => {
-    healths.forEach((health, position) => Object.assign(tables[position], { health }));
-    const focused = [...box.querySelectorAll("a")].indexOf(document.activeElement);
-    fill(box, rows(objects, place)).removeAttribute("aria-busy");
-    box.querySelectorAll("a")[focused]?.focus();
-  });
+  call("health", { ...place, tables: tables.map((table) => table.parts) })
+    .catch(unread)
+    .then((healths) => {
+      healths.forEach((health, position) => Object.assign(tables[position], { health }));
+      const focused = [...box.querySelectorAll("a")].indexOf(document.activeElement);
+      fill(box, rows(objects, place)).removeAttribute("aria-busy");
+      box.querySelectorAll("a")[focused]?.focus();
+    });
   return box;
 }
 
 function rows(objects, place) {
-  const figure = (title, key, format) => ({ title, kind: "number", cell: ({ health }) => health?.[key] && format(health[key]) });
-  return list([
-    { title: "Name", kind: "prose", cell: ({ parts }) => link(tableUrl(parts, place), spell(parts)) },
-    { title: "Type", cell: ({ type }) => type },
-    figure("Stored rows", "records", count),
-    figure("Deletes", "deletes", count),
-    figure("Data files", "dataFiles", count),
-    figure("Size", "dataBytes", bytes),
-    figure("Snapshots", "snapshots", count),
-    { title: "Health", cell: ({ health }) => health && verdict(health) },
-  ], objects);
+  const figure = (title, key, format) => ({
+    title,
+    kind: "number",
+    cell: ({ health }) => health?.[key] && format(health[key]),
+  });
+  return list(
+    [
+      { title: "Name", kind: "prose", cell: ({ parts }) => link(tableUrl(parts, place), spell(parts)) },
+      { title: "Type", cell: ({ type }) => type },
+      figure("Stored rows", "records", count),
+      figure("Deletes", "deletes", count),
+      figure("Data files", "dataFiles", count),
+      figure("Size", "dataBytes", bytes),
+      figure("Snapshots", "snapshots", count),
+      { title: "Health", cell: ({ health }) => health && verdict(health) },
+    ],
+    objects,
+  );
 }
 
 function verdict({ error, advice }) {

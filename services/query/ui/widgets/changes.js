@@ -17,7 +17,9 @@ const OPEN_AT_FIRST = 3;
 const TONES = { created: "good", dropped: "bad", changed: "warn", renamed: "info" };
 
 export async function changes(from, to) {
-  const objects = await records(sql`SHOW DIFF ${from.ref} AT COMMIT ${from.commit} TO ${to.ref} AT COMMIT ${to.commit}`);
+  const objects = await records(
+    sql`SHOW DIFF ${from.ref} AT COMMIT ${from.commit} TO ${to.ref} AT COMMIT ${to.commit}`,
+  );
   if (objects.length === 0) return empty("No table, view or namespace differs.");
   const entry = (object, position) => {
     const summary = [
@@ -27,7 +29,9 @@ export async function changes(from, to) {
     ];
     return disclosure(summary, () => details(object, from, to), position < OPEN_AT_FIRST);
   };
-  return pagedItems({ key: "page", size: OBJECTS_PER_PAGE }, objects, (page) => h("div", { class: "changes" }, page.map(entry)));
+  return pagedItems({ key: "page", size: OBJECTS_PER_PAGE }, objects, (page) =>
+    h("div", { class: "changes" }, page.map(entry)),
+  );
 }
 
 function details({ object, type, change, renamed_from }, from, to) {

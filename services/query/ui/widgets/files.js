@@ -20,9 +20,12 @@ export async function files(parts, place) {
   const total = groups.reduce((sum, group) => sum + Number(group.files), 0);
   if (total === 0) return empty("There are no data files.");
   const page = async (offset, size) => {
-    const found = await records(sql`
+    const found = await records(
+      sql`
       SELECT file_path, record_count, file_size_in_bytes FROM ${source}
-      ORDER BY file_size_in_bytes DESC, file_path LIMIT ${size} OFFSET ${offset}`, place);
+      ORDER BY file_size_in_bytes DESC, file_path LIMIT ${size} OFFSET ${offset}`,
+      place,
+    );
     return { content: fileList(found), total };
   };
   return [histogram(groups), paged({ key: "files", size: FILES_PER_PAGE }, page)];
@@ -39,9 +42,12 @@ function histogram(groups) {
 
 function fileList(found) {
   const path = ({ file_path }) => h("code", { title: file_path }, file_path.split("/data/").at(-1));
-  return list([
-    { title: "File", kind: "clipped", cell: path },
-    { title: "Rows", kind: "number", cell: (file) => count(file.record_count) },
-    { title: "Size", kind: "number", cell: (file) => bytes(file.file_size_in_bytes) },
-  ], found);
+  return list(
+    [
+      { title: "File", kind: "clipped", cell: path },
+      { title: "Rows", kind: "number", cell: (file) => count(file.record_count) },
+      { title: "Size", kind: "number", cell: (file) => bytes(file.file_size_in_bytes) },
+    ],
+    found,
+  );
 }

@@ -29,7 +29,9 @@ export function layOut(commits, trunk) {
     });
     parents.forEach((parent, order) => {
       // Branches that were cut from one commit share a lane, or hundreds of them would need hundreds.
-      const shared = lanes.findIndex((lane, position) => lane?.hash === parent && (order > 0 || (0 < position && position < own)));
+      const shared = lanes.findIndex(
+        (lane, position) => lane?.hash === parent && (order > 0 || (0 < position && position < own)),
+      );
       const lane = shared >= 0 ? shared : order === 0 ? own : free(row.arriving);
       lanes[lane] = { hash: parent, isDrawn: true };
       row.leaving.push(lane);
@@ -49,9 +51,12 @@ export function drawRow({ own, isMerge, passing, arriving, leaving }, width) {
     const d = `M${x(from)} ${top}C${x(from)} ${bend} ${x(to)} ${bend} ${x(to)} ${bottom}`;
     return svg("path", { class: colour(Math.max(from, to)), d });
   };
-  return svg("svg", { class: "lanes", width: x(width - 1) + MARGIN, height: ROW_HEIGHT, "aria-hidden": "true" },
+  return svg(
+    "svg",
+    { class: "lanes", width: x(width - 1) + MARGIN, height: ROW_HEIGHT, "aria-hidden": "true" },
     passing.map((lane) => line(lane, 0, lane, ROW_HEIGHT)),
     arriving.map((lane) => line(lane, 0, own, middle)),
     leaving.map((lane) => line(own, middle, lane, ROW_HEIGHT)),
-    svg("circle", { class: `${colour(own)} ${isMerge ? "merge" : ""}`, cx: x(own), cy: middle, r: 4 }));
+    svg("circle", { class: `${colour(own)} ${isMerge ? "merge" : ""}`, cx: x(own), cy: middle, r: 4 }),
+  );
 }

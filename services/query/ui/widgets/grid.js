@@ -8,8 +8,17 @@ const LONG_VALUE = 200;
 /** A row for each item. A column has a `title`, a function from an item to its `cell`, and maybe a `kind` to style. */
 export function list(columns, items, rowKind = () => null) {
   const head = columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title));
-  const row = (item) => h("tr", { class: rowKind(item) }, columns.map(({ cell, kind }) => h("td", { class: kind }, cell(item))));
-  return h("div", { class: "scroller" }, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, items.map(row))));
+  const row = (item) =>
+    h(
+      "tr",
+      { class: rowKind(item) },
+      columns.map(({ cell, kind }) => h("td", { class: kind }, cell(item))),
+    );
+  return h(
+    "div",
+    { class: "scroller" },
+    h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, items.map(row))),
+  );
 }
 
 /** A statement's result, with each value as the server wrote it. */
@@ -28,5 +37,10 @@ export function grid({ columns, rows }, rowKind) {
 function value(text) {
   if (text === null) return h("span", { class: "null" }, "NULL");
   if (text.length <= LONG_VALUE) return text;
-  return h("details", { class: "long" }, h("summary", {}, `${[...text.slice(0, LONG_VALUE)].slice(0, 60).join("")}…`), text);
+  return h(
+    "details",
+    { class: "long" },
+    h("summary", {}, `${[...text.slice(0, LONG_VALUE)].slice(0, 60).join("")}…`),
+    text,
+  );
 }

@@ -11,10 +11,14 @@ export function lineDiff(before, after) {
   const isShown = (position) =>
     lines.slice(Math.max(0, position - CONTEXT_LINES), position + CONTEXT_LINES + 1).some(([kind]) => kind !== "same");
   if (lines.every(([kind]) => kind === "same")) return null;
-  return h("div", { class: "lines" }, lines.map(([kind, text], position) => {
-    if (isShown(position)) return h("div", { class: kind }, `${SIGNS[kind]} ${text}`);
-    return (position === 0 || isShown(position - 1)) && h("div", { class: "muted" }, "  ⋯");
-  }));
+  return h(
+    "div",
+    { class: "lines" },
+    lines.map(([kind, text], position) => {
+      if (isShown(position)) return h("div", { class: kind }, `${SIGNS[kind]} ${text}`);
+      return (position === 0 || isShown(position - 1)) && h("div", { class: "muted" }, "  ⋯");
+    }),
+  );
 }
 
 /** Keeps the longest sequence of lines that both have. */

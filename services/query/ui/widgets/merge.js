@@ -29,34 +29,53 @@ export async function mergePreview(source, target) {
   } catch (error) {
     return refusal(error, source, target);
   }
-  if (steps[0].object === null) return notice("info", `There is nothing to merge: ${target} has all the changes of ${source.ref}.`);
+  if (steps[0].object === null)
+    return notice("info", `There is nothing to merge: ${target} has all the changes of ${source.ref}.`);
 
   const [box, problem] = [h("div"), h("div")];
-  const press = button(`Merge into ${target}`, async () => {
-    press.disabled = true;
-    try {
-      const [{ hash }] = await merge(sql``);
-      const commit = link(url("commit", { ref: target, hash }), h("code", {}, shortHash(hash)));
-      fill(box, notice("good", h("strong", {}, "Merged. "), `${target} is now at `, commit, "."));
-      commit.focus();
-    } catch (error) {
-      if (isAbort(error)) return;
-      if (error.conflicts?.length) fill(box, refusal(error, source, target));
-      fill(problem, failure(error));
-      press.disabled = false;
-    }
-  }, { class: "primary" });
-  const verdict = h("span", {}, h("strong", {}, "No conflicts. "), `This merges ${source.ref} as of `,
-    h("code", {}, shortHash(source.commit)), ", in one commit.");
-  return fill(box, pagedItems({ size: STEPS_PER_PAGE }, steps, stepList), h("div", { class: "verdict" }, verdict, press), problem);
+  const press = button(
+    `Merge into ${target}`,
+    async () => {
+      press.disabled = true;
+      try {
+        const [{ hash }] = await merge(sql``);
+        const commit = link(url("commit", { ref: target, hash }), h("code", {}, shortHash(hash)));
+        fill(box, notice("good", h("strong", {}, "Merged. "), `${target} is now at `, commit, "."));
+        commit.focus();
+      } catch (error) {
+        if (isAbort(error)) return;
+        if (error.conflicts?.length) fill(box, refusal(error, source, target));
+        fill(problem, failure(error));
+        press.disabled = false;
+      }
+    },
+    { class: "primary" },
+  );
+  const verdict = h(
+    "span",
+    {},
+    h("strong", {}, "No conflicts. "),
+    `This merges ${source.ref} as of `,
+    h("code", {}, shortHash(source.commit)),
+    ", in one commit.",
+  );
+  return fill(
+    box,
+    pagedItems({ size: STEPS_PER_PAGE }, steps, stepList),
+    h("div", { class: "verdict" }, verdict, press),
+    problem,
+  );
 }
 
 function stepList(steps) {
-  return list([
-    { title: "Object", cell: (step) => step.object },
-    { title: "Outcome", cell: (step) => ACTIONS[step.action] ?? step.action },
-    { title: "Rows", kind: "number", cell: (step) => plusMinus(step.rows_added, step.rows_deleted) },
-  ], steps);
+  return list(
+    [
+      { title: "Object", cell: (step) => step.object },
+      { title: "Outcome", cell: (step) => ACTIONS[step.action] ?? step.action },
+      { title: "Rows", kind: "number", cell: (step) => plusMinus(step.rows_added, step.rows_deleted) },
+    ],
+    steps,
+  );
 }
 
 function refusal(error, source, target) {
@@ -71,18 +90,40 @@ function refusal(error, source, target) {
     return link(consoleUrl(statement, target), label);
   };
   return [
-    notice("bad", h("strong", {}, "These changes conflict, so nothing is merged. "),
-      error.conflicts.length === MAX_CONFLICTS && `Only the first ${MAX_CONFLICTS} are listed.`),
-    list([
-      { title: "Object", cell: (conflict) => conflict.object },
-      { title: "Cause", kind: "prose", cell: (conflict) => conflict.cause },
-    ], error.conflicts),
-    h("div", { class: "padded" },
+    notice(
+      "bad",
+      h("strong", {}, "These changes conflict, so nothing is merged. "),
+      error.conflicts.length === MAX_CONFLICTS && `Only the first ${MAX_CONFLICTS} are listed.`,
+    ),
+    list(
+      [
+        { title: "Object", cell: (conflict) => conflict.object },
+        { title: "Cause", kind: "prose", cell: (conflict) => conflict.cause },
+      ],
+      error.conflicts,
+    ),
+    h(
+      "div",
+      { class: "padded" },
       h("h3", {}, "Ways out"),
-      h("ul", {},
+      h(
+        "ul",
+        {},
         h("li", {}, "Undo one side's change, and compare again."),
-        h("li", {}, settle(sql`FORCE`, `Take the version of ${source.ref}`), `, and discard all that ${target} did to ${them}.`),
-        h("li", {}, settle(sql`DROP`, `Keep the version of ${target}`), `, and skip for good all that ${source.ref} did to ${them}.`)),
-      muted("Each link writes the statement in the console, and does not run it.")),
+        h(
+          "li",
+          {},
+          settle(sql`FORCE`, `Take the version of ${source.ref}`),
+          `, and discard all that ${target} did to ${them}.`,
+        ),
+        h(
+          "li",
+          {},
+          settle(sql`DROP`, `Keep the version of ${target}`),
+          `, and skip for good all that ${source.ref} did to ${them}.`,
+        ),
+      ),
+      muted("Each link writes the statement in the console, and does not run it."),
+    ),
   ];
 }

@@ -47,12 +47,21 @@ export function paged({ key, size }, load) {
 
 /** The same for items that are all at hand. */
 export function pagedItems(options, items, render) {
-  return paged(options, (offset, size) => ({ content: render(items.slice(offset, offset + size)), total: items.length }));
+  return paged(options, (offset, size) => ({
+    content: render(items.slice(offset, offset + size)),
+    total: items.length,
+  }));
 }
 
 /** A box whose text is the URL's parameter `search`. */
 export function searchBox(label) {
-  const input = h("input", { id: "search", type: "search", placeholder: label, "aria-label": label, value: parameter("search") });
+  const input = h("input", {
+    id: "search",
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    value: parameter("search"),
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     go(changed({ search: input.value, page: null }));

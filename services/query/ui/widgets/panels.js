@@ -42,7 +42,9 @@ const latestLoad = new WeakMap();
 
 /** Replaces a box's content in the same way. A slow load does not overwrite one that began after it. */
 export function refill(box, load) {
-  const loading = Promise.resolve().then(load).catch((error) => (isAbort(error) ? null : failure(error)));
+  const loading = Promise.resolve()
+    .then(load)
+    .catch((error) => (isAbort(error) ? null : failure(error)));
   latestLoad.set(box, loading);
   box.setAttribute("aria-busy", "true");
   loading.then((content) => {

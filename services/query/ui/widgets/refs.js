@@ -16,7 +16,11 @@ export function allRefs() {
 
 export function refLabel({ type, name }) {
   const kind = type.toLowerCase();
-  return h("a", { class: `ref ${kind}`, href: url("tables", { ref: name }), title: `The tables of the ${kind} ${name}` }, name);
+  return h(
+    "a",
+    { class: `ref ${kind}`, href: url("tables", { ref: name }), title: `The tables of the ${kind} ${name}` },
+    name,
+  );
 }
 
 /** `ref` or `ref#point`, with a hash shortened. */
@@ -35,21 +39,34 @@ function listedRef(attributes, refs, value, none) {
   const option = (name, text = name) => h("option", { value: name, selected: name === value }, text);
   const group = (label, type) => {
     const members = refs.filter((ref) => ref.type === type);
-    return members.length > 0 && h("optgroup", { label }, members.map((ref) => option(ref.name)));
+    return (
+      members.length > 0 &&
+      h(
+        "optgroup",
+        { label },
+        members.map((ref) => option(ref.name)),
+      )
+    );
   };
   const isUnlisted = value !== "" && !refs.some((ref) => ref.name === value);
-  return h("select", attributes,
+  return h(
+    "select",
+    attributes,
     none && option("", none),
     isUnlisted && option(value, shortRevision(value)),
     group("Branches", "BRANCH"),
-    group("Tags", "TAG"));
+    group("Tags", "TAG"),
+  );
 }
 
 function typedRef(attributes, refs, value, none) {
   const choices = h("datalist", { id: `${attributes.id}-choices` });
   const suggest = ({ target }) => {
     const matches = refs.filter((ref) => ref.name.includes(target.value)).slice(0, MAX_CHOICES);
-    fill(choices, matches.map((ref) => h("option", { value: ref.name })));
+    fill(
+      choices,
+      matches.map((ref) => h("option", { value: ref.name })),
+    );
   };
   const typing = { list: choices.id, value, placeholder: none, autocomplete: "off", spellcheck: "false" };
   return [h("input", { ...attributes, ...typing, onfocus: suggest, oninput: suggest }), choices];

@@ -15,10 +15,13 @@ UPDATE shop.sales SET total = 19.90 WHERE item = 'teapot';
 SELECT * FROM shop.sales;`;
 
 export function welcome(title, ref = "main") {
-  return h("section", { class: "card welcome" },
+  return h(
+    "section",
+    { class: "card welcome" },
     h("h2", {}, title),
     h("p", {}, "Load a CSV, JSON or Parquet file from a terminal:"),
     h("pre", {}, `tarn import sales.csv --table sales${ref === "main" ? "" : ` --ref ${ref}`}`),
     h("p", {}, "Or make a small table and a branch here, to see how it all works."),
-    h("a", { class: "button primary", href: consoleUrl(EXAMPLE, ref) }, "Open an example in the console"));
+    h("a", { class: "button primary", href: consoleUrl(EXAMPLE, ref) }, "Open an example in the console"),
+  );
 }
