@@ -18,6 +18,8 @@ const HEADROOM: i32 = 3;
 /// Numbers with more places than this were floats before they were text.
 const MAX_FIXED_PLACES: i32 = 9;
 
+const DATE_WORDS: [&str; 8] = ["date", "day", "time", "datetime", "timestamp", "at", "created", "datum"];
+
 /// Decides for one column at a time, with what the other columns show.
 pub(crate) struct Judge<'a> {
     options: &'a Options,
@@ -115,7 +117,10 @@ impl<'a> Judge<'a> {
             let near = readings.into_iter().find(|(tally, _)| tally.hits > 0 && tally.hits * 2 >= column.values);
             Ok(match near.and_then(|(tally, why)| Some((tally.first_miss.as_ref()?, why))) {
                 Some((sample, why)) => self.text(name, sample, why),
-                None => DataType::Utf8,
+                None => match column.first.as_ref().filter(|_| column.has_unit) {
+                    Some(sample) => self.text(name, sample, "has a currency or a unit"),
+                    None => DataType::Utf8,
+                },
             })
         }
     }
@@ -142,6 +147,13 @@ impl<'a> Judge<'a> {
             }
         }
         let numbers = &column.numbers[self.mark(name, column)? as usize];
+        // Spreadsheets count days from 1900, which gives five digits from 1927 to 2173.
+        let names_a_date = name.split(['_', '.']).any(|word| DATE_WORDS.contains(&word));
+        if let Some(Sample { quoted, .. }) = column.first.as_ref().filter(|_| names_a_date && numbers.whole_digits == 5)
+        {
+            let remedy = "if those are a spreadsheet's dates, format them as dates there";
+            self.notes.push(format!("{name} has numbers such as {quoted}; {remedy}"));
+        }
         let (scale, digits) = (numbers.scale, numbers.whole_digits + numbers.scale);
         let is_decimal = !numbers.has_special && !numbers.is_cut && digits <= MAX_DIGITS;
         let is_whole = scale == 0 && !numbers.has_special;

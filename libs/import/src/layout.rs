@@ -118,10 +118,10 @@ impl<'a> Rows<'a> {
                 first.line
             )));
         }
-        if self.is_wordy(index + 1) && self.heads_all_values(index + 1) {
+        if self.is_rule(index + 1) || (self.is_wordy(index + 1) && self.heads_all_values(index + 1)) {
             let next = self.rows[index + 1].line;
             return Err(place.line(next).ambiguous(format!(
-                "this row has words above numbers or dates, like units or a second header; use --skip {next} to leave \
+                "this row is unlike those below, as units or a second header would be; use --skip {next} to leave \
                  it out, --header-line {next} if it has the column names, or --header-line {line} to keep it as data"
             )));
         }
@@ -137,6 +137,12 @@ impl<'a> Rows<'a> {
 
     fn is_wordy(&self, index: usize) -> bool {
         self.rows.get(index).is_some_and(|row| !row.fields().any(is_typed))
+    }
+
+    /// Only dashes, which underline the names or say that a column has no unit.
+    fn is_rule(&self, index: usize) -> bool {
+        let has_only_dashes = |row: &Record| row.fields().all(|field| field.bytes().all(|byte| byte == b'-'));
+        self.used > 1 && self.rows.get(index).is_some_and(has_only_dashes)
     }
 
     fn is_complete(&self, index: usize) -> bool {

@@ -77,6 +77,15 @@ impl Decimal {
     }
 }
 
+/// Such as `$5`, `12%` and `3 kg`.
+pub(crate) fn has_unit(text: &str) -> bool {
+    let bare = match text.rsplit_once(' ') {
+        Some((bare, unit)) if unit.len() <= 3 && unit.chars().all(char::is_alphabetic) => bare.to_owned(),
+        _ => text.replace(['$', '€', '£', '¥', '₹', '%'], ""),
+    };
+    bare != text && [DecimalMark::Point, DecimalMark::Comma].into_iter().any(|mark| parse(bare.trim(), mark).is_some())
+}
+
 pub(crate) fn parse_boolean(text: &str) -> Option<bool> {
     if text.eq_ignore_ascii_case("true") { Some(true) } else { text.eq_ignore_ascii_case("false").then_some(false) }
 }

@@ -141,6 +141,10 @@ pub(crate) struct Tallies {
     /// Words such as `NA`.
     pub(crate) missing: u64,
     pub(crate) first_missing: Option<Sample>,
+    /// The first value, to tell why a column is not what it seems.
+    pub(crate) first: Option<Sample>,
+    /// Whether that is a number with a currency or a unit.
+    pub(crate) has_unit: bool,
     pub(crate) booleans: Tally,
     pub(crate) times: Tally,
     /// In the order of [`MARKS`].
@@ -202,6 +206,10 @@ impl Tallies {
     }
 
     fn add_others(&mut self, seen: &Seen<'_>) {
+        if self.values == 0 {
+            seen.keep_first(&mut self.first);
+            self.has_unit = number::has_unit(seen.text);
+        }
         self.values += 1;
         if self.booleans.is_live() {
             self.booleans.count(number::parse_boolean(seen.text).is_some(), seen);

@@ -72,6 +72,8 @@ fn doubtful_rows_are_refused_and_the_named_flags_settle_them() {
     assert_has(&refusal(units), &["line 2", "--skip 2"]);
     assert_eq!(with(skip(Skip::Lines(2, 2)), units).unwrap().rows, ["Oslo|1|2"]);
 
+    assert_has(&refusal("city,rain\n,-\nOslo,1\n"), &["line 2", "--skip 2"]);
+
     let totals = "firm,n\nShell,1\nTotal,1\n\n";
     assert_has(&refusal(totals), &["line 3", "--skip last", "--header-line 1"]);
     assert_eq!(with(skip(Skip::Last), totals).unwrap().rows, ["Shell|1"]);

@@ -97,6 +97,13 @@ fn na_is_null_among_numbers_and_namibia_among_text() {
 }
 
 #[test]
+fn amounts_and_spreadsheet_days_are_kept_as_written_and_pointed_out() {
+    let read = read("price,weight,due_date\n$5.00,3 kg,45322\n");
+    assert_eq!(read.rows, ["$5.00|3 kg|45322"]);
+    assert_has(&read.notes, &["price is STRING", "weight is STRING", "due_date has numbers such as \"45322\""]);
+}
+
+#[test]
 fn the_last_row_of_many_can_change_a_type() {
     let read = read(format!("a,b\n{}2.5,oops\n", "1,2\n".repeat(20_000)));
     assert_eq!(read.columns, "a DECIMAL(18, 1), b STRING");

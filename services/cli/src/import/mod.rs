@@ -18,20 +18,16 @@ use tarn_import::{Import, Input};
 
 use self::destination::Destination;
 use self::progress::Bar;
+use crate::Interrupted;
 use crate::client::Client;
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    // Messages quote the files.
-    import(args).await.map_err(|error| anyhow!(report::printable(&format!("{error:#}"))))
-}
-
-async fn import(args: Args) -> anyhow::Result<()> {
     let (name, files) = (args.table_name()?, args.files.clone());
     let inputs = in_thread(move || Input::find(&files)).await??;
     let mut client = args.connect.open().await?;
     let staged = tokio::select! {
         staged = stage(&mut client, &args, name, inputs) => staged,
-        Ok(()) = tokio::signal::ctrl_c() => Err(anyhow!("interrupted; nothing was imported")),
+        Ok(()) = tokio::signal::ctrl_c() => Err(Interrupted(anyhow!("interrupted; nothing was imported")).into()),
     };
     let committed = match staged {
         Ok(staged) if !args.dry_run => client.run("COMMIT").await.map(|_| staged),

@@ -7,6 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Args;
 use super::destination::Destination;
+use crate::terminal::escape;
 
 pub(super) fn print(destination: &Destination, import: &Import, args: &Args) {
     let is_new = destination.schema.is_none();
@@ -33,14 +34,7 @@ pub(super) fn print(destination: &Destination, import: &Import, args: &Args) {
     lines.extend(import.notes().iter().map(|note| format!("note: {note}")));
     let mut out = std::io::stdout().lock();
     // The rows are committed, and a failure now would invite a second import of them.
-    let _ = lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line)));
-}
-
-/// With control characters escaped, so that a file cannot send commands to the terminal.
-pub(super) fn printable(text: &str) -> String {
-    text.chars()
-        .map(|mark| if mark.is_control() { mark.escape_default().collect() } else { mark.to_string() })
-        .collect()
+    let _ = lines.iter().try_for_each(|line| writeln!(out, "{}", escape(line)));
 }
 
 fn grouped(count: u64) -> String {
