@@ -53,13 +53,29 @@ impl Destination {
             }
             described => described?,
         };
-        // Queries give a UUID as text.
+        let required = self.required_columns(client).await?;
+        // Queries give a UUID as text, and let every column be NULL.
         let schema = client.run(&format!("SELECT * FROM {} LIMIT 0", self.sql())).await?.schema;
         let fields = schema.fields().iter().zip(texts(&described, 1)?).map(|(field, kind)| {
             let mark = kind.eq_ignore_ascii_case("uuid").then(|| ("ARROW:extension:name".into(), "arrow.uuid".into()));
-            field.as_ref().clone().with_metadata(HashMap::from_iter(mark))
+            field
+                .as_ref()
+                .clone()
+                .with_nullable(!required.contains(field.name()))
+                .with_metadata(HashMap::from_iter(mark))
         });
         Ok(Some(Arc::new(Schema::new(fields.collect::<Vec<_>>()))))
+    }
+
+    async fn required_columns(&self, client: &mut Client) -> anyhow::Result<Vec<String>> {
+        let literal = |text: &str| format!("'{}'", text.replace('\'', "''"));
+        let sql = format!(
+            "SELECT column_name FROM information_schema.columns
+             WHERE lower(table_schema) = lower({}) AND lower(table_name) = lower({}) AND is_nullable = 'NO'",
+            literal(&self.namespace.join(".")),
+            literal(&self.table)
+        );
+        texts(&rows(client, &sql).await?, 0)
     }
 
     /// Creates the table with its namespaces, or with `replace` empties it.
