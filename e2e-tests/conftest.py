@@ -22,7 +22,13 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
+    # A lake in Compose is slow to start, so a file may mark the few of its tests that are worth one.
+    marked = {item for item in items if item.get_closest_marker("through_proxy")}
+    choosy = {item.path for item in marked}
+
     def suits(item):
+        if config.option.compose and item.path in choosy:
+            return item in marked
         if config.option.compose:
             return not {"lake", "any_lake", "compose"}.isdisjoint(item.fixturenames)
         return "compose" not in item.fixturenames

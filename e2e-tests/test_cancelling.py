@@ -83,6 +83,7 @@ def test_cancel_query_stops_a_statement_and_nothing_is_committed(any_lake, text)
 
 
 @pytest.mark.parametrize("text", [SILENT, f"CREATE TABLE t AS {SILENT}"])
+@pytest.mark.through_proxy
 def test_adbcs_cancel_stops_the_work_on_the_server(any_lake, text):
     sql = any_lake.connect()
     with connect_for_endless(any_lake).adbc.cursor() as cursor, ThreadPoolExecutor() as pool:

@@ -28,6 +28,7 @@ def ids(sql, table):
     return [id for (id,) in sql(f"SELECT id FROM {table} ORDER BY id")]
 
 
+@pytest.mark.through_proxy
 def test_adbc_queries_binds_and_loads_on_a_branch(lake, examples):
     found, sql = examples(lake, "ADBC", "Bulk loads"), lake.connect()
     assert (found["large"], found["loaded"]) == ([(2,), (4,)], 2)
@@ -100,6 +101,7 @@ def test_adbc_lists_what_its_ref_holds(any_lake, examples):
     assert connection.adbc_get_info()["vendor_name"] == "Tarn"
 
 
+@pytest.mark.through_proxy
 def test_flightsql_dbapi_queries_binds_and_lists(lake, examples):
     found, sql = examples(lake, "flightsql-dbapi"), lake.connect()
     connection = found["connection"]

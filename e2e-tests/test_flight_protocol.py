@@ -45,6 +45,7 @@ def call(any_lake):
         yield send
 
 
+@pytest.mark.through_proxy
 def test_malformed_requests_are_invalid_arguments(any_lake, call):
     sql, create = any_lake.connect(), field(1, "CREATE TABLE t (id INT)")
     before = sql("LIST REFERENCES")

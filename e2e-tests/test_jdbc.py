@@ -107,6 +107,7 @@ def jdbc(request, any_lake):
         yield driver
 
 
+@pytest.mark.through_proxy
 def test_statements_run_once_and_updates_give_their_counts(jdbc, any_lake):
     assert jdbc.execute("SET TIME ZONE '+01:00'") == (0, [])
     assert jdbc.execute("CREATE TABLE t (id INT)") == (0, [])

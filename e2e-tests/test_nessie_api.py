@@ -52,6 +52,7 @@ def api(any_lake, sql):
     return Api(f"{any_lake.http}/api/v2")
 
 
+@pytest.mark.through_proxy
 def test_the_nessie_command_branches_logs_diffs_and_merges(any_lake, minio, sql, tmp_path):
     environment = ENVIRONMENT | {"PATH": f"{Path(sys.executable).parent}:{ENVIRONMENT['PATH']}", "HOME": str(tmp_path)}
 

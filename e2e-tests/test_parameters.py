@@ -190,6 +190,7 @@ def test_prepare_tells_the_types_of_parameters(any_lake):
         assert cursor.execute(query, [1, 2]).fetch_arrow_table().schema == schema
 
 
+@pytest.mark.through_proxy
 def test_a_batch_is_one_commit_or_none(lake):
     sql = lake.connect()
     sql("CREATE TABLE t (id INT NOT NULL, n BIGINT)")
@@ -242,6 +243,7 @@ def test_batches_that_upsert_the_same_keys_at_once_lose_and_double_nothing(any_l
     assert sql("SELECT * FROM t ORDER BY id") == [(1, 8), (2, 4)]
 
 
+@pytest.mark.through_proxy
 def test_values_too_large_for_a_handle_are_bound_all_the_same(lake):
     sql, blob = lake.connect(), bytes(range(256)) * 5000
     sql("CREATE TABLE t (id INT, blob BINARY)")

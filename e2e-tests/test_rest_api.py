@@ -73,6 +73,7 @@ def test_each_endpoint_that_config_lists_is_served(api):
     assert "there is no call" in api(f"POST {TABLE}/plan", {}, 404)["error"]["message"]
 
 
+@pytest.mark.through_proxy
 def test_nested_namespaces_have_properties_and_come_in_pages(api):
     for inner in ["a b", "c+d", "é/f"]:
         api("POST namespaces", {"namespace": ["shop", inner], "properties": {"x": "1", "y": "2"}})

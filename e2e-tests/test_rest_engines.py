@@ -63,6 +63,7 @@ def test_pyiceberg_brings_back_a_table_that_it_dropped(lake, minio, sql):
     assert scan(catalog.register_table("shop.t", table.metadata_location)) == [(1,)]
 
 
+@pytest.mark.through_proxy
 def test_duckdb_works_on_a_branch_that_then_merges(lake, minio, sql):
     sql("INSERT INTO shop.t VALUES (1), (2), (3), (4)")
     sql("ASSIGN BRANCH dev TO main")
@@ -94,6 +95,7 @@ def test_several_snapshots_of_one_commit_get_row_ids_that_no_other_branch_has(em
     assert attach_duckdb(embedded, minio, "main").execute(counted).fetchall() == [(15, 5)]
 
 
+@pytest.mark.through_proxy
 def test_no_row_is_lost_while_pyiceberg_duckdb_and_sql_write_to_one_table(lake, minio, sql):
     table, database = pyiceberg_catalog(lake, minio).load_table("shop.t"), attach_duckdb(lake, minio)
     sql("USE BRANCH dev")

@@ -80,6 +80,7 @@ def ui(tab, any_lake):
     assert ui.problems == []
 
 
+@pytest.mark.through_proxy
 def test_a_newcomer_gets_from_an_empty_lake_to_a_merge(tab, lake):
     ui = Ui(tab, lake)
     assert "the web UI is at http://" in lake.replicas("query")[-1].logged()
@@ -335,6 +336,7 @@ def test_the_console_keeps_its_ref_settings_and_transaction(ui):
     assert ui.run("SELECT TIMESTAMP '2026-03-01 00:00:00Z'") == [["2026-03-01T00:00:00Z"]]
 
 
+@pytest.mark.through_proxy
 def test_a_statement_stops_when_it_is_cancelled_or_the_browser_leaves(ui):
     def states():
         return [state for (state,) in ui.sql(f"SELECT state FROM system.queries WHERE statement = '{ENDLESS}'")]

@@ -57,7 +57,8 @@ def tables(commands: list[str], everyone: str) -> str:
 def page() -> str:
     listed = re.findall(r"(?m)^  ([a-z]+)  ", help_of("tarn"))
     commands = [f"tarn {name}" for name in listed if name not in ["help", "serve"]]
-    return f"{INTRODUCTION}\n## Servers\n{tables(SERVERS, 'All servers')}\n## Commands\n{tables(commands, 'All commands')}"
+    servers, others = tables(SERVERS, "All servers"), tables(commands, "All commands")
+    return f"{INTRODUCTION}\n## Servers\n{servers}\n## Commands\n{others}"
 
 
 if __name__ == "__main__":
