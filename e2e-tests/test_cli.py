@@ -244,7 +244,9 @@ def test_a_diff_shows_tables_columns_and_rows(diverged):
 def test_a_merge_is_previewed_made_and_drawn(diverged):
     before = diverged("tarn log")
     assert re.search(r"combine default.sales +\+1 -1 rows", diverged("tarn merge dev --dry-run"))
-    assert "--behavior default.sales=force" in diverged.refusal("tarn merge dev --behavior strict")
+    assert "default.sales=force  takes it from dev, and discards all that main did" in diverged.refusal(
+        "tarn merge dev --behavior strict"
+    )
     assert "neither side has" in diverged.refusal("tarn merge dev --behavior sale=drop")
     assert diverged("tarn log") == before
     assert "Merged dev into main" in diverged("tarn merge dev")

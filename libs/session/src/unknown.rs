@@ -131,6 +131,20 @@ impl Runner {
         };
         let Some(mut unknown) = error.unknown().cloned() else { return Err(error) };
         let (role, near) = match &unknown.kind {
+            Kind::Object { key, is_namespace: true, .. }
+                if key.parent().is_none()
+                    && let Ok(found) = self.lake.get_ref(key.name(), None).await =>
+            {
+                (
+                    Role::Object,
+                    Some(format!(
+                        "the {0} of that name, as in USE {1} {2}",
+                        found.kind,
+                        found.kind.to_string().to_uppercase(),
+                        written(&found.name)
+                    )),
+                )
+            }
             Kind::Object { key, commit: Some(commit), is_namespace } => {
                 (Role::Object, self.near_object(key, *commit, *is_namespace).await.map(|key| key.to_string()))
             }
@@ -150,6 +164,20 @@ impl Runner {
             }
         };
         unknown.advice = near.map(suggest).or(unknown.advice);
+        let is_quoted =
+            |quote: char| sql.to_lowercase().contains(&format!("{quote}{}{quote}", unknown.name.to_lowercase()));
+        let hint = match role {
+            Role::Column if is_quoted('"') => Some("text goes in single quotes"),
+            Role::Object if is_quoted('\'') && unknown.name.contains('.') => {
+                Some("tarn import makes a table of a file")
+            }
+            _ => None,
+        };
+        unknown.advice = unknown
+            .advice
+            .into_iter()
+            .chain(hint.map(|hint| format!("({hint})")))
+            .reduce(|advice, hint| format!("{advice} {hint}"));
         let places = tarn_sql::locate(sql, &unknown.name, role);
         let exact =
             places.iter().find(|at| matches!(unknown.kind, Kind::Column(Some(known)) if known == (at.line, at.column)));

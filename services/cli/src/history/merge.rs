@@ -112,8 +112,9 @@ fn list_conflicts(error: anyhow::Error, source: &str, target: &str) -> anyhow::E
     let more = if error.to_string().contains(" more. ") { "\n  and more" } else { "" };
     anyhow!(
         "{source} conflicts with {target}, so nothing was merged{lines}{more}\n\
-         Undo one side's change, or choose a side:\n  \
-         --behavior {first}=force  takes the version of {source}\n  \
-         --behavior {first}=drop   keeps that of {target}"
+         To see what each side did: tarn diff {source} --ref {target}, and tarn diff {target} --ref {source}\n\
+         Undo one side's change, or choose a side for the whole table:\n  \
+         --behavior {first}=force  takes it from {source}, and discards all that {target} did to it\n  \
+         --behavior {first}=drop   keeps it as on {target}, and discards all that {source} did to it"
     )
 }
