@@ -5,6 +5,7 @@ import importlib.util
 import signal
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
@@ -78,6 +79,17 @@ def test_an_ambiguous_file_or_a_bad_partitioning_creates_nothing(any_lake):
     assert "cannot partition" in refusal(any_lake, *arguments, "--partition-by", "day(n)", stdin=content)
     load(any_lake, *arguments, stdin=content)
     assert any_lake.connect()("SELECT * FROM new.t") == [(datetime.date(2024, 2, 1), 1)]
+
+
+def test_first_imports_into_one_table_at_once_all_arrive(embedded):
+    def send(number):
+        return load(embedded, "-", "--table", "new.t", "--quote", "none", stdin="id,word\n" + f'{number},"a\n' * 20_000)
+
+    with ThreadPoolExecutor() as pool:
+        said = sorted(output.split()[0] for output in pool.map(send, range(3)))
+    assert said == ["Added", "Added", "Created"]
+    counts = embedded.connect()("SELECT id, word, count(*) FROM new.t GROUP BY id, word ORDER BY id")
+    assert counts == [(number, '"a', 20_000) for number in range(3)]
 
 
 def test_parquet_keeps_its_types(any_lake, tmp_path):

@@ -44,6 +44,10 @@ impl Place {
         Self { column: Some(name.to_owned()), ..self.clone() }
     }
 
+    pub(crate) fn is_in_file_of(&self, other: &Self) -> bool {
+        self.file == other.file
+    }
+
     pub(crate) fn invalid(&self, problem: impl ToString) -> Error {
         Error::Invalid(self.clone(), problem.to_string())
     }

@@ -12,7 +12,7 @@ use crate::{Error, Input, Options, Progress, Result, plan, rows};
 
 /// Files whose columns and types are settled.
 pub struct Import {
-    inputs: Vec<Input>,
+    inputs: Arc<[Input]>,
     options: Options,
     /// The table's column names, for files without a header.
     by_position: Vec<String>,
@@ -31,7 +31,13 @@ impl Import {
     /// Reads text files through, and Parquet files' footers. With a `table`, its columns decide names and types.
     ///
     /// A string column of the table that has the extension type `arrow.uuid` takes only UUIDs.
-    pub fn plan(inputs: Vec<Input>, options: Options, table: Option<&Schema>, progress: &Progress) -> Result<Self> {
+    pub fn plan(
+        inputs: impl Into<Arc<[Input]>>,
+        options: Options,
+        table: Option<&Schema>,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let inputs: Arc<[Input]> = inputs.into();
         let by_position: Vec<_> = table.iter().flat_map(|t| t.fields()).map(|field| field.name().clone()).collect();
         let first = inputs.first().ok_or_else(|| Error::Options("there is no file to import".to_owned()))?;
         if let Some(other) = inputs.iter().find(|input| input.is_parquet != first.is_parquet) {
@@ -85,7 +91,7 @@ impl Import {
             Reader::Text(group) => {
                 let (group, schema, options) = (group.clone(), self.schema.clone(), &self.options);
                 let mut batcher = Batcher { group, schema, options, receiver, bytes: 0 };
-                for input in &self.inputs {
+                for input in self.inputs.iter() {
                     rows::read(input, options, &self.by_position, progress, &mut batcher)?;
                     batcher.flush(&input.place)?;
                 }

@@ -63,6 +63,10 @@ impl<'a> Judge<'a> {
         match data_type {
             DataType::Date32 | DataType::Timestamp(..) => {
                 spelling.order = self.order(name, column)?;
+                if let Some(sample) = column.order_doubt.sample().filter(|_| self.options.date_order.is_none()) {
+                    let first = if spelling.order == DateOrder::Mdy { "month" } else { "day" };
+                    self.borrowed(name, sample, &format!("the {first} first"), "--date-order");
+                }
                 let moments = &column.moments[spelling.order as usize];
                 if let Some(Sample { quoted, .. }) = &moments.nanos {
                     self.notes.push(format!("{name}: times such as {quoted} are cut to microseconds"));
@@ -78,7 +82,20 @@ impl<'a> Judge<'a> {
                         .push(format!("{name}: kept {count} like {quoted} as text; for NULL, use --null {quoted}"));
                 }
             }
-            _ if data_type.is_numeric() => spelling.mark = self.mark(name, column)?,
+            _ if data_type.is_numeric() => {
+                spelling.mark = self.mark(name, column)?;
+                let is_point = spelling.mark == DecimalMark::Point;
+                let is_given =
+                    self.options.decimal_mark.is_some() || (is_point && self.prefers_point && !column.comma_matters);
+                if let Some(sample) = column.mark_doubt.sample().filter(|_| !is_given) {
+                    self.borrowed(
+                        name,
+                        sample,
+                        if is_point { "a decimal point" } else { "a decimal comma" },
+                        "--decimal-mark",
+                    );
+                }
+            }
             _ => {}
         }
         Ok(spelling)
@@ -154,6 +171,12 @@ impl<'a> Judge<'a> {
             let remedy = "if those are a spreadsheet's dates, format them as dates there";
             self.notes.push(format!("{name} has numbers such as {quoted}; {remedy}"));
         }
+        if let Some(Sample { place, quoted }) = numbers.telling_zero() {
+            self.notes.push(format!(
+                "{name}: {quoted} ({place}) is the same number without its last zero; if these are versions or codes, \
+                 use --type {name}=STRING"
+            ));
+        }
         let (scale, digits) = (numbers.scale, numbers.whole_digits + numbers.scale);
         let is_decimal = !numbers.has_special && !numbers.is_cut && digits <= MAX_DIGITS;
         let is_whole = scale == 0 && !numbers.has_special;
@@ -167,6 +190,12 @@ impl<'a> Judge<'a> {
             (_, None) => DataType::Float64,
             (_, Some(sample)) => self.text(name, sample, "would lose digits as a DOUBLE"),
         })
+    }
+
+    fn borrowed(&mut self, name: &str, Sample { place, quoted }: &Sample, reading: &str, flag: &str) {
+        self.notes.push(format!(
+            "{name}: {quoted} ({place}) is read with {reading}, going by another file or column; if that is wrong, use {flag}"
+        ));
     }
 
     fn text(&mut self, name: &str, Sample { place, quoted }: &Sample, why: &str) -> DataType {

@@ -7,7 +7,7 @@ use std::fmt;
 use crate::decode::{MAX_ROW_BYTES, Text};
 use crate::error::quote;
 use crate::rows::{Cell, Sink};
-use crate::{Error, Options, Place, Result, number};
+use crate::{Error, Options, Place, Result, document, number};
 
 const MAX_DEPTH: usize = 32;
 
@@ -62,10 +62,13 @@ pub(crate) fn read(text: &mut Text, options: &Options, sink: &mut impl Sink) -> 
             (_, Some(_)) => return Err(parser.unexpected("an object with the key that --records names")),
             (b'[', None) => parser.rows(sink)?,
             (_, None) => {
-                let wrapped = parser.row(sink)?;
-                if let Some(key) = wrapped.filter(|_| is_first && matches!(parser.next(), Ok(None))) {
-                    let (place, key) = (&parser.text.place, quote(&key));
-                    sink.note(format!("{place} is one object, so one row; for a row per item, use --records {key}"));
+                let line = parser.text.line;
+                let members = parser.row(sink)?;
+                if is_first
+                    && parser.next()?.is_none()
+                    && let Some(note) = document::check(&parser.text.place, line, &members)?
+                {
+                    sink.note(note);
                 }
             }
         }
@@ -99,8 +102,7 @@ impl Parser<'_> {
         self.sequence(b']', |parser| parser.row(sink).map(drop))
     }
 
-    /// Returns the key of an array of objects, if the row has one.
-    fn row(&mut self, sink: &mut impl Sink) -> Result<Option<String>> {
+    fn row(&mut self, sink: &mut impl Sink) -> Result<Vec<Member>> {
         if self.next()? != Some(b'{') {
             return Err(self.unexpected("a row, which is an object such as {\"id\": 1},"));
         }
@@ -111,8 +113,7 @@ impl Parser<'_> {
             sink.cell(&self.text.place, *line, key, Cell::Json(value))?;
         }
         sink.end_row(&self.text.place, line)?;
-        let has_rows = |value: &Json| matches!(value, Json::Array(items) if matches!(items[..], [Json::Object(_), ..]));
-        Ok(members.into_iter().find(|member| has_rows(&member.value)).map(|member| member.key))
+        Ok(members)
     }
 
     fn value(&mut self, depth: usize) -> Result<Json> {

@@ -32,6 +32,11 @@ impl Decimal {
         (self.digits - self.scale).max(0)
     }
 
+    /// Whether its fraction ends in a zero.
+    pub(crate) fn is_padded(&self) -> bool {
+        self.scale > 0 && self.unscaled % 10 == 0
+    }
+
     /// `None` if that would drop a digit.
     pub(crate) fn with_scale(&self, scale: i32) -> Option<i128> {
         if self.is_cut {

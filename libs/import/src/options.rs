@@ -14,6 +14,8 @@ pub struct Options {
     pub encoding: Option<String>,
     /// The ASCII character between fields.
     pub delimiter: Option<u8>,
+    /// How fields are quoted. With it, no quoted field is suspected of holding rows.
+    pub quote: Option<Quote>,
     /// The line with the column names, or 0 for none. With it, no row is taken for a title, units or totals.
     pub header_line: Option<u64>,
     /// Rows of delimited files to leave out.
@@ -41,6 +43,30 @@ impl Options {
     pub(crate) fn is_missing(&self, text: &str) -> bool {
         let is_usual = || text.len() <= 4 && USUAL_NULLS.iter().any(|word| word.eq_ignore_ascii_case(text));
         text.is_empty() || if self.nulls.is_empty() { is_usual() } else { self.is_null(text) }
+    }
+}
+
+/// How a field that has a delimiter, a line end or a quote in it is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quote {
+    /// `"say ""hi"""`
+    Double,
+    /// `"say \"hi\""`, as MySQL writes it.
+    Backslash,
+    /// A quote is a character like any other.
+    None,
+}
+
+impl FromStr for Quote {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "double" => Ok(Self::Double),
+            "backslash" => Ok(Self::Backslash),
+            "none" => Ok(Self::None),
+            _ => Err("it is double, backslash or none"),
+        }
     }
 }
 

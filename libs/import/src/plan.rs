@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 
 use crate::build::{Column, Group};
+use crate::error::quote;
 use crate::infer::Judge;
-use crate::names::{Keys, find_column};
+use crate::names::{Keys, drops_symbols, find_column};
 use crate::profile::{MAX_STRUCT_FIELDS, Profile, Survey};
 use crate::{Error, Options, Place, Result};
 
@@ -83,6 +84,10 @@ pub(crate) fn rows(survey: &Survey<'_>, table: Option<&Schema>) -> Result<(Group
             let other = other.map(ToString::to_string).unwrap_or_default();
             return Err(survey.origins[slot].invalid(format!("it fills the table's column {name}, as does {other}")));
         }
+        let key = &keys.spellings()[slot];
+        if table.is_some() && drops_symbols(key, name) {
+            judge.notes.push(format!("{} fills {name}, whose name lacks its symbols", quote(key)));
+        }
         if survey.presence[slot] < survey.rows {
             let (lacking, rows) = (survey.rows - survey.presence[slot], survey.rows);
             judge.notes.push(format!("{name} is absent from {lacking} of {rows} rows, and NULL there"));
@@ -102,14 +107,17 @@ fn given(judge: &mut Judge<'_>, path: &str, field: &FieldRef, profile: &Profile)
         }
         DataType::Map(entries, _) => Column::list(field.clone(), given(judge, path, entries, &nothing)?),
         DataType::Struct(fields) => {
-            let member = |field: &FieldRef| {
-                let found = profile.members.as_ref().and_then(|members| {
-                    let slot = find_column(field.name(), members.keys.spellings().iter().map(String::as_str))?;
-                    Some(&members.profiles[slot])
-                });
+            let mut profiles = vec![None; fields.len()];
+            for (key, profile) in profile.members.iter().flat_map(|all| all.keys.spellings().iter().zip(&all.profiles))
+            {
+                if let Some(index) = find_column(key, fields.iter().map(|field| field.name().as_str())) {
+                    profiles[index].get_or_insert(profile);
+                }
+            }
+            let member = |(field, found): (&FieldRef, Option<&Profile>)| {
                 given(judge, &format!("{path}.{}", field.name()), field, found.unwrap_or(&nothing))
             };
-            let columns = fields.iter().map(member).collect::<Result<_>>()?;
+            let columns = fields.iter().zip(profiles).map(member).collect::<Result<_>>()?;
             Column::group(field.clone(), Group::new(Keys::default(), Vec::new(), columns))
         }
         other => Column::scalar(field.clone(), judge.spelling(path, &profile.scalars, other)?),

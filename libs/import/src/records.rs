@@ -4,13 +4,28 @@
 //! that is an error. Spaces around a field are dropped, also before its opening quote.
 
 use crate::decode::{MAX_ROW_BYTES, Text};
-use crate::{Error, Result};
+use crate::{Error, Quote, Result};
+
+/// How a file marks its fields.
+#[derive(Clone, Copy)]
+pub(crate) struct Dialect {
+    pub(crate) delimiter: u8,
+    pub(crate) quote: Quote,
+}
+
+impl Dialect {
+    fn escape(self) -> Option<u8> {
+        (self.quote == Quote::Backslash).then_some(b'\\')
+    }
+}
 
 /// The fields of one row.
 #[derive(Clone, Default)]
 pub(crate) struct Record {
     /// Where it starts.
     pub(crate) line: u64,
+    /// Whether a quoted field goes on over a line end.
+    pub(crate) spans_lines: bool,
     text: String,
     bounds: Vec<(usize, usize)>,
     has_quotes: bool,
@@ -41,18 +56,19 @@ impl Record {
     }
 
     /// Reads the next record into this one. Returns false at the end.
-    pub(crate) fn read(&mut self, text: &mut Text, delimiter: u8) -> Result<bool> {
+    pub(crate) fn read(&mut self, text: &mut Text, dialect: Dialect) -> Result<bool> {
+        let delimiter = dialect.delimiter;
         self.text.clear();
         self.bounds.clear();
-        (self.line, self.has_quotes) = (text.line, false);
+        (self.line, self.has_quotes, self.spans_lines) = (text.line, false, false);
         if text.peek()?.is_none() {
             return Ok(false);
         }
         let limit = text.offset() + MAX_ROW_BYTES;
         loop {
             match skip_spaces(text, delimiter)? {
-                Some(b'"') => self.quoted(text, delimiter, limit)?,
-                _ => self.plain(text, delimiter, limit)?,
+                Some(b'"') if dialect.quote != Quote::None => self.quoted(text, dialect, limit)?,
+                _ => self.plain(text, dialect, limit)?,
             }
             let Some(end) = text.peek()? else { return Ok(true) };
             text.bump();
@@ -65,26 +81,28 @@ impl Record {
         }
     }
 
-    fn plain(&mut self, text: &mut Text, delimiter: u8, limit: u64) -> Result<()> {
-        let start = self.text.len();
+    fn plain(&mut self, text: &mut Text, dialect: Dialect, limit: u64) -> Result<()> {
+        let (start, delimiter) = (self.text.len(), dialect.delimiter);
         loop {
-            text.copy_until(delimiter, delimiter, &mut self.text);
+            text.copy_until(delimiter, dialect.escape().unwrap_or(delimiter), &mut self.text);
             if text.offset() > limit {
                 return Err(text.invalid(format!("the row is longer than {} MiB", MAX_ROW_BYTES >> 20)));
             }
-            if ends_field(text.peek()?, delimiter) {
+            if dialect.escape().is_some() && text.peek()? == dialect.escape() {
+                self.escaped(text, delimiter)?;
+            } else if ends_field(text.peek()?, delimiter) {
                 self.bounds.push((start, start + self.text[start..].trim_ascii_end().len()));
                 return Ok(());
             }
         }
     }
 
-    fn quoted(&mut self, text: &mut Text, delimiter: u8, limit: u64) -> Result<()> {
-        let (start, line) = (self.text.len(), text.line);
+    fn quoted(&mut self, text: &mut Text, dialect: Dialect, limit: u64) -> Result<()> {
+        let (start, line, delimiter) = (self.text.len(), text.line, dialect.delimiter);
         self.has_quotes = true;
         text.bump();
         loop {
-            text.copy_until(b'"', b'"', &mut self.text);
+            text.copy_until(b'"', dialect.escape().unwrap_or(b'"'), &mut self.text);
             match text.peek()? {
                 _ if text.offset() > limit => {
                     return Err(self.bad_quote(
@@ -109,7 +127,9 @@ impl Record {
                         text.bump();
                     }
                     self.text.push('\n');
+                    self.spans_lines = true;
                 }
+                byte if byte == dialect.escape() => self.escaped(text, delimiter)?,
                 Some(_) => {}
             }
         }
@@ -120,9 +140,25 @@ impl Record {
         Ok(())
     }
 
+    /// A backslash stays unless it escapes something, so that `\N` is still NULL.
+    fn escaped(&mut self, text: &mut Text, delimiter: u8) -> Result<()> {
+        text.bump();
+        match text.peek()? {
+            Some(byte) if byte == delimiter || b"\"\\\n".contains(&byte) => {
+                text.bump();
+                self.text.push(char::from(byte));
+            }
+            _ => self.text.push('\\'),
+        }
+        Ok(())
+    }
+
     fn bad_quote(&self, text: &Text, line: u64, problem: &str) -> Error {
         let place = text.place.line(line).column(&(self.len() + 1).to_string());
-        place.invalid(format!("the quote that opens this field {problem}; inside quotes, a quote is written as \"\""))
+        place.invalid(format!(
+            "the quote that opens this field {problem}; use --quote backslash if the file writes a quote inside quotes \
+             as \\\" and not as \"\", or --quote none if its quotes are plain text"
+        ))
     }
 }
 

@@ -36,6 +36,31 @@ impl Seen<'_> {
     }
 }
 
+/// Finds a value with two readings, in a file where no other value of its column rules one out.
+#[derive(Default)]
+pub(crate) struct Doubt {
+    open: Option<Sample>,
+    settled_in: Option<Place>,
+}
+
+impl Doubt {
+    pub(crate) fn sample(&self) -> Option<&Sample> {
+        self.open.as_ref()
+    }
+
+    fn add<T: PartialEq>(&mut self, readings: [Option<T>; 2], seen: &Seen<'_>) {
+        let is_settled = || self.settled_in.as_ref().is_some_and(|file| file.is_in_file_of(seen.file));
+        match readings {
+            [Some(first), Some(second)] if first != second && !is_settled() => seen.keep_first(&mut self.open),
+            [Some(_), None] | [None, Some(_)] if !is_settled() => {
+                self.open.take_if(|sample| sample.place.is_in_file_of(seen.file));
+                self.settled_in = Some(seen.file.clone());
+            }
+            _ => {}
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Tally {
     pub(crate) hits: u64,
@@ -75,15 +100,29 @@ pub(crate) struct Numbers {
     pub(crate) code: Option<Sample>,
     /// A value that has this reading's decimal mark.
     pub(crate) marked: Option<Sample>,
+    /// Of the values whose fraction ends in a zero, the one with the most places.
+    padded: Option<Sample>,
+    padded_scale: i32,
+    least_scale: Option<i32>,
 }
 
 impl Numbers {
+    /// A value such as `1.10`, if others have fewer places, so that its last zero may tell it from one of them.
+    pub(crate) fn telling_zero(&self) -> Option<&Sample> {
+        self.padded.as_ref().filter(|_| self.least_scale.is_some_and(|least| least < self.padded_scale))
+    }
+
     fn add(&mut self, number: Option<Number>, seen: &Seen<'_>) {
         self.tally.count(number.is_some(), seen);
         match number {
             Some(Number::Finite(number)) => {
                 self.whole_digits = self.whole_digits.max(number.whole_digits());
                 self.scale = self.scale.max(number.scale);
+                self.least_scale = Some(self.least_scale.map_or(number.scale, |least| least.min(number.scale)));
+                if number.scale > self.padded_scale && number.is_padded() {
+                    (self.padded, self.padded_scale) = (None, number.scale);
+                    seen.keep_first(&mut self.padded);
+                }
                 self.is_cut |= number.is_cut;
                 self.has_exponent |= number.has_exponent;
                 if number.whole_digits() > 18 && number.with_scale(0).is_none_or(|whole| i64::try_from(whole).is_err())
@@ -153,10 +192,12 @@ pub(crate) struct Tallies {
     pub(crate) mark_matters: Option<Sample>,
     /// Whether such a value has a comma.
     pub(crate) comma_matters: bool,
+    pub(crate) mark_doubt: Doubt,
     /// In the order of [`ORDERS`].
     pub(crate) moments: [Moments; 3],
     /// A value that is another date with day and month swapped.
     pub(crate) order_matters: Option<Sample>,
+    pub(crate) order_doubt: Doubt,
 }
 
 impl Tallies {
@@ -197,6 +238,7 @@ impl Tallies {
             seen.keep_first(&mut self.mark_matters);
             self.comma_matters |= has_comma;
         }
+        self.mark_doubt.add([point, comma], seen);
         for (numbers, (number, has_mark)) in self.numbers.iter_mut().zip([(point, has_point), (comma, has_comma)]) {
             numbers.add(number, seen);
             if has_mark && number.is_some() {
@@ -227,6 +269,7 @@ impl Tallies {
             if matches!(read, [Some(day_first), Some(month_first), _] if day_first != month_first) {
                 seen.keep_first(&mut self.order_matters);
             }
+            self.order_doubt.add([read[0], read[1]], seen);
             self.moments.iter_mut().zip(read).for_each(|(moments, moment)| moments.add(moment, seen));
         }
     }

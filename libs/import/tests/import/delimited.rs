@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use tarn_import::{Options, Skip};
+use tarn_import::{Options, Quote, Skip};
 
 use crate::{assert_has, read, refusal, with};
 
@@ -36,7 +36,7 @@ fn rows_that_are_left_out_are_reported() {
 #[test]
 fn names_are_made_distinct_and_an_unnamed_column_with_values_stays() {
     let read = read(",Price ($),price,Price,雪\n0,1,2,3,4\n");
-    assert_eq!(read.columns, "column_1 BIGINT, price BIGINT, price_2 BIGINT, price_2_2 BIGINT, 雪 BIGINT");
+    assert_eq!(read.columns, "column_1 BIGINT, price_dollar BIGINT, price BIGINT, price_2 BIGINT, 雪 BIGINT");
     assert_eq!(read.rows, ["0|1|2|3|4"]);
 }
 
@@ -97,7 +97,13 @@ proptest! {
         writer.write_record(["a", "b", "c"]).unwrap();
         rows.iter().for_each(|row| writer.write_record(row).unwrap());
         let expected: Vec<_> = rows.iter().map(|row| row.join("|")).collect();
-        prop_assert_eq!(read(writer.into_inner().unwrap()).rows, expected);
+        let content = writer.into_inner().unwrap();
+        // By chance, the lines of a value can look like rows.
+        let read = with(Options::default(), &content).unwrap_or_else(|message| {
+            assert_has(&message, &["look like rows", "--quote double"]);
+            with(Options { quote: Some(Quote::Double), ..Options::default() }, &content).unwrap()
+        });
+        prop_assert_eq!(read.rows, expected);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Files in, batches out.
 
 mod delimited;
+mod doubts;
 mod encodings;
 mod existing_tables;
 mod files;

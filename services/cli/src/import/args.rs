@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use arrow::datatypes::DataType;
-use tarn_import::{DateOrder, DecimalMark, Options, Skip};
+use tarn_import::{DateOrder, DecimalMark, Options, Quote, Skip};
 
 use crate::connect::ConnectArgs;
 
@@ -51,6 +51,10 @@ pub(crate) struct Args {
     #[arg(long, env = "TARN_DELIMITER", value_name = "CHAR", value_parser = delimiter, help_heading = READING)]
     delimiter: Option<u8>,
 
+    /// How a quote is written inside quotes: double or backslash; none if quotes are plain text
+    #[arg(long, env = "TARN_QUOTE", value_name = "STYLE", help_heading = READING)]
+    quote: Option<Quote>,
+
     /// What comes before a fraction: point or comma
     #[arg(long, env = "TARN_DECIMAL_MARK", value_name = "MARK", help_heading = READING)]
     decimal_mark: Option<DecimalMark>,
@@ -81,6 +85,7 @@ impl Args {
         Options {
             encoding: self.encoding.clone(),
             delimiter: self.delimiter,
+            quote: self.quote,
             header_line: self.header_line,
             skip: self.skip.clone(),
             records: self.records.clone(),

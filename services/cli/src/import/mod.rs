@@ -15,46 +15,70 @@ use anyhow::{Context, anyhow, bail, ensure};
 pub(crate) use args::Args;
 use futures::channel::oneshot;
 use tarn_import::{Import, Input};
+use tonic::Code;
 
 use self::destination::Destination;
 use self::progress::Bar;
 use crate::Interrupted;
 use crate::client::Client;
 
+/// An import can lose the race for each new namespace, and then for the table.
+const MAX_ATTEMPTS: u32 = 5;
+
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let (name, files) = (args.table_name()?, args.files.clone());
-    let inputs = in_thread(move || Input::find(&files)).await??;
+    let inputs: Arc<[Input]> = in_thread(move || Input::find(&files)).await??.into();
     let mut client = args.connect.open().await?;
-    let staged = tokio::select! {
-        staged = stage(&mut client, &args, name, inputs) => staged,
-        Ok(()) = tokio::signal::ctrl_c() => Err(Interrupted(anyhow!("interrupted; nothing was imported")).into()),
-    };
-    let committed = match staged {
-        Ok(staged) if !args.dry_run => client.run("COMMIT").await.map(|_| staged),
-        other => other,
-    };
-    match committed {
-        Ok((destination, import)) => {
-            report::print(&destination, &import, &args);
-            Ok(())
-        }
-        Err(error) => {
-            // If this fails too, the transaction expires.
-            let _ = tokio::time::timeout(std::time::Duration::from_secs(5), client.run("ROLLBACK")).await;
-            Err(error)
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        let mut is_new = false;
+        let staged = tokio::select! {
+            staged = stage(&mut client, &args, name.clone(), inputs.clone(), &mut is_new) => staged,
+            Ok(()) = tokio::signal::ctrl_c() => Err(Interrupted(anyhow!("interrupted; nothing was imported")).into()),
+        };
+        let committed = match staged {
+            Ok(staged) if !args.dry_run => client.run("COMMIT").await.map(|_| staged),
+            other => other,
+        };
+        let error = match committed {
+            Ok((destination, import)) => {
+                report::print(&destination, &import, &args);
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        // If this fails too, the transaction expires.
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(5), client.run("ROLLBACK")).await;
+        let code = error.downcast_ref::<tarn_rpc::Error>().map(tarn_rpc::Error::code);
+        match code {
+            // Another writer has created the table or its namespace meanwhile.
+            Some(Code::Aborted | Code::AlreadyExists) if is_new && attempts < MAX_ATTEMPTS => {}
+            Some(Code::Aborted) => {
+                bail!(
+                    "another writer changed {} during the import, so nothing was imported; run it again",
+                    name.join(".")
+                )
+            }
+            _ if attempts > 1 && !is_new && !error.is::<Interrupted>() => {
+                return Err(error.context("another writer created the table first, and nothing was imported"));
+            }
+            _ => return Err(error),
         }
     }
 }
 
-/// Does all but commit.
+/// Does all but commit. Sets `is_new` if there is no such table yet.
 async fn stage(
     client: &mut Client,
     args: &Args,
     name: Vec<String>,
-    inputs: Vec<Input>,
+    inputs: Arc<[Input]>,
+    is_new: &mut bool,
 ) -> anyhow::Result<(Destination, Arc<Import>)> {
     let destination = Destination::find(client, name).await?;
-    if destination.schema.is_some() {
+    *is_new = destination.schema.is_none();
+    if !*is_new {
         if args.table.is_none() {
             bail!("the table {destination} exists; to add to it or to replace its rows, say --table {destination}");
         }
