@@ -37,9 +37,9 @@ impl<'a> Rows<'a> {
         let index =
             if self.is_complete(dense) { dense } else { candidates.skip(dense).find(is_better).unwrap_or(dense) };
         let line = self.rows[index].line;
-        if let Some(later) = self.later_header(index) {
+        if let Some(later) = self.later_header(index).or_else(|| self.below_preamble(index)) {
             let later_line = self.rows[later].line;
-            if self.rows[later].follows_blank && self.is_preamble(later) {
+            if self.rows[later].follows_blank && self.is_preamble(later) && self.is_complete(later) {
                 return Ok(later_line);
             }
             return Err(place.line(later_line).ambiguous(format!(
@@ -97,6 +97,14 @@ impl<'a> Rows<'a> {
                 && ((self.is_preamble(index) && (has_rows || row.follows_blank))
                     || (starts_block && (is_last_block || self.heads_values(index)))
                     || (index > first + 1 && self.words_above_values(index).len() > 1))
+        })
+    }
+
+    /// The first full row after labelled details and a blank line, even if it has years for names.
+    fn below_preamble(&self, first: usize) -> Option<usize> {
+        (first + 1..self.rows.len().min(MAX_TITLE_ROWS + 1)).find(|&index| {
+            let is_full = self.filled(index) * 2 > self.used;
+            self.rows[index].follows_blank && is_full && !self.is_label(index) && self.is_preamble(index)
         })
     }
 

@@ -57,6 +57,7 @@ fn a_preamble_as_wide_as_the_table_is_not_its_header() {
     assert_eq!(read("Report:,Customers\n\nname,city\nAnn,Oslo\nBob,Lima\n").rows, ["Ann|Oslo", "Bob|Lima"]);
     for (content, line) in [
         ("Customer list,,\nExported,March,by Bob\n\nname,city,mail\nAnn,Oslo,a@x\n", 4),
+        ("Report:,Customers\n\nname,2023,2024\nAnn,1,2\n", 3),
         ("Report,Customers\n\nname,city\nAnn,Oslo\n", 3),
         ("Account,Main\nCurrency,EUR\ndate,amount\n2024-01-01,5\n", 3),
     ] {
