@@ -35,6 +35,7 @@ def test_the_chart_is_valid_and_each_service_scales_on_its_own(tmp_path):
     }
     odd = 'a: "b" #c\n{{ d }}'
     values = {"env": {"ODD": odd, "BIG": 30000000, "OFF": False}, "s3": {"existingSecret": "keys"}}
+    values["allowLocations"] = ["s3://a/x", "s3://b"]
     values["services"] = {
         "query": {"autoscaling": {"enabled": True}, "env": {"ODD": "own"}},
         "catalog": {"replicas": 5},
@@ -44,6 +45,7 @@ def test_the_chart_is_valid_and_each_service_scales_on_its_own(tmp_path):
     assert set(tuned) - set(plain) == {("HorizontalPodAutoscaler", "lake-tarn-query")}
     assert [tuned["Deployment", f"lake-tarn-{role}"]["spec"].get("replicas") for role in SCALE] == [5, 2, 2, None]
     assert [container(tuned, "catalog")["env"][name] for name in ["ODD", "BIG", "OFF"]] == [odd, "30000000", "false"]
+    assert container(tuned, "coordinator")["env"]["TARN_ALLOW_LOCATION"] == "s3://a/x,s3://b"
     assert container(tuned, "query")["env"]["ODD"] == "own"
     for mistake, cause in [([], "warehouse"), ([*REQUIRED, "--set", "services.query.replica=3"], "replica")]:
         with pytest.raises(RuntimeError, match=f"(?s)schema.*{cause}"):
