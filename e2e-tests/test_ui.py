@@ -6,11 +6,13 @@ import re
 import threading
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
 from harness.browser import WAIT_MILLISECONDS, chromium, settle, ui_origin
-from harness.process import wait_until
+from harness.catalogs import Api
+from harness.process import ROOT, wait_until
 from playwright.sync_api import expect
 from test_jobs import stalled
 
@@ -80,7 +82,6 @@ def ui(tab, any_lake):
     assert ui.problems == []
 
 
-@pytest.mark.through_proxy
 def test_a_newcomer_gets_from_an_empty_lake_to_a_merge(tab, lake):
     ui = Ui(tab, lake)
     assert "the web UI is at http://" in lake.replicas("query")[-1].logged()
@@ -336,7 +337,6 @@ def test_the_console_keeps_its_ref_settings_and_transaction(ui):
     assert ui.run("SELECT TIMESTAMP '2026-03-01 00:00:00Z'") == [["2026-03-01T00:00:00Z"]]
 
 
-@pytest.mark.through_proxy
 def test_a_statement_stops_when_it_is_cancelled_or_the_browser_leaves(ui):
     def states():
         return [state for (state,) in ui.sql(f"SELECT state FROM system.queries WHERE statement = '{ENDLESS}'")]
@@ -431,3 +431,16 @@ def test_a_host_name_works_only_if_it_is_listed(tab, unstarted, tmp_path):
     expect(tab.get_by_role("alert")).to_contain_text("--ui-host rebound.test")
     tab.goto(ui_origin(unstarted).replace("127.0.0.1", "lake.test"))
     expect(tab.get_by_role("heading", name="This lake is empty")).to_be_visible()
+
+
+# Without a browser: Chromium drops its requests when a container changes the machine's network interfaces.
+@pytest.mark.through_proxy
+def test_each_script_is_served_and_a_statement_runs(any_lake):
+    origin, folder = ui_origin(any_lake), ROOT / "services/query/ui"
+    scripts = sorted(folder.rglob("*.js"))
+    with ThreadPoolExecutor(6) as pool:
+        served = pool.map(lambda file: Api(origin).send(f"GET ui/assets/{file.relative_to(folder)}").content, scripts)
+        assert list(served) == [file.read_bytes() for file in scripts]
+    headers = {"origin": origin, "content-type": "application/json"}
+    Api(origin).send("POST ui/api/sql", {"sql": "CREATE BRANCH sent", "parameters": []}, headers=headers)
+    assert any_lake.connect()("SELECT name FROM system.refs ORDER BY 1") == [("main",), ("sent",)]
