@@ -1,6 +1,7 @@
 """One Trino server, and its HTTP protocol."""
 
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,17 @@ class Trino(Process):
         wait_until(lambda: self("SELECT * FROM system.runtime.nodes WHERE state = 'active'"), "Trino's node")
 
     def __call__(self, sql: str) -> list[tuple[Any, ...]]:
+        """Soon after its start Trino may not find its own node, and then refuses a statement before it runs."""
+        deadline = time.monotonic() + 60
+        while True:
+            try:
+                return self._run(sql)
+            except RuntimeError as error:
+                if "No nodes available" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
+
+    def _run(self, sql: str) -> list[tuple[Any, ...]]:
         page, rows = self.api("POST v1/statement", sql.encode()), []
         while True:
             if "error" in page:
