@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/venv/bin/python
 export PROTOC := $(TOOLS)/servers/bin/protoc
 
-.PHONY: test test-rust test-e2e test-compose test-long test-install simulate benchmark lint build dist docs tools browser
+.PHONY: test test-rust test-e2e test-compose test-long test-install simulate bench lint build dist docs tools browser
 
 test: test-rust test-e2e
 
@@ -30,11 +30,15 @@ SEEDS ?= 0..1000
 simulate: tools
 	TARN_SEEDS=$(SEEDS) cargo test --workspace --locked --release --test simulation -- --nocapture
 
-# PARTS may name some of: contention age size compaction memory collection
-benchmark: tools
+# PARTS may name some of: tpch tpcds load stream planning lookup start growth contention age size compaction memory
+# collection. SCALES, MODES and QUERIES narrow TPC-H, BENCH_DIR keeps data and lakes for the next run, and SMOKE=1
+# makes everything tiny. BENCH_FLAGS=--help lists the rest.
+bench: tools $(TOOLS)/sqlalchemy/.done
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement e2e-tests/benchmarks/requirements.txt
 	cargo build --workspace --locked --release --bin tarn
-	cd e2e-tests && TARN_PROFILE=release $(PYTHON) -m benchmarks $(PARTS)
+	cd e2e-tests && TARN_PROFILE=release PYTHONPATH=$(TOOLS)/sqlalchemy $(PYTHON) -m benchmarks $(PARTS) \
+	    $(if $(SCALES),--scales $(SCALES)) $(if $(MODES),--modes $(MODES)) $(if $(QUERIES),--queries $(QUERIES)) \
+	    $(if $(BENCH_DIR),--keep $(abspath $(BENCH_DIR))) $(if $(SMOKE),--smoke) $(BENCH_FLAGS)
 
 lint: tools
 	cargo fmt --check
@@ -78,6 +82,11 @@ $(TOOLS)/servers/.done $(TOOLS)/deploy/.done $(TOOLS)/trino/.done: e2e-tests/ins
 # Only the AWS SDK's jars in this package are used, for Spark on S3.
 $(TOOLS)/aws/.done: | $(TOOLS)/venv/.done
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) bodo-iceberg-connector==2026.10
+	touch $@
+
+# PyIceberg's SQL catalog, which the benchmarks use, needs a later version than flightsql-dbapi allows.
+$(TOOLS)/sqlalchemy/.done: | $(TOOLS)/venv/.done
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) sqlalchemy==2.1.10
 	touch $@
 
 # dbt needs other versions of packages than the tests have.

@@ -1,1 +1,1 @@
-"""Measurements beside other systems. They assert only that no row is lost."""
+"""Measurements beside other systems. A wrong answer fails a run, and a slow one does not."""

@@ -1,15 +1,37 @@
-"""Runs the parts that are named, or all: `python -m benchmarks contention compaction`."""
+"""Runs the parts that are named, or all: `python -m benchmarks tpch load --scales 1`."""
 
+import importlib
+import os
 import sys
 
-from .commits import age, contention, size
-from .maintenance import collection, compaction, memory
-from .measure import ROOT
+from .answers import DISAGREEMENTS
+from .folders import ROOT
+from .options import parse
 
-PARTS = {part.__name__: part for part in [contention, age, size, compaction, memory, collection]}
+# Each part is a function of this name in that module, which is imported only if it is needed.
+PARTS = {
+    "tpch": "tpch",
+    "tpcds": "tpcds",
+    "load": "transfer",
+    "stream": "transfer",
+    "planning": "many_files",
+    "lookup": "many_files",
+    "start": "start",
+    "growth": "growth",
+    "contention": "commits",
+    "age": "commits",
+    "size": "commits",
+    "compaction": "maintenance",
+    "memory": "maintenance",
+    "collection": "maintenance",
+}
 
-if unknown := set(sys.argv[1:]) - set(PARTS):
-    sys.exit(f"there is no part {unknown.pop()}; there are {', '.join(PARTS)}")
 with ROOT:
-    for chosen in sys.argv[1:] or PARTS:
-        PARTS[chosen]()
+    options = parse(list(PARTS))
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    print(f"This machine has {len(os.sched_getaffinity(0))} cores and {memory / 2**30:.0f} GiB of memory.")
+    for part in options.parts:
+        print(f"\n## {part}", flush=True)
+        getattr(importlib.import_module(f".{PARTS[part]}", __package__), part)(options)
+if DISAGREEMENTS:
+    sys.exit("\n".join(["\nThese answers disagree:", *DISAGREEMENTS]))

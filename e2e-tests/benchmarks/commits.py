@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from .measure import header, row, scratch, timed
+from .folders import scratch
+from .measure import header, row, timed
+from .options import Options
 from .systems import ROWS, Append, DeltaRs, DuckLake, PyIceberg, System, Tarn, TarnInsert
 
-SECONDS = 10
 WRITERS = [1, 16, 64]
 SYSTEMS: dict[str, Callable[[Path], System]] = {
     "Tarn, bulk load": Tarn,
@@ -20,18 +21,16 @@ SYSTEMS: dict[str, Callable[[Path], System]] = {
     "delta-rs": DeltaRs,
     "PyIceberg": PyIceberg,
 }
-# Long enough to hold several slides of the snapshot window and merges of manifests.
-AGE_SPAN = 500
 CREATORS = 32
 
 
-def throughput(system: System, writers: int) -> str:
+def throughput(system: System, writers: int, seconds: float) -> str:
     appends = [system.writer() for _ in range(writers)]
     start = time.perf_counter()
 
     def write(append: Append) -> tuple[int, int]:
         landed = refused = 0
-        while time.perf_counter() < start + SECONDS:
+        while time.perf_counter() < start + seconds:
             try:
                 append()
                 landed += 1
@@ -46,17 +45,19 @@ def throughput(system: System, writers: int) -> str:
     return f"{rate:.0f}" + (f" ({refused} refused)" if refused else "")
 
 
-def contention() -> None:
+def contention(options: Options) -> None:
     header("Commits per second", *(f"{writers} writer{'s' * (writers > 1)}" for writers in WRITERS))
     for name, start in SYSTEMS.items():
         results = []
         for writers in WRITERS:
             with closing(start(scratch())) as system:
-                results.append(throughput(system, writers))
+                results.append(throughput(system, writers, options.size(10, 0.2)))
         row(name, *results)
 
 
-def age() -> None:
+def age(options: Options) -> None:
+    # Long enough to hold several slides of the snapshot window and merges of manifests.
+    span = options.size(500, 10)
     header("Around commit", "Mean latency", "Written per commit")
     with closing(Tarn(folder := scratch())) as tarn:
         append, done = tarn.writer(), 0
@@ -64,16 +65,16 @@ def age() -> None:
         def stored() -> int:
             return sum(file.stat().st_size for file in (folder / "lake/warehouse").rglob("*") if file.is_file())
 
-        for middle in [1_000, 10_000]:
-            for _ in range(done, middle - AGE_SPAN // 2):
+        for middle in options.size([1_000, 10_000], [10, 100]):
+            for _ in range(done, middle - span // 2):
                 append()
             before = stored()
-            latency = statistics.mean(timed(append) for _ in range(AGE_SPAN))
-            row(f"{middle:,}", f"{latency * 1000:.1f} ms", f"{(stored() - before) / AGE_SPAN / 1000:.0f} kB")
-            done = middle + AGE_SPAN // 2
+            latency = statistics.mean(timed(append) for _ in range(span))
+            row(f"{middle:,}", f"{latency * 1000:.1f} ms", f"{(stored() - before) / span / 1000:.0f} kB")
+            done = middle + span // 2
 
 
-def size() -> None:
+def size(options: Options) -> None:
     header("Tables", "Create a branch", "Commit", "Merge")
     with closing(Tarn(scratch())) as tarn:
         connections, made = [tarn.lake.connect() for _ in range(CREATORS)], 1
@@ -91,9 +92,9 @@ def size() -> None:
             assert tarn.sql.value(f"SELECT sum(id) FROM {table}") == 3
             return [times[0], times[1], times[3]]
 
-        for tables in [100, 100_000]:
+        for tables in options.size([100, 100_000], [10, 100]):
             with ThreadPoolExecutor(CREATORS) as pool:
                 list(pool.map(create, range(CREATORS), [range(made, tables)] * CREATORS))
             made = tables
-            cycles = [cycle(number) for number in range(99)]
+            cycles = [cycle(number) for number in range(options.size(99, 9))]
             row(f"{tables:,}", *(f"{statistics.median(times) * 1000:.1f} ms" for times in zip(*cycles, strict=True)))

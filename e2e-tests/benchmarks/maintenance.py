@@ -1,66 +1,39 @@
 """How fast compaction is beside Spark's, and how much memory it and garbage collection take."""
 
 import statistics
-import subprocess
-import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet
-from harness.lake import Connection, Lake
 from harness.reflection import call
 from harness.spark import start_spark
 
-from .measure import header, row, scratch, timed
+from .datasets import tpchgen
+from .folders import scratch
+from .measure import header, mebibytes, row, timed
+from .options import SMOKE_SCALE, Options
+from .server import peak, serving
 
-FILES = 500
-RUNS = 3
+FILES, SMOKE_FILES = 500, 10
 TOTALS = "SELECT count(*), sum(l_extendedprice), sum(length(l_comment)) FROM {}"
-LIVE_FILES, GARBAGE_FILES, FILES_PER_COMMIT = 1_000_000, 100_000, 5_000
 
 
-def lineitem(scale: int) -> Path:
-    """A folder with TPC-H's `lineitem` in `FILES` files."""
-    command: list[object] = [Path(sys.executable).with_name("tpchgen-cli"), "parquet", "--tables", "lineitem"]
-    command += [
-        "--scale-factor",
-        scale,
-        "--parts",
-        FILES,
-        "--field-ids",
-        "false",
-        "--output-dir",
-        folder := scratch(),
-        "--quiet",
-    ]
-    subprocess.run(list(map(str, command)), check=True)
+def lineitem(scale: float, files: int) -> Path:
+    """A folder with TPC-H's `lineitem` in so many files."""
+    tpchgen(folder := scratch(), scale, "--tables", "lineitem", "--parts", files)
     return folder / "lineitem"
 
 
-@contextmanager
-def serving(folder: Path, outside: Path, *flags: str) -> Iterator[tuple[Lake, Connection]]:
-    """A new process each time, so that it has cached nothing and its peak memory is of one step."""
-    with closing(Lake()) as lake:
-        quiet = ["--maintenance-interval", "off", "--gc-interval", "off"]
-        lake.start_embedded(folder, "--allow-location", outside, *quiet, *flags)
-        yield lake, lake.connect()
-
-
-def peak(lake: Lake) -> str:
-    return f"{lake.services[0].peak_memory() / 2**20:.0f} MiB"
-
-
-def compaction() -> None:
-    spark = start_spark(warehouse := scratch())
-    spark.read.parquet(str(lineitem(1))).repartitionByRange(FILES, "l_orderkey").writeTo("db.t").create()
+def compaction(options: Options) -> None:
+    spark, count = start_spark(warehouse := scratch()), options.size(FILES, SMOKE_FILES)
+    rows = spark.read.parquet(str(lineitem(options.scale, count)))
+    rows.repartitionByRange(count, "l_orderkey").writeTo("db.t").create()
     [(metadata, snapshot)] = spark.sql("SELECT file, latest_snapshot_id FROM db.t.metadata_log_entries").collect()
     totals = [tuple(spark.sql(TOTALS.format("db.t")).collect()[0])]
     sizes = "SELECT count(*), sum(file_size_in_bytes) FROM {}.files"
-    assert spark.sql(sizes.format("db.t")).collect()[0][0] == FILES
+    assert spark.sql(sizes.format("db.t")).collect()[0][0] == count
 
     def in_spark() -> tuple[float, ...]:
         spark.sql(f"CALL system.set_current_snapshot('db.t', {snapshot})")
@@ -68,14 +41,14 @@ def compaction() -> None:
         return seconds, *spark.sql(sizes.format("db.t")).collect()[0]
 
     def in_tarn() -> tuple[float, ...]:
-        with serving(scratch(), warehouse) as (_, sql):
+        with serving(scratch(), "--allow-location", warehouse) as (_, sql):
             sql(f"CALL system.register_table('t', '{metadata}')")
             seconds = timed(partial(sql, "CALL system.rewrite_data_files('t')"))
             assert sql(TOTALS.format("t")) == totals
             return seconds, *sql(sizes.format("t"))[0]
 
-    header("SF1", "Median", "Runs", "Files after", "Size after")
-    rounds = [(in_tarn(), in_spark()) for _ in range(RUNS)]
+    header(f"SF{options.scale:g}", "Median", "Runs", "Files after", "Size after")
+    rounds = [(in_tarn(), in_spark()) for _ in range(options.rounds)]
     for name, runs in zip(["Tarn", "Spark"], zip(*rounds, strict=True), strict=True):
         times, (_, files, size) = [run[0] for run in runs], runs[-1]
         each = ", ".join(f"{seconds:.1f}" for seconds in times)
@@ -83,19 +56,20 @@ def compaction() -> None:
     spark.stop()
 
 
-def memory() -> None:
-    source, folder = lineitem(10), scratch()
-    with serving(folder, source) as (_, sql):
+def memory(options: Options) -> None:
+    scale = options.size(10, SMOKE_SCALE)
+    source, folder = lineitem(scale, options.size(FILES, SMOKE_FILES)), scratch()
+    with serving(folder, "--allow-location", source) as (_, sql):
         sql.ingest(
             "t", pyarrow.RecordBatch.from_pylist([], pyarrow.parquet.read_schema(min(source.iterdir()))), "create"
         )
         sql(f"CALL system.add_files('t', '`parquet`.`{source}`')")
         sql("DELETE FROM t WHERE l_partkey % 10 = 0")
         totals = sql(TOTALS.format("t"))
-    header("SF10", "Time", "Peak memory")
-    with serving(folder, source) as (lake, sql):
+    header(f"SF{scale:g}", "Time", "Peak memory")
+    with serving(folder, "--allow-location", source) as (lake, sql):
         seconds = timed(partial(sql, "CALL system.rewrite_data_files('t')"))
-        row("Bin-pack", f"{seconds:.0f} s", peak(lake))
+        row("Bin-pack", f"{seconds:.0f} s", mebibytes(peak(lake)))
         assert sql(TOTALS.format("t")) == totals
         assert sql.value("SELECT count(*) FROM t.delete_files") == 0
 
@@ -108,9 +82,10 @@ def describe_all(files: list[Path], request: Any) -> None:
         entry.path = f"file://{file}"
 
 
-def collection() -> None:
+def collection(options: Options) -> None:
     """The files are empty, since collection reads none of them."""
-    with serving(folder := scratch(), scratch()) as (lake, sql):
+    live, garbage, per_commit = options.size((1_000_000, 100_000, 5_000), (1_000, 100, 50))
+    with serving(folder := scratch()) as (lake, sql):
         sql(f"CREATE TABLE t ({', '.join(f'c{number} BIGINT' for number in range(1, 17))})")
         data = Path(sql.metadata_file("t").removeprefix("file://")).parents[1] / "data"
         bounds = {"value_count": 1, "null_count": 0, "lower_bound": "AAAAAAAAAAA=", "upper_bound": "AQAAAAAAAAA="}
@@ -118,18 +93,18 @@ def collection() -> None:
         described = {"content": 1, "format": 1, "record_count": 1, "size_bytes": 1, "columns": columns}
         address = lake.services[0].grpc
         main = call(address, "tarn.catalog.v1.CatalogService/GetRef", {"name": "main"})["ref"]
-        for first in range(0, LIVE_FILES + GARBAGE_FILES, FILES_PER_COMMIT):
+        for first in range(0, live + garbage, per_commit):
             (data / str(first)).mkdir(parents=True)
-            files = [data / str(first) / f"{uuid.uuid4()}.parquet" for _ in range(FILES_PER_COMMIT)]
+            files = [data / str(first) / f"{uuid.uuid4()}.parquet" for _ in range(per_commit)]
             for file in files:
                 file.touch()
-            if first < LIVE_FILES:
+            if first < live:
                 rows = {"intent": 1, "added": [described]}
                 change = {"name": {"parts": ["default", "t"]}, "write_rows": rows}
                 request = {"attempt": {"request_id": str(first)}, "read": main, "changes": [change]}
                 call(address, "tarn.coordinator.v1.CoordinatorService/Commit", request, partial(describe_all, files))
     header("Live files", "Garbage", "Time", "Peak memory")
-    with serving(folder, scratch()) as (lake, sql):
+    with serving(folder) as (lake, sql):
         seconds = timed(partial(sql, "CALL system.gc('0s')"))
-        row(f"{LIVE_FILES:,}", f"{GARBAGE_FILES:,}", f"{seconds:.0f} s", peak(lake))
-    assert sum(1 for _ in data.rglob("*.parquet")) == LIVE_FILES
+        row(f"{live:,}", f"{garbage:,}", f"{seconds:.0f} s", mebibytes(peak(lake)))
+    assert sum(1 for _ in data.rglob("*.parquet")) == live

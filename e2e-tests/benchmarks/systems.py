@@ -1,16 +1,16 @@
 """One table in each system, with that system's default settings, and ways to append ten rows to it."""
 
-import importlib.resources
 import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 import deltalake
-import duckdb
 import pyarrow as pa
 from harness.lake import Lake
 from pyiceberg.catalog.sql import SqlCatalog
+
+from .duck import connect
 
 ROWS = pa.table({"id": range(10), "word": [f"word {number}" for number in range(10)]})
 CREATE = "CREATE TABLE t (id BIGINT, word STRING)"
@@ -59,9 +59,7 @@ class DuckLake:
     """With its catalog in a DuckDB file."""
 
     def __init__(self, folder: Path) -> None:
-        self.database = duckdb.connect(config={"autoinstall_known_extensions": False})
-        extensions = importlib.resources.files("duckdb_extension_ducklake") / "extensions" / f"v{duckdb.__version__}"
-        self.database.load_extension(str(extensions / "ducklake.duckdb_extension"))
+        self.database = connect("ducklake")
         self.database.execute(f"ATTACH 'ducklake:{folder}/catalog.ducklake' AS lake; USE lake; {CREATE}")
 
     def writer(self) -> Append:
