@@ -24,6 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .boxed(".tarn.query.v1.Ticket.source.read")
         .boxed(".tarn.query.v1.Ticket.source.metadata")
+        .boxed(".tarn.query.v1.PlanNode.kind.scan")
         .build_transport(false)
         .include_file("packages.rs")
         .compile_fds(descriptors)?;

@@ -66,7 +66,7 @@ services:
     autoscaling: { enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70 }
     nodeSelector: {}
     tolerations: []
-  # Runs SQL. Keep TARN_MEMORY_LIMIT at about half of its memory.
+  # Runs SQL. Keep TARN_MEMORY_LIMIT and TARN_DATA_CACHE together at about two thirds of its memory.
   query:
     replicas: 2
     resources:
@@ -74,6 +74,7 @@ services:
       limits: { memory: 8Gi }
     env:
       TARN_MEMORY_LIMIT: 4GiB
+      TARN_DATA_CACHE: 1GiB
     maxUnavailable: 1
     autoscaling: { enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70 }
     nodeSelector: {}

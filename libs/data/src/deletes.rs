@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, AsArray};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, SortField};
-use futures::TryStreamExt;
 use tarn_format::{
     DataFile, FileContent, FileFormat, FileTask, NestedField, NestedFieldRef, Positions, PrimitiveType, StructType,
     TableMetadata, Type, reserved,
@@ -14,8 +14,10 @@ use tarn_format::{
 use tarn_store::{Location, Storage};
 use tokio::sync::OnceCell;
 
+use crate::chunks::{Batching, Chunks};
 use crate::leaves::leaves;
-use crate::parquet_file::{Columns, ParquetFile, in_file};
+use crate::parquet_file::{ParquetFile, in_file};
+use crate::slots::Slots;
 use crate::{Error, Result, arrow_type};
 
 const BATCH_ROWS: usize = 8192;
@@ -96,7 +98,7 @@ impl Deletes {
 
     async fn read_positions(&self, file: &DataFile) -> Result<HashMap<Location, Positions>> {
         let mut by_path = HashMap::<String, Positions>::new();
-        self.each_batch(file, position_columns(), |(columns, _)| {
+        self.each_batch(file, position_columns(), |columns| {
             for pair in columns[0].as_string::<i32>().iter().zip(columns[1].as_primitive::<Int64Type>()) {
                 let (Some(path), Some(position)) = pair else { return Err(Error::Invalid("it has a NULL".to_owned())) };
                 match by_path.get_mut(path) {
@@ -117,7 +119,7 @@ impl Deletes {
     async fn read_keys(&self, file: &DataFile) -> Result<DeletedKeys> {
         let mut deleted =
             DeletedKeys::new(&self.metadata, &file.equality_ids).map_err(|error| in_file(&file.path, error))?;
-        self.each_batch(file, deleted.columns.clone(), |(columns, _)| {
+        self.each_batch(file, deleted.columns.clone(), |columns| {
             let rows = deleted.encode(&columns)?;
             deleted.keys.extend(rows.iter().map(|row| row.data().into()));
             Ok(())
@@ -130,15 +132,24 @@ impl Deletes {
         &self,
         file: &DataFile,
         columns: Vec<NestedFieldRef>,
-        mut take: impl FnMut(Columns) -> Result<()>,
+        mut take: impl FnMut(Vec<ArrayRef>) -> Result<()>,
     ) -> Result<()> {
-        let parquet = ParquetFile::open(&self.storage, file, None).await?;
-        let all = (0..parquet.footer().num_row_groups()).collect();
-        let mut batches = parquet.read(columns, HashMap::new(), (all, BATCH_ROWS))?;
-        while let Some(batch) = batches.try_next().await? {
-            take(batch).map_err(|error| in_file(&file.path, error))?;
-        }
-        Ok(())
+        let (parquet, width) = (Arc::new(ParquetFile::open(&self.storage, file, None, None).await?), columns.len());
+        let slots = Slots::new(parquet.clone(), columns.into_iter(), HashMap::new(), None);
+        let read = async {
+            for group in 0..parquet.metadata().num_row_groups() {
+                let batching = Batching::new(&parquet, group, BATCH_ROWS);
+                let mut chunks = Chunks::new(parquet.clone(), batching, slots.roots(0..width));
+                for batch in 0..batching.batches() {
+                    let (mut stored, arrays) =
+                        (slots.batch(0..batching.rows(batch).len() as i64), chunks.batch(batch).await?);
+                    stored.add(&chunks.roots, arrays);
+                    take((0..width).map(|column| stored.column(column, None)).collect::<Result<_>>()?)?;
+                }
+            }
+            Ok(())
+        };
+        read.await.map_err(|error| in_file(&file.path, error))
     }
 }
 
@@ -159,10 +170,9 @@ impl DeletedKeys {
         Ok(Self { ids: ids.to_vec(), columns, converter: RowConverter::new(fields)?, keys: HashSet::new() })
     }
 
-    /// Clears `keep` for each row that is deleted. `arrays` are those of [`Self::columns`].
-    pub(crate) fn apply(&self, arrays: &[ArrayRef], keep: &mut [bool]) -> Result<()> {
-        self.encode(arrays)?.iter().zip(keep).for_each(|(row, keep)| *keep &= !self.keys.contains(row.data()));
-        Ok(())
+    /// Which rows it does not delete. `arrays` are those of [`Self::columns`].
+    pub(crate) fn spares(&self, arrays: &[ArrayRef]) -> Result<BooleanBuffer> {
+        Ok(self.encode(arrays)?.iter().map(|row| !self.keys.contains(row.data())).collect())
     }
 
     fn encode(&self, arrays: &[ArrayRef]) -> Result<arrow::row::Rows> {

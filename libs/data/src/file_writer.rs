@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
-
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::metadata::RowGroupMetaData;
@@ -153,6 +152,15 @@ impl FileWriter {
             self.end_row_group().await?;
         }
         Ok(())
+    }
+
+    /// How many rows of this size in memory are sure to fit in the open row group.
+    pub(crate) fn room(&self, row_bytes: usize) -> usize {
+        let settings = &self.layout.settings;
+        let limit =
+            settings.row_group_bytes.min(settings.target_file_bytes.saturating_sub(self.encoder.bytes_written()));
+        let rows = limit.saturating_sub(self.encoder.open_bytes()) / row_bytes.max(1);
+        rows.min(MAX_ROW_GROUP_ROWS.saturating_sub(self.encoder.open_rows))
     }
 
     /// Whether the file is so near its target size that another row group would be a sliver.

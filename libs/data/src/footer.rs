@@ -1,4 +1,4 @@
-//! Fetches a Parquet file's footer and byte ranges.
+//! Fetches a Parquet file's footer.
 //!
 //! The size in the manifest is not trusted, since some writers get it wrong: the first request asks
 //! for the file's tail. For a small file that is the only request.
@@ -6,59 +6,75 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use bytes::Bytes;
-use futures::FutureExt;
-use futures::future::BoxFuture;
-use parquet::arrow::arrow_reader::ArrowReaderOptions;
-use parquet::arrow::async_reader::AsyncFileReader;
-use parquet::errors::{ParquetError, Result};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type as Physical;
+use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use tarn_store::{Location, Storage};
 
-const TAIL_BYTES: u64 = 256 << 10;
+use crate::compact::{compact_schema, int96_as_micros};
+use crate::{Error, Result};
 
-pub(crate) struct FileBytes {
-    storage: Storage,
-    location: Location,
-    tail: Bytes,
+const TAIL_BYTES: u64 = 256 << 10;
+/// About what the two schemas and the reader's own take for each column.
+const SCHEMA_BYTES_PER_LEAF: usize = 1024;
+
+/// What a file says of itself.
+pub(crate) struct Footer {
+    /// Its columns in their plain form.
+    pub(crate) schema: Schema,
+    /// For decoding them in their compact form.
+    pub(crate) reader: ArrowReaderMetadata,
     pub(crate) size: u64,
 }
 
-impl FileBytes {
-    pub(crate) async fn open(storage: Storage, location: Location) -> tarn_store::Result<Self> {
-        let (tail, size) = storage.get_tail(&location, TAIL_BYTES).await?;
-        Ok(Self { storage, location, tail, size })
-    }
-
-    fn in_tail(&self, range: &Range<u64>) -> Option<Bytes> {
-        let start = self.size.checked_sub(self.tail.len() as u64)?;
-        Some(self.tail.slice(range.start.checked_sub(start)? as usize..(range.end - start) as usize))
-    }
-}
-
-impl AsyncFileReader for FileBytes {
-    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes>> {
-        self.get_byte_ranges(vec![range]).map(|parts| Ok(parts?.pop().unwrap_or_default())).boxed()
-    }
-
-    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>>> {
-        async move {
-            if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
-                return Err(ParquetError::EOF("the footer points beyond the end of the file".to_owned()));
+impl Footer {
+    /// Also gives the file's tail.
+    pub(crate) async fn read(storage: &Storage, location: &Location) -> Result<(Self, Bytes)> {
+        let (mut tail, size) = storage.get_tail(location, TAIL_BYTES).await?;
+        let mut parser = ParquetMetaDataReader::new();
+        match parser.try_parse_sized(&tail, size) {
+            Err(ParquetError::NeedMoreData(length)) => {
+                (tail, _) = storage.get_tail(location, length as u64).await?;
+                parser.try_parse_sized(&tail, size)?;
             }
-            if let Some(parts) = ranges.iter().map(|range| self.in_tail(range)).collect() {
-                return Ok(parts);
-            }
-            self.storage.get_ranges(&self.location, &ranges).await.map_err(|error| ParquetError::External(error.into()))
+            parsed => parsed?,
         }
-        .boxed()
+        Ok((Self::new(Arc::new(parser.finish()?), size)?, tail))
     }
 
-    fn get_metadata<'a>(
-        &'a mut self,
-        _: Option<&'a ArrowReaderOptions>,
-    ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>>> {
-        let size = self.size;
-        ParquetMetaDataReader::new().load_and_finish(self, size).map(|footer| footer.map(Arc::new)).boxed()
+    fn new(metadata: Arc<ParquetMetaData>, size: u64) -> Result<Self> {
+        let add = |sum: i64, rows: i64| sum.checked_add(rows).filter(|_| rows >= 0);
+        let rows = metadata.row_groups().iter().map(|group| group.num_rows()).try_fold(0, add);
+        if rows != Some(metadata.file_metadata().num_rows()) {
+            return Err(Error::Invalid("its row groups do not have the rows that its footer counts".to_owned()));
+        }
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let stored = ArrowReaderMetadata::try_new(metadata.clone(), options.clone())?;
+        let mut is_int96 = stored.parquet_schema().columns().iter().map(|leaf| leaf.physical_type() == Physical::INT96);
+        let fields = stored.schema().fields().iter().map(|field| int96_as_micros(field, &mut is_int96));
+        let schema = Schema::new(Vec::from_iter(fields));
+        if schema.fields().len() != stored.parquet_schema().root_schema().get_fields().len() {
+            return Err(Error::Unsupported("it has a struct with no fields".to_owned()));
+        }
+        let compact = compact_schema(&schema, &metadata);
+        let reader = match compact.fields() == stored.schema().fields() {
+            true => stored,
+            false => ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(compact)))?,
+        };
+        Ok(Self { schema, reader, size })
+    }
+
+    /// The range of so many bytes from an offset, which must lie in the file.
+    pub(crate) fn range(&self, offset: i64, length: i64) -> Result<Range<u64>> {
+        let range = u64::try_from(offset).ok().zip(u64::try_from(length).ok());
+        let range = range.map(|(start, length)| start..start + length).filter(|range| range.end <= self.size);
+        range.ok_or_else(|| Error::Invalid("the footer points beyond the end of the file".to_owned()))
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.reader.metadata().memory_size() + SCHEMA_BYTES_PER_LEAF * self.reader.parquet_schema().num_columns()
     }
 }

@@ -22,15 +22,15 @@ pub async fn describe_file(
     partition: Partition,
 ) -> Result<DataFile> {
     let (schema, spec) = (metadata.current_schema(), metadata.default_partition_spec());
-    let parquet = ParquetFile::open_path(storage, &path, Some(mapping)).await?;
-    let footer = parquet.footer();
+    let parquet = ParquetFile::open_path(storage, &path, Some(mapping), None).await?;
+    let footer = parquet.metadata();
     let mut ids = Vec::new();
     parquet.fields.iter().for_each(|field| leaf_ids(field, &mut ids));
     let positions: HashMap<_, _> =
         ids.into_iter().zip(0..).filter_map(|(id, position)| Some((id?, position))).collect();
 
     let mut stored = Vec::new();
-    for (field, ids) in parquet.schema().fields().iter().zip(&parquet.fields) {
+    for (field, ids) in parquet.footer.schema.fields().iter().zip(&parquet.fields) {
         // A column that the table lacks is never read, whatever its type.
         let is_used = |column: &NestedFieldRef| ids.id == Some(column.id) || same(&column.name, field.name());
         if schema.as_struct().fields().iter().any(is_used) {
@@ -71,7 +71,7 @@ pub async fn describe_file(
         spec_id: spec.spec_id(),
         partition,
         record_count: footer.file_metadata().num_rows(),
-        size_bytes: parquet.size().cast_signed(),
+        size_bytes: parquet.footer.size.cast_signed(),
         columns: file_metrics(footer, positions, schema, &settings, &HashMap::new()),
         split_offsets: footer.row_groups().iter().map(row_group_start).collect(),
         path,

@@ -6,6 +6,9 @@
 #![warn(clippy::unwrap_used)]
 
 mod assign;
+mod cache;
+mod chunks;
+mod compact;
 mod delete_writer;
 mod deletes;
 mod encoder;
@@ -20,6 +23,10 @@ mod parquet_file;
 mod parquet_schema;
 mod project;
 mod reader;
+mod row_groups;
+mod rows;
+mod sieve;
+mod slots;
 mod sort_keys;
 mod statistics;
 mod table_writer;
@@ -29,6 +36,7 @@ mod zone;
 mod zorder;
 
 pub use assign::{assign, assign_field};
+pub use cache::ReadCache;
 pub use delete_writer::write_deletes;
 pub use deletes::only;
 pub use error::{Error, Result};
@@ -36,7 +44,8 @@ pub use import::describe_file;
 pub use leaves::value_at;
 pub use live::{Fingerprints, all_positions, check_footer};
 pub use pack_writer::{PackTarget, PackWriter, Packing, RowNumbers};
-pub use reader::{FileRead, OpenFile, Part};
+pub use reader::{Demand, FileRead, OpenFile, Part};
+pub use sieve::RowTest;
 pub use sort_keys::{RowOrder, SortKeys};
 pub use table_writer::TableWriter;
 pub use types::{UTC, arrow_schema, arrow_type, iceberg_field, lineage_columns};

@@ -71,7 +71,7 @@ impl FileRead {
 
 /// Reads a file's footer, and checks it against what the manifest says.
 pub async fn check_footer(storage: &Storage, metadata: &TableMetadata, file: &DataFile) -> Result<()> {
-    ParquetFile::open(storage, file, tarn_format::name_mapping(metadata)?.as_ref()).await.map(drop)
+    ParquetFile::open(storage, file, tarn_format::name_mapping(metadata)?.as_ref(), None).await.map(drop)
 }
 
 /// Reduces each row to 128 bits, under keys that no input can know. Rows are equal if their bits are.

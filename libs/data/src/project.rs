@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, S
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use tarn_format::{MappedField, NestedField, NestedFieldRef, PrimitiveType, Type, Value};
+use tarn_format::{MappedField, NestedField, PrimitiveType, Type, Value};
 
 use crate::leaves::fields_of;
 use crate::types::{Form, entries_field};
@@ -45,31 +45,32 @@ impl StoredField {
 /// over what the file holds, since a file from a Hive folder may disagree with the folder.
 pub(crate) type Constants = HashMap<i32, Option<Value>>;
 
-/// The arrays of `wanted`, out of the `arrays` that the file has for `stored`.
-pub(crate) fn project(
-    wanted: &[NestedFieldRef],
-    (stored, arrays): (&[StoredField], &[ArrayRef]),
+/// The array of a column, out of what the file has for it.
+pub(crate) fn project_column(
+    column: &NestedField,
+    stored: Option<(&StoredField, &ArrayRef)>,
     constants: &Constants,
     rows: usize,
-) -> Result<Vec<ArrayRef>> {
-    let columns = wanted.iter().map(|column| {
-        let found = stored.iter().zip(arrays).find(|(field, _)| field.id == Some(column.id));
-        let constant = constants.get(&column.id).zip(column.field_type.as_primitive_type());
-        // Some writers round a double in the manifest, so there the file knows better.
-        match (found, constant.filter(|(_, kind)| found.is_none() || **kind != PrimitiveType::Double)) {
-            (Some((field, array)), None) => convert(array, field, column, constants),
-            (_, Some((value, kind))) => array_of(kind, std::iter::repeat_n(value.as_ref(), rows)),
-            (None, None) => default_array(column, column.initial_default.as_ref(), rows),
-        }
-    });
-    columns.collect()
+) -> Result<ArrayRef> {
+    let constant = constants.get(&column.id).zip(column.field_type.as_primitive_type());
+    // Some writers round a double in the manifest, so there the file knows better.
+    match (stored, constant.filter(|(_, kind)| stored.is_none() || **kind != PrimitiveType::Double)) {
+        (Some((field, array)), None) => convert(array, field, column, constants),
+        (_, Some((value, kind))) => array_of(kind, std::iter::repeat_n(value.as_ref(), rows)),
+        (None, None) => default_array(column, column.initial_default.as_ref(), rows),
+    }
 }
 
 fn convert(array: &ArrayRef, stored: &StoredField, column: &NestedField, constants: &Constants) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     Ok(match (column.field_type.as_ref(), array.data_type(), stored.children.as_slice()) {
         (Type::Struct(kind), DataType::Struct(_), fields) => {
-            let children = project(kind.fields(), (fields, &fields_of(array.as_struct())?), constants, array.len())?;
+            let arrays = fields_of(array.as_struct())?;
+            let children = kind.fields().iter().map(|child| {
+                let found = fields.iter().zip(&arrays).find(|(field, _)| field.id == Some(child.id));
+                project_column(child, found, constants, array.len())
+            });
+            let children = children.collect::<Result<_>>()?;
             let structs = StructArray::try_new(Form::Query.fields(kind.fields())?, children, nulls)?;
             // A default must not show through a NULL struct either.
             Arc::new(StructArray::try_new(structs.fields().clone(), fields_of(&structs)?, structs.nulls().cloned())?)

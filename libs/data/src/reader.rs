@@ -3,23 +3,24 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Int64Type;
-use futures::StreamExt;
+use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
-use parquet::file::metadata::ParquetMetaData;
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use tarn_format::{
-    DataFile, FileTask, Filter, NameMapping, NestedFieldRef, Partitioning, Positions, PrimitiveType, SchemaRef,
+    DataFile, FileContent, FileTask, Filter, NameMapping, NestedFieldRef, Partitioning, Positions, SchemaRef,
     TableMetadata, Transform, Value, reserved,
 };
 use tarn_store::Storage;
 
-use crate::deletes::{DeletedKeys, Deletes};
-use crate::file_writer::row_group_start;
-use crate::parquet_file::{Columns, ParquetFile};
+use crate::cache::{FileKey, through};
+use crate::deletes::Deletes;
+use crate::parquet_file::{Cached, ParquetFile, in_file};
 use crate::project::Constants;
-use crate::statistics::{leaf_positions, span};
-use crate::{Result, arrow_schema};
+use crate::row_groups::GroupPruner;
+use crate::rows::Rows;
+use crate::sieve::Sieve;
+use crate::slots::Slots;
+use crate::{ReadCache, Result, RowTest, arrow_schema};
 
 /// What a scan wants from each of its files.
 pub struct FileRead {
@@ -44,6 +45,21 @@ pub struct Part {
     pub batch_rows: usize,
 }
 
+/// What a query adds to a read.
+#[derive(Clone, Default)]
+pub struct Demand {
+    /// Rows that fail one of these are left out, unless it is optional. They are applied in this order.
+    pub tests: Vec<Arc<dyn RowTest>>,
+    /// How many of the last columns are read only for the tests.
+    pub hidden: usize,
+    /// Row groups must also be able to match each of these.
+    pub filters: Vec<Filter>,
+    /// Whether rows are likely to pass, so that all columns are worth fetching at once.
+    pub expects_rows: bool,
+    /// Where to look first, and to keep what is read.
+    pub cache: Option<Arc<ReadCache>>,
+}
+
 /// A file whose footer has been read.
 pub struct OpenFile {
     /// The row groups that will be read.
@@ -52,17 +68,6 @@ pub struct OpenFile {
     pub row_groups_skipped: usize,
     /// The rows. Some may not match the filter.
     pub batches: BoxStream<'static, Result<RecordBatch>>,
-}
-
-/// What turns the stored rows of one file into its live rows.
-struct LiveRows {
-    read: Arc<FileRead>,
-    /// The positions of the rows still to come. They stay the file's own when row groups are skipped.
-    positions: std::iter::Flatten<std::vec::IntoIter<Range<i64>>>,
-    deleted: Positions,
-    keys: Vec<Arc<DeletedKeys>>,
-    first_row_id: Option<i64>,
-    sequence_number: i64,
 }
 
 impl FileRead {
@@ -96,27 +101,46 @@ impl FileRead {
 
     /// Opens part of a file.
     pub async fn open(self: Arc<Self>, task: &FileTask, part: Part) -> Result<OpenFile> {
-        let opening = ParquetFile::open(&self.storage, &task.file, self.mapping.as_ref());
-        let (parquet, deleted, keys) =
-            futures::try_join!(opening, self.deletes.positions(task), self.deletes.keys(task))?;
-        let constants = self.constants(&task.file)?;
-        let (groups, skipped) = self.choose_row_groups((&task.file, &constants), parquet.footer(), &part.bytes);
-        let ranges: Vec<_> = (parquet.footer().row_groups().iter())
-            .scan(0i64, |next, group| Some(std::mem::replace(next, next.saturating_add(group.num_rows()))..*next))
-            .collect();
-        let positions = Vec::from_iter(groups.iter().map(|&group| ranges[group].clone())).into_iter().flatten();
-        let (row_groups_read, row_groups_skipped) = (groups.len(), skipped.len());
+        self.open_for(task, part, Demand::default()).await
+    }
 
-        let wanted = self.columns.iter().chain(keys.iter().flat_map(|keys| &keys.columns)).cloned().collect();
-        let stored = parquet.read(wanted, constants, (groups, part.batch_rows))?;
-        let (first_row_id, sequence_number) = (task.file.first_row_id, task.sequence_number);
-        let mut live =
-            LiveRows { read: self, positions, deleted: deleted | part.skipped, keys, first_row_id, sequence_number };
-        Ok(OpenFile {
-            row_groups_read,
-            row_groups_skipped,
-            batches: stored.map(move |columns| live.next(columns?)).boxed(),
-        })
+    /// Opens part of a file for a query, and fetches its first row group.
+    pub async fn open_for(&self, task: &FileTask, part: Part, demand: Demand) -> Result<OpenFile> {
+        let cached = demand.cache.map(|cache| (cache, FileKey::new(&self.metadata, task)));
+        let opening = ParquetFile::open(&self.storage, &task.file, self.mapping.as_ref(), cached.clone());
+        let (file, mut deleted, keys) =
+            futures::try_join!(opening, self.cached_positions(task, cached.as_ref()), self.deletes.keys(task))?;
+        if !part.skipped.is_empty() {
+            *Arc::make_mut(&mut deleted) |= part.skipped;
+        }
+        let (constants, path) = (self.constants(&task.file)?, task.file.path.clone());
+        let named = move |error| in_file(&path, error);
+        let filter = &Filter::And(demand.filters.into_iter().chain([self.filter.clone()]).collect());
+        let pruner = GroupPruner { filter, schema: &self.schema, listed: &task.file, file: &file };
+        let (groups, row_groups_skipped) = pruner.choose(&constants, &part.bytes).await.map_err(&named)?;
+
+        let columns = self.columns.iter().chain(keys.iter().flat_map(|keys| &keys.columns)).cloned();
+        let lineage = task.file.first_row_id.map(|id| (id, task.sequence_number));
+        let slots = Slots::new(Arc::new(file), columns, constants, lineage);
+        let keys = keys.into_iter().scan(self.columns.len(), |next, keys| {
+            let start = std::mem::replace(next, *next + keys.columns.len());
+            Some((keys, start..*next))
+        });
+        let shown = &self.output.fields()[..self.columns.len() - demand.hidden];
+        let output = Arc::new(arrow::datatypes::Schema::new(shown));
+        let (sieves, row_groups_read) = (demand.tests.into_iter().map(Sieve::new).collect(), groups.len());
+        let mut rows = Rows::new((slots, output), (deleted, keys.collect()), sieves, (groups, part.batch_rows));
+        rows.fetch(demand.expects_rows).await.map_err(&named)?;
+        let batches =
+            futures::stream::try_unfold(rows, async |mut rows| Ok(rows.next().await?.map(|batch| (batch, rows))));
+        Ok(OpenFile { row_groups_read, row_groups_skipped, batches: batches.map_err(named).boxed() })
+    }
+
+    async fn cached_positions(&self, task: &FileTask, cached: Option<&Cached>) -> Result<Arc<Positions>> {
+        let by_position = task.deletes.iter().filter(|file| file.content == FileContent::PositionDeletes);
+        let files = Vec::from_iter(by_position.map(|file| file.id()));
+        let shelf = cached.filter(|_| !files.is_empty()).map(|(cache, key)| (&cache.positions, (key.clone(), files)));
+        through(shelf, self.deletes.positions(task).map_ok(Arc::new)).await
     }
 
     fn constants(&self, file: &DataFile) -> Result<Constants> {
@@ -124,59 +148,5 @@ impl FileRead {
         let identities = columns.filter(|(column, _)| column.transform == Transform::Identity);
         let own = [(reserved::FILE, Some(Value::String(file.path.clone()))), (reserved::POSITION, None)];
         Ok(identities.map(|(column, value)| (column.source_id, value.clone())).chain(own).collect())
-    }
-
-    /// Splits the row groups that start within `bytes` into those that may match and the rest.
-    fn choose_row_groups(
-        &self,
-        (file, constants): (&DataFile, &Constants),
-        footer: &ParquetMetaData,
-        bytes: &Range<i64>,
-    ) -> (Vec<usize>, Vec<usize>) {
-        let mut positions = leaf_positions(footer.file_metadata().schema_descr());
-        positions.retain(|id, _| !constants.contains_key(id));
-        let own =
-            (0..footer.num_row_groups()).filter(|&group| bytes.contains(&row_group_start(footer.row_group(group))));
-        own.partition(|&group| {
-            self.filter.may_match(&|id| {
-                let kind = self.schema.field_by_id(id)?.field_type.as_primitive_type()?;
-                let nans = file.columns.get(&id).and_then(|metrics| metrics.nan_count);
-                let nan = matches!(kind, PrimitiveType::Float | PrimitiveType::Double) && nans != Some(0);
-                Some(span(footer.row_group(group).columns().get(*positions.get(&id)?)?, kind, nan))
-            })
-        })
-    }
-}
-
-impl LiveRows {
-    fn next(&mut self, (mut arrays, rows): Columns) -> Result<RecordBatch> {
-        let positions: Vec<_> = self.positions.by_ref().take(rows).collect();
-        let mut compared = &arrays.split_off(self.read.columns.len())[..];
-        for (column, array) in self.read.columns.iter().zip(&mut arrays) {
-            // A row has its lineage from its file, unless it was moved there and brought its own.
-            let inherit = |value: &dyn Fn(i64) -> Option<i64>| -> ArrayRef {
-                let own = array.as_primitive::<Int64Type>().iter().zip(&positions);
-                Arc::new(Int64Array::from_iter(own.map(|(own, position)| own.or_else(|| value(*position)))))
-            };
-            *array = match column.id {
-                reserved::POSITION => inherit(&Some),
-                reserved::ROW_ID => inherit(&|position| self.first_row_id?.checked_add(position)),
-                reserved::LAST_UPDATED => inherit(&|_| self.first_row_id.map(|_| self.sequence_number)),
-                _ => continue,
-            };
-        }
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.read.output.clone(), arrays, &options)?;
-        if self.deleted.is_empty() && self.keys.is_empty() {
-            return Ok(batch);
-        }
-        let mut keep: Vec<_> =
-            positions.iter().map(|position| !self.deleted.contains(position.cast_unsigned())).collect();
-        for keys in &self.keys {
-            let own;
-            (own, compared) = compared.split_at(keys.columns.len());
-            keys.apply(own, &mut keep)?;
-        }
-        Ok(arrow::compute::filter_record_batch(&batch, &BooleanArray::from(keep))?)
     }
 }

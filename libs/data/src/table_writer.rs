@@ -4,7 +4,7 @@
 //! memory. Others wait, since an open Parquet writer is costly, until their partition has enough or
 //! the input ends.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
@@ -21,8 +21,8 @@ use crate::{Error, Result, RowOrder, SortKeys, Zone};
 const WAITING_BYTES: usize = 8 << 20;
 const MAX_OPEN_FILES: usize = 64;
 const CONCURRENT_FINISHES: usize = 8;
-/// How often a file's size is looked at.
-const ROWS_PER_STEP: usize = 1024;
+/// How often the size of a file or row group is looked at, when it is nearly full.
+const MIN_STEP_ROWS: usize = 1024;
 
 /// Writes rows as new data files of a table. No snapshot holds the files until they are committed.
 pub struct TableWriter {
@@ -133,6 +133,9 @@ impl TableWriter {
     /// The rows of each partition that the batch touches.
     fn route(&mut self, batch: &RecordBatch) -> Result<Vec<(usize, Vec<u32>)>> {
         let layout = self.layout.clone();
+        if layout.partitioning.columns.is_empty() && batch.num_rows() > 0 {
+            return Ok(vec![(self.position(&Partition::new()), (0..batch.num_rows() as u32).collect())]);
+        }
         let leaves = leaves(layout.schema.as_struct().fields(), batch.columns())?;
 
         let mut rows = std::collections::BTreeMap::<_, Vec<_>>::new();
@@ -194,19 +197,19 @@ impl PartitionWriter {
     }
 
     async fn encode(&mut self) -> Result<()> {
-        self.waiting_bytes = 0;
-        for batch in std::mem::take(&mut self.waiting) {
-            for start in (0..batch.num_rows()).step_by(ROWS_PER_STEP) {
-                let mut file = match self.open.take() {
-                    Some(file) => file,
-                    None => Box::new(FileWriter::create(self.layout.clone(), self.partition.clone(), "").await?),
-                };
-                file.write(vec![batch.slice(start, ROWS_PER_STEP.min(batch.num_rows() - start))]).await?;
-                if file.is_full() {
-                    self.finished.push(file.finish().await?);
-                } else {
-                    self.open = Some(file);
-                }
+        let mut waiting = VecDeque::from(std::mem::take(&mut self.waiting));
+        let rows: usize = waiting.iter().map(RecordBatch::num_rows).sum();
+        let row_bytes = std::mem::take(&mut self.waiting_bytes).div_ceil(rows.max(1));
+        while !waiting.is_empty() {
+            let mut file = match self.open.take() {
+                Some(file) => file,
+                None => Box::new(FileWriter::create(self.layout.clone(), self.partition.clone(), "").await?),
+            };
+            file.write(take_rows(&mut waiting, file.room(row_bytes).max(MIN_STEP_ROWS))).await?;
+            if file.is_full() {
+                self.finished.push(file.finish().await?);
+            } else {
+                self.open = Some(file);
             }
         }
         Ok(())
@@ -218,4 +221,20 @@ impl PartitionWriter {
         }
         Ok(())
     }
+}
+
+/// Takes up to so many rows from the front.
+fn take_rows(batches: &mut VecDeque<RecordBatch>, mut rows: usize) -> Vec<RecordBatch> {
+    let mut taken = Vec::new();
+    while rows > 0
+        && let Some(batch) = batches.pop_front()
+    {
+        let own = batch.num_rows().min(rows);
+        if own < batch.num_rows() {
+            batches.push_front(batch.slice(own, batch.num_rows() - own));
+        }
+        taken.push(batch.slice(0, own));
+        rows -= own;
+    }
+    taken
 }

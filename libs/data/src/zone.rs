@@ -62,12 +62,17 @@ impl Zone {
         Schema::new(Vec::from_iter(schema.fields().iter().map(|field| self.label_field(field))))
     }
 
+    /// The same values, with each instant labelled with this zone.
+    pub fn label_array(&self, array: ArrayRef) -> Result<ArrayRef, ArrowError> {
+        if self.name() == UTC { Ok(array) } else { strict_cast(&array, &self.label(array.data_type())) }
+    }
+
     /// The same rows, with each instant labelled with this zone.
     pub fn label_batch(&self, batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
-        if *self == Self::default() {
+        if self.name() == UTC {
             return Ok(batch);
         }
-        let columns = batch.columns().iter().map(|array| strict_cast(array, &self.label(array.data_type())));
+        let columns = batch.columns().iter().map(|array| self.label_array(array.clone()));
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         let schema = Arc::new(self.label_schema(batch.schema_ref()));
         RecordBatch::try_new_with_options(schema, columns.collect::<Result<_, _>>()?, &options)

@@ -1,21 +1,27 @@
 //! A table version as a DataFusion table.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::DFSchema;
+use datafusion::common::stats::Precision;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExpr, conjunction};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use tarn_data::{FileRead, Zone};
-use tarn_format::{FileTask, Filter, NestedField, NestedFieldRef, PrimitiveType, Type, reserved};
+use tarn_format::{DataFile, FileTask, Filter, NestedField, NestedFieldRef, PrimitiveType, Type, reserved};
 use tarn_table::TableVersion;
 
-use crate::scan::ScanExec;
-use crate::{external, filters};
+use crate::predicates::{is_for_scan, needs_other_rows};
+use crate::{Profile, ScanExec, ScanSource, external, filters};
 
 /// Lets DataFusion read one version of a table.
 pub struct TableScan {
@@ -82,6 +88,28 @@ impl TableScan {
         self.observed().map(|mut observed| std::mem::take(&mut *observed)).unwrap_or_default()
     }
 
+    /// What is known of the files that a scan with these predicates reads.
+    pub async fn profile(&self, predicates: &[Expr]) -> Result<Profile> {
+        let filter = filters::translate(predicates, (&self.version.schema, &self.zone));
+        let plan = self.version.plan_scan(&filter).await.map_err(external)?;
+        Ok(Profile::new(self.version.table.metadata(), &self.columns, &plan.files))
+    }
+
+    /// Calls `work` with a test of whether all rows of a file pass `predicates`.
+    fn with_whole_test<T>(&self, predicates: &[Expr], work: impl FnOnce(&dyn Fn(&DataFile) -> bool) -> T) -> T {
+        let (specs, schema) = (self.version.table.specs(), &self.version.schema);
+        let others = filters::complement(predicates, (schema, &self.zone));
+        let pruners = specs.pruners(&others, schema);
+        work(&|file| pruners.get(&file.spec_id).is_some_and(|others| !others.may_match_file(file)))
+    }
+
+    /// Adds the positions of those columns of `conditions` that are missing.
+    fn add_columns(&self, positions: &mut Vec<usize>, conditions: &[&Expr]) {
+        let names: HashSet<_> = conditions.iter().flat_map(|c| c.column_refs()).map(|column| column.name()).collect();
+        let is_missing = |at: &usize| names.contains(self.columns[*at].name.as_str()) && !positions.contains(at);
+        positions.extend(Vec::from_iter((0..self.columns.len()).filter(is_missing)));
+    }
+
     fn observed(&self) -> Option<MutexGuard<'_, Observed>> {
         Some(self.observed.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -90,14 +118,11 @@ impl TableScan {
         let Some(mut observed) = self.observed() else { return };
         let by_path = |task: FileTask| (task.file.path.clone(), task);
         if observed.leaves_out_whole {
-            let (specs, others) =
-                (self.version.table.specs(), filters::complement(predicates, (&self.version.schema, &self.zone)));
-            let pruners = specs.pruners(&others, &self.version.schema);
-            // A file with deletes is read, to count the rows that it still has.
-            let is_whole = |FileTask { file, deletes, .. }: &mut FileTask| {
-                deletes.is_empty() && pruners.get(&file.spec_id).is_some_and(|others| !others.may_match_file(file))
-            };
-            observed.whole.extend(files.extract_if(.., is_whole).map(by_path));
+            self.with_whole_test(predicates, |is_whole| {
+                // A file with deletes is read, to count the rows that it still has.
+                let whole = files.extract_if(.., |task| task.deletes.is_empty() && is_whole(&task.file));
+                observed.whole.extend(whole.map(by_path));
+            });
         }
         observed.scanned.extend(files.iter().cloned().map(by_path));
         observed.filters.push(filter.clone());
@@ -120,9 +145,14 @@ impl TableProvider for TableScan {
         TableType::Base
     }
 
-    /// Filters only skip files and row groups, so DataFusion must still apply them.
+    /// It takes all that it can compute. DataFusion goes on simplifying a condition that it has handed over, so a scan
+    /// could not tell later whether one was its to apply.
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+        let support = |filter: &&Expr| match needs_other_rows(filter) {
+            Ok(false) => TableProviderFilterPushDown::Exact,
+            _ => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
     }
 
     async fn scan(
@@ -136,18 +166,43 @@ impl TableProvider for TableScan {
         let filter = filters::translate(predicates, (schema, &self.zone));
         let mut plan = self.version.plan_scan(&filter).await.map_err(external)?;
         self.observe(predicates, &filter, &mut plan.files);
-        let all = &self.columns;
-        let columns =
-            projection.map_or_else(|| all.to_vec(), |chosen| chosen.iter().map(|&at| all[at].clone()).collect());
-        let is_filtered = filter != Filter::ALL;
-        let read = FileRead::new(table.storage().clone(), (table.metadata().clone(), schema.clone()), columns, filter)
-            .map_err(external)?;
-        Ok(Arc::new(ScanExec::planned(
-            &self.name,
-            plan,
-            (read, self.zone.clone()),
-            is_filtered,
-            state.config().target_partitions(),
-        )))
+        // Where metadata proves a condition for all rows, its columns need not be read, and a count needs no file.
+        let is_needed = |condition: &&Expr| {
+            !self.with_whole_test(std::slice::from_ref(*condition), |is_whole| {
+                plan.files.iter().all(|task| is_whole(&task.file))
+            })
+        };
+        let (early, late): (Vec<_>, Vec<_>) =
+            predicates.iter().filter(is_needed).partition(|condition| is_for_scan(condition, &self.schema));
+        let mut positions = projection.cloned().unwrap_or_else(|| Vec::from_iter(0..self.columns.len()));
+        let asked_for = positions.len();
+        self.add_columns(&mut positions, &late);
+        let shown = positions.len();
+        self.add_columns(&mut positions, &early);
+
+        let read_schema = DFSchema::try_from(self.schema.project(&positions)?)?;
+        let physical = |conditions: &[&Expr]| -> Result<Vec<_>> {
+            conditions.iter().map(|&condition| state.create_physical_expr(condition.clone(), &read_schema)).collect()
+        };
+        let filter = if early.is_empty() && late.is_empty() { Filter::ALL } else { filter };
+        let columns = positions.iter().map(|&at| self.columns[at].clone()).collect();
+        let read = FileRead::new(table.storage().clone(), (table.metadata().clone(), schema.clone()), columns, filter);
+        let source = ScanSource {
+            details: Vec::new(),
+            read: Arc::new(read.map_err(external)?),
+            conditions: physical(&early)?,
+            hidden: positions.len() - shown,
+            zone: self.zone.clone(),
+            rows: Precision::Absent,
+        };
+        let scan = Arc::new(ScanExec::planned(&self.name, plan, source, state.config().target_partitions()));
+        if late.is_empty() {
+            return Ok(scan);
+        }
+        let filtered = Arc::new(FilterExec::try_new(conjunction(physical(&late)?), scan)?);
+        let columns = read_schema.fields()[..asked_for].iter().enumerate().map(|(at, field)| {
+            (Arc::new(Column::new(field.name(), at)) as Arc<dyn PhysicalExpr>, field.name().clone())
+        });
+        Ok(Arc::new(ProjectionExec::try_new(columns, filtered)?))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Statistics, internal_datafusion_err};
@@ -16,15 +17,15 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 use futures::{StreamExt, TryStreamExt};
-use tarn_data::{FileRead, Part, Zone};
+use tarn_data::{FileRead, ReadCache, Zone};
+use tarn_format::Filter;
 use tarn_table::ScanPlan;
 use tarn_telemetry::metrics::{SCAN_ROWS, count_parts};
 
-use crate::external;
+use crate::key_set::KeyFilter;
+use crate::predicates::Predicates;
+use crate::share::ShareReader;
 use crate::splits::{Split, share_out};
-
-/// How many footers each thread fetches ahead, which hides the store's latency for small files.
-const OPEN_AHEAD: usize = 8;
 
 /// What a scan reads from each of its files.
 #[derive(Clone)]
@@ -33,6 +34,10 @@ pub struct ScanSource {
     pub details: Vec<String>,
     /// The table, columns and filter.
     pub read: Arc<FileRead>,
+    /// What rows must pass, over all the columns that are read.
+    pub conditions: Vec<Arc<dyn PhysicalExpr>>,
+    /// How many of the last columns are read only for the conditions.
+    pub hidden: usize,
     /// The time zone that instants are labelled with.
     pub zone: Zone,
     /// How many rows the whole scan gives.
@@ -40,22 +45,25 @@ pub struct ScanSource {
 }
 
 /// Reads data files, one share of them in each partition.
+#[derive(Clone)]
 pub struct ScanExec {
     source: ScanSource,
+    keys: Vec<KeyFilter>,
     shares: Vec<Vec<Split>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
+impl ScanSource {
+    /// The schema of all the columns that are read.
+    pub fn read_schema(&self) -> Schema {
+        self.zone.label_schema(self.read.output())
+    }
+}
+
 impl ScanExec {
-    pub(crate) fn planned(
-        table: &str,
-        plan: ScanPlan,
-        (read, zone): (FileRead, Zone),
-        is_filtered: bool,
-        threads: usize,
-    ) -> Self {
-        let details = vec![
+    pub(crate) fn planned(table: &str, plan: ScanPlan, mut source: ScanSource, threads: usize) -> Self {
+        source.details = vec![
             format!("table={table}"),
             format!("manifests={} of {}", plan.manifests_read, plan.total_manifests),
             format!("files={} of {}", plan.files.len(), plan.total_files),
@@ -70,20 +78,40 @@ impl ScanExec {
             plan.files.iter().try_fold(0usize, |sum, task| sum.checked_add(task.file.record_count.try_into().ok()?));
         let rows = rows.map_or(Precision::Absent, Precision::Exact);
         // DataFusion answers `count(*)` from an exact count, and filters and deletes leave rows out.
-        let is_exact = !is_filtered && plan.files.iter().all(|task| task.deletes.is_empty());
-        let rows = if is_exact { rows } else { rows.to_inexact() };
-        Self::new(ScanSource { details, read: Arc::new(read), zone, rows }, share_out(plan.files, threads))
+        let is_exact = *source.read.request().3 == Filter::ALL
+            && source.conditions.is_empty()
+            && plan.files.iter().all(|task| task.deletes.is_empty());
+        source.rows = if is_exact { rows } else { rows.to_inexact() };
+        Self::new(source, share_out(plan.files, threads))
     }
 
     /// A scan of these shares.
     pub fn new(source: ScanSource, shares: Vec<Vec<Split>>) -> Self {
+        let read = source.read_schema();
+        let shown = Schema::new(&read.fields()[..read.fields().len().saturating_sub(source.hidden)]);
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::new(source.zone.label_schema(source.read.output()))),
+            EquivalenceProperties::new(Arc::new(shown)),
             Partitioning::UnknownPartitioning(shares.len()),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { source, shares, properties: Arc::new(properties), metrics: ExecutionPlanMetricsSet::new() }
+        Self {
+            source,
+            keys: Vec::new(),
+            shares,
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+
+    /// A scan that may leave out the rows in which a column has none of a join's keys.
+    #[must_use]
+    pub fn with_keys(&self, keys: KeyFilter) -> Self {
+        let mut scan = self.clone();
+        scan.source.details.push(format!("join_key={}", self.schema().field(keys.column).name()));
+        scan.source.rows = scan.source.rows.to_inexact();
+        scan.keys.push(keys);
+        scan
     }
 
     /// What it was made from.
@@ -108,7 +136,9 @@ impl fmt::Debug for ScanExec {
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let details = &self.source.details;
+        // A plan is checked by its text after the trip to a worker, so the conditions are shown as they are now.
+        let conditions = self.source.conditions.iter().map(|condition| format!("where={condition}"));
+        let details = Vec::from_iter(self.source.details.iter().cloned().chain(conditions));
         match format {
             DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),
             _ => write!(f, "{}: {}", self.name(), details.join(", ")),
@@ -143,21 +173,15 @@ impl ExecutionPlan for ScanExec {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let share = self.shares.get(partition).ok_or_else(|| internal_datafusion_err!("no partition {partition}"))?;
         let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
-        let counters = ["files_opened", "row_groups_read", "row_groups_skipped"].map(counter);
-        let (read, batch_rows) = (self.source.read.clone(), context.session_config().batch_size());
-        let opened = futures::stream::iter(share.clone()).map(move |split| {
-            let (read, [files, read_groups, skipped_groups]) = (read.clone(), counters.clone());
-            async move {
-                let file = read
-                    .open(&split.task, Part { bytes: split.bytes.clone(), skipped: Default::default(), batch_rows })
-                    .await?;
-                files.add(split.is_first().into());
-                read_groups.add(file.row_groups_read);
-                skipped_groups.add(file.row_groups_skipped);
-                count_parts("row_groups", file.row_groups_read, file.row_groups_skipped);
-                Ok::<_, tarn_data::Error>(file.batches)
-            }
-        });
+        let reader = ShareReader {
+            predicates: Predicates::new(&self.source.conditions, &self.source.read_schema(), &self.source.zone)?,
+            source: self.source.clone(),
+            keys: self.keys.clone(),
+            cache: context.session_config().get_extension::<ReadCache>(),
+            batch_rows: context.session_config().batch_size(),
+            counts: ["files_opened", "row_groups_read", "row_groups_skipped"].map(counter),
+            had_rows: false.into(),
+        };
         let baseline = BaselineMetrics::new(&self.metrics, partition);
         let (zone, all_rows) = (self.source.zone.clone(), SCAN_ROWS.of([]));
         let replica = context.session_config().get_extension::<Replica>();
@@ -165,13 +189,10 @@ impl ExecutionPlan for ScanExec {
         let own_rows = replica.map(|replica| {
             MetricBuilder::new(&self.metrics).counter(format!("rows_on[{}]", replica.address), partition)
         });
-        let batches =
-            opened.buffered(OPEN_AHEAD).try_flatten().map_err(move |error| pack_error(external(error))).inspect_ok(
-                move |batch| {
-                    all_rows.inc_by(batch.num_rows() as u64);
-                    own_rows.iter().for_each(|rows| rows.add(batch.num_rows()));
-                },
-            );
+        let batches = reader.read(share.clone()).map_err(pack_error).inspect_ok(move |batch| {
+            all_rows.inc_by(batch.num_rows() as u64);
+            own_rows.iter().for_each(|rows| rows.add(batch.num_rows()));
+        });
         let mut batches = batches.map(move |batch| Ok(zone.label_batch(batch?)?)).boxed();
         let measured = futures::stream::poll_fn(move |context| {
             let _timer = baseline.elapsed_compute().timer();

@@ -5,12 +5,16 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::common::stats::Precision;
 use datafusion::common::{internal_datafusion_err, internal_err, not_impl_err};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use datafusion_proto::physical_plan::{
+    PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
+};
 use prost::Message;
 use tarn_data::{FileRead, Zone};
 use tarn_engine::{ScanExec, ScanSource, Split};
@@ -35,10 +39,18 @@ impl fmt::Debug for Codec {
 }
 
 impl PhysicalExtensionCodec for Codec {
-    fn try_encode(&self, node: Node, bytes: &mut Vec<u8>, _: &dyn PhysicalProtoConverterExtension) -> Result<()> {
+    fn try_encode(
+        &self,
+        node: Node,
+        bytes: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
         let (metadata, zone, kind) = if let Some(scan) = node.downcast_ref::<ScanExec>() {
             let source = scan.parts().0;
-            (source.read.request().0, &source.zone, Kind::Scan(encode_scan(scan)?))
+            let encode = |condition| Ok(converter.physical_expr_to_proto(condition, self)?.encode_to_vec());
+            let conditions = source.conditions.iter().map(encode);
+            let node = proto::ScanNode { conditions: conditions.collect::<Result<_>>()?, ..encode_scan(scan)? };
+            (source.read.request().0, &source.zone, Kind::Scan(Box::new(node)))
         } else if let Some(write) = node.downcast_ref::<WriteExec>() {
             let kind = if write.step == Step::Route { Kind::Route } else { Kind::Write };
             (write.table.metadata().as_ref(), &write.zone, kind(proto::WriteNode {}))
@@ -55,14 +67,20 @@ impl PhysicalExtensionCodec for Codec {
         &self,
         bytes: &[u8],
         inputs: &[Node],
-        _: &TaskContext,
-        _: &dyn PhysicalProtoConverterExtension,
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Node> {
         let node = proto::PlanNode::decode(bytes).map_err(external)?;
         let metadata = tarn_format::decode_metadata(&node.metadata_json).map_err(external)?;
         let zone = node.time_zone.parse().map_err(external)?;
         let (step, input) = match (node.kind, inputs) {
-            (Some(Kind::Scan(scan)), []) => return Ok(Arc::new(self.decode_scan(scan, metadata, zone)?)),
+            (Some(Kind::Scan(scan)), []) => {
+                let context = PhysicalPlanDecodeContext::new(context, self);
+                let decode = |bytes: &[u8], schema: &Schema| {
+                    converter.proto_to_physical_expr(&Message::decode(bytes).map_err(external)?, schema, &context)
+                };
+                return Ok(Arc::new(self.decode_scan(*scan, (metadata, zone), decode)?));
+            }
             (Some(Kind::Route(_)), [input]) => (Step::Route, input),
             (Some(Kind::Write(_)), [input]) => (Step::Write, input),
             _ => return internal_err!("a plan has an unknown node"),
@@ -104,11 +122,18 @@ fn encode_scan(scan: &ScanExec) -> Result<proto::ScanNode> {
         filter: Some(encode_filter(filter.clone())),
         deletes,
         shares,
+        conditions: Vec::new(),
+        hidden_columns: source.hidden as u32,
     })
 }
 
 impl Codec {
-    fn decode_scan(&self, scan: proto::ScanNode, metadata: TableMetadata, zone: Zone) -> Result<ScanExec> {
+    fn decode_scan(
+        &self,
+        scan: proto::ScanNode,
+        (metadata, zone): (TableMetadata, Zone),
+        decode_condition: impl Fn(&[u8], &Schema) -> Result<Arc<dyn PhysicalExpr>>,
+    ) -> Result<ScanExec> {
         let schema = Arc::new(serde_json::from_slice(&scan.schema_json).map_err(external)?);
         let columns: Vec<_> = serde_json::from_slice(&scan.columns_json).map_err(external)?;
         let filter = decode_filter(scan.filter.unwrap_or_default()).map_err(external)?;
@@ -130,12 +155,17 @@ impl Codec {
             Ok(Split { task: Arc::new(task), bytes: split.start..split.end })
         };
         let shares = scan.shares.into_iter().map(|share| share.splits.into_iter().map(decode_split).collect());
-        let source = ScanSource {
+        let mut source = ScanSource {
             details: scan.details,
             read: Arc::new(read.map_err(external)?),
+            conditions: Vec::new(),
+            hidden: scan.hidden_columns as usize,
             zone,
             rows: Precision::Absent,
         };
+        let schema = source.read_schema();
+        source.conditions =
+            scan.conditions.iter().map(|bytes| decode_condition(bytes, &schema)).collect::<Result<_>>()?;
         Ok(ScanExec::new(source, shares.collect::<Result<_>>()?))
     }
 }

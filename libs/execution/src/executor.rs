@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
+use arrow::error::ArrowError;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
@@ -86,9 +87,7 @@ impl Executor {
                 Err(error) => error,
             };
             // A hash join cannot spill. It takes its memory before it yields a row, so another join can still be tried.
-            let is_hash_join =
-                matches!(error.find_root(), DataFusionError::ResourcesExhausted(cause) if cause.contains("HashJoin"));
-            if is_hash_join && state.config_options().optimizer.prefer_hash_join {
+            if has_outgrown_hash_join(&error) && state.config_options().optimizer.prefer_hash_join {
                 RERUNS.of(["memory"]).inc();
                 let config = state.to_mut().config_mut();
                 *config = config.clone().with_batch_size(LEAN_BATCH_ROWS);
@@ -113,7 +112,6 @@ impl Executor {
         let place = if may_spread { self.place(logical, state, &local, destination).await } else { Place::Here };
         if let Place::Spread(plan, state) = place {
             PLANS.of(["distributed"]).inc();
-
             let watch = PanicWatch::default();
             let batches = watch.over(async { execute_stream(plan, state.task_ctx()) }).await?;
             let end = stream::once(async move { watch.failure().map(|_| Err(tasks::panicked())) });
@@ -166,6 +164,15 @@ impl Executor {
         };
         let columns = ["distributed_plan", &text].map(|value| Arc::new(StringArray::from(vec![value])) as _);
         Ok(Some(RecordBatch::try_new(plan.schema().clone(), columns.to_vec())?))
+    }
+}
+
+fn has_outgrown_hash_join(error: &DataFusionError) -> bool {
+    match error.find_root() {
+        DataFusionError::ResourcesExhausted(cause) => cause.contains("HashJoin"),
+        // It puts one side into a single batch, whose text columns hold 2 GiB each.
+        DataFusionError::ArrowError(cause, _) => matches!(**cause, ArrowError::OffsetOverflowError(_)),
+        _ => false,
     }
 }
 

@@ -9,16 +9,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{CrossJoinExec, NestedLoopJoinExec};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::{TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use tarn_engine::{Relay, Step};
 
 /// A slice grows while it takes less than this, and shrinks when it takes much more.
 const TURN: Duration = Duration::from_millis(20);
@@ -30,7 +30,7 @@ pub(crate) fn pace_joins(plan: Node) -> Result<Node> {
         // It gives a batch for each row of its left side, so the pauses can come between those.
         _ if node.is::<CrossJoinExec>() => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node.clone())) as Node)),
         [left, right] if node.is::<NestedLoopJoinExec>() => {
-            let children = vec![left.clone(), Arc::new(PaceExec(right.clone()))];
+            let children = vec![left.clone(), Relay::over(right.clone(), Paced)];
             Ok(Transformed::yes(replace_children_if_necessary(node.clone(), children)?))
         }
         _ => Ok(Transformed::no(node.clone())),
@@ -38,8 +38,8 @@ pub(crate) fn pace_joins(plan: Node) -> Result<Node> {
     Ok(paced?.data)
 }
 
-#[derive(Debug)]
-struct PaceExec(Node);
+#[derive(Clone)]
+struct Paced;
 
 struct Pace {
     input: SendableRecordBatchStream,
@@ -66,38 +66,22 @@ impl Pace {
     }
 }
 
-impl DisplayAs for PaceExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+impl fmt::Display for Paced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAME)
     }
 }
 
-impl ExecutionPlan for PaceExec {
-    fn name(&self) -> &str {
-        "PaceExec"
-    }
+impl Step for Paced {
+    const NAME: &'static str = "PaceExec";
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.0.properties()
-    }
-
-    fn children(&self) -> Vec<&Node> {
-        vec![&self.0]
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
-        Ok(Arc::new(Self(children.pop().unwrap_or_else(|| self.0.clone()))))
-    }
-
-    fn apply_expressions(
+    fn run(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let pace = Pace { input: self.0.execute(partition, context)?, rest: None, rows: 1, since: Instant::now() };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::try_unfold(pace, Pace::next))))
+        input: &Node,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let pace = Pace { input: input.execute(partition, context)?, rest: None, rows: 1, since: Instant::now() };
+        Ok(stream::try_unfold(pace, Pace::next).boxed())
     }
 }

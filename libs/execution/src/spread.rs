@@ -13,7 +13,6 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse as TaskCount, DistributedExt, DistributedLeafExec,
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, Worker, WorkerQueryContext,
@@ -21,6 +20,7 @@ use datafusion_distributed::{
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tarn_data::Zone;
 use tarn_engine::{Replica, ScanExec, divide, total_cost};
+use tarn_optimizer::{CostPlanner, Reach};
 use tarn_planner::Planner;
 
 use crate::Destination;
@@ -84,9 +84,7 @@ impl Spreader {
         let headers = HeaderMap::from_iter([(ZONE_HEADER, HeaderValue::from_str(zone.name()).map_err(external)?)]);
         let mut builder = SessionStateBuilder::new_from_existing(local.clone())
             .with_config(config)
-            .with_physical_optimizer_rules(
-                [widen].into_iter().chain(local.physical_optimizers().iter().cloned()).collect(),
-            )
+            .with_physical_optimizer_rules([widen].into_iter().chain(tarn_optimizer::rules(Reach::Replicas)).collect())
             .with_query_planner(Arc::new(Portable {
                 destination: destination.cloned(),
                 zone,
@@ -180,7 +178,7 @@ impl std::fmt::Debug for Portable {
 #[async_trait]
 impl QueryPlanner for Portable {
     async fn create_physical_plan(&self, logical: &LogicalPlan, session: &dyn Session) -> Result<Node> {
-        let mut plan = DefaultPhysicalPlanner::default().create_physical_plan(logical, session).await?;
+        let mut plan = CostPlanner.create_physical_plan(logical, session).await?;
         if let Some(destination) = &self.destination {
             plan = destination.over(plan, &self.zone, true)?;
         }

@@ -18,13 +18,14 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, TaskContext};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
-use datafusion::logical_expr::utils::split_conjunction;
+
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::planner::PlannerContext;
 use futures::{Stream, StreamExt};
-use tarn_data::Zone;
+use tarn_data::{ReadCache, Zone};
+use tarn_optimizer::{AlignScales, CostPlanner, Reach};
 use tarn_sql::{Query, ast};
 
 use crate::context::Context;
@@ -52,6 +53,7 @@ pub struct Planner {
     state: Arc<SessionState>,
     /// Making one copies every function.
     task_context: Arc<TaskContext>,
+    cache: Arc<ReadCache>,
 }
 
 /// A query that has been checked and can run.
@@ -62,14 +64,17 @@ pub struct Plan {
 }
 
 impl Planner {
-    /// Makes a planner whose queries together hold at most `memory_limit` bytes, and spill or fail beyond that.
-    pub fn new(memory_limit: usize) -> Result<Self> {
+    /// Makes a planner whose queries together hold at most `memory_limit` bytes, and spill or fail beyond that. Their
+    /// scans keep `data_cache` bytes of columns besides.
+    pub fn new(memory_limit: usize, data_cache: usize) -> Result<Self> {
         let pool = TrackConsumersPool::new(FairSpillPool::new(memory_limit), NonZeroUsize::MIN);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(pool))
             .with_max_spill_merge_fan_in(SPILLS_PER_MERGE)
             .build_arc()?;
-        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+        let cache = Arc::new(ReadCache::new(data_cache));
+        let mut config =
+            SessionConfig::new().with_create_default_catalog_and_schema(false).with_extension(cache.clone());
         let options = config.options_mut();
         options.sql_parser.enable_ident_normalization = false;
         options.sql_parser.collect_spans = true;
@@ -78,6 +83,8 @@ impl Planner {
         options.execution.time_zone = Some(tarn_data::UTC.to_owned());
         // It panics on NaN.
         options.optimizer.enable_topk_aggregation = false;
+        // Tarn has its own.
+        options.optimizer.enable_join_dynamic_filter_pushdown = false;
 
         let own: Arc<dyn ExprPlanner> = Arc::new(StructFields);
         let mut state = SessionStateBuilder::new()
@@ -86,10 +93,13 @@ impl Planner {
             .with_default_features()
             .with_expr_planners([own].into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
             .with_analyzer_rules(repair::analyzer_rules())
+            .with_optimizer_rule(Arc::new(AlignScales))
+            .with_query_planner(Arc::new(CostPlanner))
+            .with_physical_optimizer_rules(tarn_optimizer::rules(Reach::OneProcess))
             .with_relation_planners(vec![Arc::new(repair::OuterUsing)])
             .build();
         repair::replace_to_timestamp(&mut state)?;
-        Ok(Self { task_context: state.task_ctx(), state: Arc::new(state) })
+        Ok(Self { task_context: state.task_ctx(), state: Arc::new(state), cache })
     }
 
     /// What a plan node needs in order to run.
@@ -106,12 +116,13 @@ impl Planner {
         }
         state.mark_start_execution();
         state.execution_props_mut().query_execution_start_time = Some(time);
-        Self { state: Arc::new(state), task_context: self.task_context() }
+        Self { state: Arc::new(state), ..self.clone() }
     }
 
     /// Completes the state in which a worker runs part of a plan, so that functions do what they do here.
     pub fn worker_state(&self, builder: SessionStateBuilder, zone: &Zone) -> Result<SessionState> {
         let mut state = builder.with_runtime_env(self.state.runtime_env().clone()).build();
+        state.config_mut().set_extension(self.cache.clone());
         repair::replace_to_timestamp(&mut state)?;
         set_zone(&mut state, zone);
         repair::register_functions(&mut state).map(|()| state)
@@ -258,22 +269,9 @@ impl Plan {
 
     /// Whether the query is one scan, which is given the whole `WHERE` clause.
     pub fn is_filtered_scan(&self) -> Result<bool> {
-        let (optimized, mut conditions) = (self.state.optimize(&self.plan)?, Vec::new());
-        let mut node = &optimized;
-        loop {
-            node = match node {
-                LogicalPlan::Projection(projection) => &projection.input,
-                LogicalPlan::SubqueryAlias(alias) => &alias.input,
-                LogicalPlan::Filter(filter) => {
-                    conditions.extend(split_conjunction(&filter.predicate));
-                    &filter.input
-                }
-                LogicalPlan::TableScan(scan) => {
-                    return Ok(conditions.iter().all(|condition| scan.filters.contains(condition)));
-                }
-                _ => return Ok(false),
-            };
-        }
+        use LogicalPlan::{Projection, SubqueryAlias, TableScan};
+        let is_other = |node: &LogicalPlan| Ok(!matches!(node, Projection(_) | SubqueryAlias(_) | TableScan(_)));
+        Ok(!self.state.optimize(&self.plan)?.exists(is_other)?)
     }
 
     /// Whether the query only picks and computes from one table, and so gives the same rows each time.

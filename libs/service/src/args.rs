@@ -67,6 +67,11 @@ pub fn parse_size(text: &str) -> Result<usize, &'static str> {
     parse_bytes(text).filter(|size| *size >= 64 << 20).ok_or("give a whole number of MiB or GiB, at least 64MiB")
 }
 
+/// Reads a flag that takes the size of a cache.
+pub fn parse_cache_size(text: &str) -> Result<usize, &'static str> {
+    parse_bytes(text).ok_or("give a whole number of KiB, MiB or GiB, or 0")
+}
+
 /// Reads the backup that an argument names. `-` is stdin.
 pub fn read_backup(file: &Path) -> anyhow::Result<Backup> {
     let mut content = Vec::new();

@@ -14,7 +14,7 @@ mod process;
 mod server;
 mod traces;
 
-pub use args::{AllowArgs, S3Args, parse_bytes, parse_location, parse_size, read_backup};
+pub use args::{AllowArgs, S3Args, parse_bytes, parse_cache_size, parse_location, parse_size, read_backup};
 pub use channel::InMemoryServer;
 #[cfg(feature = "etcd")]
 pub use cluster::{ClusterArgs, Node, Role};

@@ -44,6 +44,8 @@ pub struct Settings {
     pub catalog: String,
     /// How many bytes all statements together may hold.
     pub memory_limit: usize,
+    /// How many bytes of decoded columns are kept for later statements.
+    pub data_cache: usize,
     /// Where statements may read files from outside the lake.
     pub allowed_locations: Vec<Location>,
     /// How long a transaction may stay open.
@@ -108,7 +110,7 @@ impl Runner {
         (lake, compaction): (LakeClient, CompactionClient),
         io: TableIo,
     ) -> Result<Self> {
-        let planner = Planner::new(settings.memory_limit)?;
+        let planner = Planner::new(settings.memory_limit, settings.data_cache)?;
         Ok(Self {
             executor: Executor::new(&planner, &io, settings.peers.clone()),
             queries: Queries::new(settings.peers.clone()),

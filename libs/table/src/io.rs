@@ -16,6 +16,8 @@ const POSITION_CACHE_BYTES: u64 = 32 << 20;
 const ORIGIN_CACHE_BYTES: u64 = 96 << 20;
 const LIST_CACHE_BYTES: u64 = 32 << 20;
 const MANIFEST_CACHE_BYTES: u64 = 256 << 20;
+/// A manifest of this size is decoded on another thread, so that a scan of many uses all cores.
+const PARALLEL_MANIFEST_BYTES: usize = 32 << 10;
 
 /// A manifest's entries inherit a snapshot id, a sequence number and row ids from the list that names it, and an engine
 /// that commits again gives it others. Partition values are read as the types that the table has now.
@@ -125,7 +127,19 @@ impl TableIo {
         partitioning: &Partitioning,
     ) -> Result<Arc<Vec<ManifestEntry>>> {
         let location = manifest.path.parse()?;
-        let read = self.read(&location, |bytes| tarn_format::decode_manifest(bytes, manifest, partitioning));
+        let read = async {
+            let bytes = self.storage.get(&location).await?;
+            if bytes.len() < PARALLEL_MANIFEST_BYTES {
+                return decoded(&location, tarn_format::decode_manifest(&bytes, manifest, partitioning));
+            }
+            let (manifest, partitioning) = (manifest.clone(), partitioning.clone());
+            let entries =
+                tokio::task::spawn_blocking(move || tarn_format::decode_manifest(&bytes, &manifest, &partitioning));
+            decoded(
+                &location,
+                entries.await.map_err(|error| Error::Invalid(format!("cannot read {location}: {error}")))?,
+            )
+        };
         let types = partitioning.columns.iter().map(|column| column.result_type.clone()).collect();
         let inherited = (manifest.added_snapshot_id, manifest.sequence_number, manifest.first_row_id);
         cached("manifests", &self.manifests, (manifest.path.clone(), inherited, types), read).await
@@ -148,11 +162,15 @@ impl TableIo {
         location: &Location,
         decode: impl FnOnce(&[u8]) -> tarn_format::Result<T>,
     ) -> Result<Arc<T>> {
-        match decode(&self.storage.get(location).await?) {
-            Ok(decoded) => Ok(Arc::new(decoded)),
-            Err(tarn_format::Error::Unsupported(reason)) => Err(Error::Unsupported(format!("{location}: {reason}"))),
-            Err(error) => Err(tarn_store::Error::damaged(location, error).into()),
-        }
+        decoded(location, decode(&self.storage.get(location).await?))
+    }
+}
+
+fn decoded<T>(location: &Location, result: tarn_format::Result<T>) -> Result<Arc<T>> {
+    match result {
+        Ok(decoded) => Ok(Arc::new(decoded)),
+        Err(tarn_format::Error::Unsupported(reason)) => Err(Error::Unsupported(format!("{location}: {reason}"))),
+        Err(error) => Err(tarn_store::Error::damaged(location, error).into()),
     }
 }
 

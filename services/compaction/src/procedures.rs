@@ -40,7 +40,7 @@ pub(crate) struct Output {
 
 impl Procedures {
     pub(crate) fn new(args: &JobArgs, history: History, client: LakeClient, io: TableIo) -> Result<Self> {
-        let planner = Planner::new(args.compaction_memory_limit / 8 * 3).map_err(from_engine)?;
+        let planner = Planner::new(args.compaction_memory_limit / 8 * 3, 0).map_err(from_engine)?;
         let context = planner.task_context();
         let sorter: Sorter = Arc::new(move |schema, keys, batches| {
             let batches = batches.map_err(|error| DataFusionError::External(error.into())).boxed();

@@ -58,6 +58,10 @@ pub struct QueryArgs {
     #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = tarn_service::parse_size)]
     pub memory_limit: usize,
 
+    /// How much memory keeps the columns that queries have read, besides the memory limit; 0 turns this off
+    #[arg(long, env = "TARN_DATA_CACHE", value_name = "SIZE", default_value = "1GiB", value_parser = tarn_service::parse_cache_size)]
+    pub data_cache: usize,
+
     /// Where files may lie.
     #[command(flatten)]
     pub allow: tarn_service::AllowArgs,
@@ -75,6 +79,7 @@ impl Default for QueryArgs {
         Self {
             catalog: DEFAULT_CATALOG.to_owned(),
             memory_limit: 4 << 30,
+            data_cache: 1 << 30,
             allow: Default::default(),
             transaction_timeout: DEFAULT_TRANSACTION_SECONDS,
             statement_timeout: Duration::ZERO,
@@ -97,6 +102,7 @@ pub fn routes(
         peers: peers.map(|peers| (peers, password.clone())),
         catalog: args.catalog.clone(),
         memory_limit: args.memory_limit,
+        data_cache: args.data_cache,
         allowed_locations: args.allow.allow_location.clone(),
         transaction_timeout: Duration::from_secs(args.transaction_timeout.into()),
         statement_timeout: args.statement_timeout,

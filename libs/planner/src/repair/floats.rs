@@ -14,7 +14,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use super::function::Kernel;
 use super::rewrite;
 
-pub(super) const ONE_ZERO: Kernel = Kernel("one_zero", one_zero);
+pub(super) const ONE_ZERO: Kernel = Kernel::new("one_zero", one_zero);
 
 pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let is_float =

@@ -1,4 +1,4 @@
-//! Functions that the repairs put into plans. Each returns the type of its first argument.
+//! Functions that the repairs put into plans.
 
 use std::hash::{Hash, Hasher};
 
@@ -12,9 +12,23 @@ use datafusion::logical_expr::{
 
 /// A name, and what it computes. A plan is spread over replicas only if `register_functions` has all its kernels.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Kernel(pub(super) &'static str, pub(super) fn(&[ArrayRef]) -> Result<ArrayRef>);
+pub(super) struct Kernel {
+    name: &'static str,
+    compute: fn(&[ArrayRef]) -> Result<ArrayRef>,
+    /// The type of the result, from that of the first argument.
+    result: fn(&DataType) -> DataType,
+}
 
 impl Kernel {
+    /// One that returns the type of its first argument.
+    pub(super) const fn new(name: &'static str, compute: fn(&[ArrayRef]) -> Result<ArrayRef>) -> Self {
+        Self { name, compute, result: DataType::clone }
+    }
+
+    pub(super) const fn returning(self, result: fn(&DataType) -> DataType) -> Self {
+        Self { result, ..self }
+    }
+
     pub(super) fn function(self) -> ScalarUDF {
         ScalarUDF::new_from_impl(Function { kernel: self, signature: Signature::variadic_any(Volatility::Immutable) })
     }
@@ -46,7 +60,7 @@ impl Hash for Function {
 
 impl ScalarUDFImpl for Function {
     fn name(&self) -> &str {
-        self.kernel.0
+        self.kernel.name
     }
 
     fn signature(&self) -> &Signature {
@@ -54,11 +68,11 @@ impl ScalarUDFImpl for Function {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(arguments[0].clone())
+        Ok((self.kernel.result)(&arguments[0]))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let result = (self.kernel.1)(&ColumnarValue::values_to_arrays(&call.args)?)?;
+        let result = (self.kernel.compute)(&ColumnarValue::values_to_arrays(&call.args)?)?;
         let is_scalar = call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         Ok(if is_scalar {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)

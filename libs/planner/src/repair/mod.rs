@@ -59,9 +59,15 @@ pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
 
 /// Lets a plan that has come from another replica find the repairs' functions by name. SQL cannot call them.
 pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
-    for kernel in
-        [shield::AS_IS, floats::ONE_ZERO, zones::LOCAL_INSTANT, overflow::ADD, overflow::SUBTRACT, overflow::MULTIPLY]
-    {
+    for kernel in [
+        shield::AS_IS,
+        floats::ONE_ZERO,
+        zones::LOCAL_INSTANT,
+        overflow::ADD,
+        overflow::SUBTRACT,
+        overflow::MULTIPLY,
+        overflow::WIDEN,
+    ] {
         state.register_udf(Arc::new(kernel.function()))?;
     }
     for function in Vec::from_iter(state.aggregate_functions().values().cloned()) {

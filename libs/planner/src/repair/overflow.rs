@@ -1,7 +1,10 @@
 //! Makes overflow an error. DataFusion lets integer `+`, `-` and `*`, and sums, wrap around.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::kernels::numeric;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
@@ -13,9 +16,29 @@ use super::rewrite;
 /// A sum of values with this many digits has room for ten billion of them.
 const SAFE_DIGITS: u8 = 28;
 
-pub(super) const ADD: Kernel = Kernel("checked_add", |arrays| Ok(numeric::add(&arrays[0], &arrays[1])?));
-pub(super) const SUBTRACT: Kernel = Kernel("checked_subtract", |arrays| Ok(numeric::sub(&arrays[0], &arrays[1])?));
-pub(super) const MULTIPLY: Kernel = Kernel("checked_multiply", |arrays| Ok(numeric::mul(&arrays[0], &arrays[1])?));
+pub(super) const ADD: Kernel = Kernel::new("checked_add", |arrays| Ok(numeric::add(&arrays[0], &arrays[1])?));
+pub(super) const SUBTRACT: Kernel = Kernel::new("checked_subtract", |arrays| Ok(numeric::sub(&arrays[0], &arrays[1])?));
+pub(super) const MULTIPLY: Kernel = Kernel::new("checked_multiply", |arrays| Ok(numeric::mul(&arrays[0], &arrays[1])?));
+
+/// Arrow's cast takes many times as long, since it scales and checks each value.
+pub(super) const WIDEN: Kernel = Kernel::new("widen", widen).returning(wide_type);
+
+fn wide_type(kind: &DataType) -> DataType {
+    match kind {
+        DataType::Decimal128(_, scale) => DataType::Decimal256(2 * SAFE_DIGITS, *scale),
+        _ => DataType::Decimal128(SAFE_DIGITS, 0),
+    }
+}
+
+fn widen(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    let (narrow, wide) = (&arrays[0], wide_type(arrays[0].data_type()));
+    Ok(match narrow.as_primitive_opt::<Decimal128Type>() {
+        Some(decimals) => Arc::new(decimals.unary::<_, Decimal256Type>(i256::from_i128).with_data_type(wide)),
+        None => {
+            Arc::new(narrow.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from).with_data_type(wide))
+        }
+    })
+}
 
 fn checked(op: Operator) -> Option<Kernel> {
     Some(match op {
@@ -67,13 +90,11 @@ fn widen_sum(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     // It would take billions of ints to overflow a long.
     let source = if let Expr::Cast(widening) = &*argument { &widening.expr } else { &*argument };
     let is_small = matches!(source.get_type(schema)?, DataType::Int8 | DataType::Int16 | DataType::Int32);
-    let wide = match (function.name(), argument.get_type(schema)?) {
-        ("sum", DataType::Int64) if !is_small => DataType::Decimal128(SAFE_DIGITS, 0),
-        ("sum" | "avg", DataType::Decimal128(digits, scale)) if digits > SAFE_DIGITS => {
-            DataType::Decimal256(2 * SAFE_DIGITS, scale)
-        }
+    match (function.name(), argument.get_type(schema)?) {
+        ("sum", DataType::Int64) if !is_small => {}
+        ("sum" | "avg", DataType::Decimal128(digits, _)) if digits > SAFE_DIGITS => {}
         _ => return Ok(Transformed::no(expr)),
-    };
-    *argument = cast(std::mem::take(argument), wide);
+    }
+    *argument = WIDEN.call(vec![std::mem::take(argument)]);
     Ok(Transformed::yes(expr))
 }

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, 
 
 use super::function::Kernel;
 
-pub(super) const AS_IS: Kernel = Kernel("as_is", |arrays| Ok(arrays[0].clone()));
+pub(super) const AS_IS: Kernel = Kernel::new("as_is", |arrays| Ok(arrays[0].clone()));
 
 pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     use Operator::{BitwiseAnd, BitwiseOr, BitwiseXor, RegexIMatch, RegexMatch, RegexNotIMatch, RegexNotMatch};

@@ -49,7 +49,7 @@ fn is_wall_clock(kind: &DataType) -> bool {
 }
 
 /// The first argument only carries the type.
-pub(super) const LOCAL_INSTANT: Kernel = Kernel("local_instant", |arrays| {
+pub(super) const LOCAL_INSTANT: Kernel = Kernel::new("local_instant", |arrays| {
     let target = arrays[0].data_type();
     let zone = if let DataType::Timestamp(_, Some(zone)) = target { zone.parse::<Zone>().ok() } else { None };
     Ok(zone.ok_or_else(|| exec_datafusion_err!("{target} has no known time zone"))?.cast(&arrays[1], target)?)

@@ -115,6 +115,6 @@ macro_rules! cases {
 
 cases! {
     add_column assignment compaction compaction_merges evolution expressions letter_case merge merge_definitions merge_rows namespaces overwrite
-    partitioning procedures queries refs refusals repairs retention row_changes snapshot_window table_changes tables time_travel
+    partitioning procedures pushdown queries refs refusals repairs retention row_changes snapshot_window table_changes tables time_travel
     time_zones transactions types undo unknown_names views
 }

@@ -1,0 +1,130 @@
+//! Goes through the chosen row groups of a file, and gives the rows that are live and pass the tests.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::SchemaRef;
+use tarn_format::Positions;
+
+use crate::Result;
+use crate::chunks::{Batching, Chunks};
+use crate::deletes::DeletedKeys;
+use crate::sieve::{Kept, Sieve};
+use crate::slots::Slots;
+
+/// Equality deletes, each with the slots of its columns.
+type Keys = Vec<(Arc<DeletedKeys>, Range<usize>)>;
+
+pub(crate) struct Rows {
+    slots: Slots,
+    /// It has the first of the slots.
+    output: SchemaRef,
+    deleted: Arc<Positions>,
+    keys: Keys,
+    sieves: Vec<Sieve>,
+    groups: VecDeque<Group>,
+}
+
+struct Group {
+    batching: Batching,
+    /// The position of its first row.
+    start: i64,
+    batches: Range<usize>,
+    /// The columns that decide which rows are kept.
+    tested: Chunks,
+    /// The others, which a batch with no such row does without.
+    rest: Chunks,
+}
+
+impl Rows {
+    pub(crate) fn new(
+        (slots, output): (Slots, SchemaRef),
+        (deleted, keys): (Arc<Positions>, Keys),
+        sieves: Vec<Sieve>,
+        (groups, batch_rows): (Vec<usize>, usize),
+    ) -> Self {
+        let compared = keys.iter().flat_map(|(_, columns)| columns.clone());
+        let tested = slots.roots(sieves.iter().flat_map(Sieve::columns).copied().chain(compared));
+        let mut rest = slots.roots(0..output.fields().len());
+        rest.retain(|root| tested.binary_search(root).is_err());
+        let sizes = slots.file.metadata().row_groups().iter().map(|group| group.num_rows());
+        let starts = Vec::from_iter(sizes.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows))));
+        let groups = groups.into_iter().map(|group| {
+            let batching = Batching::new(&slots.file, group, batch_rows);
+            let [tested, rest] = [&tested, &rest].map(|roots| Chunks::new(slots.file.clone(), batching, roots.clone()));
+            Group { batching, start: starts[group], batches: 0..batching.batches(), tested, rest }
+        });
+        Self { groups: groups.collect(), slots, output, deleted, keys, sieves }
+    }
+
+    /// Fetches what the first batch is sure to need, and with `all` what it may.
+    pub(crate) async fn fetch(&mut self, all: bool) -> Result<()> {
+        let Some(Group { tested, rest, .. }) = self.groups.front_mut() else { return Ok(()) };
+        if all || tested.roots.is_empty() {
+            return futures::try_join!(tested.fetch(), rest.fetch()).map(drop);
+        }
+        tested.fetch().await
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(mut group) = self.groups.pop_front() {
+            while let Some(batch) = group.batches.next() {
+                if let Some(rows) = self.read(&mut group, batch).await? {
+                    self.groups.push_front(group);
+                    return Ok(Some(rows));
+                }
+                // A long run of batches without a row must not keep the thread from other work.
+                tokio::task::coop::consume_budget().await;
+            }
+            group.tested.finish()?;
+            group.rest.finish()?;
+        }
+        Ok(None)
+    }
+
+    async fn read(&mut self, group: &mut Group, batch: usize) -> Result<Option<RecordBatch>> {
+        let range = group.batching.rows(batch);
+        let (rows, positions) = (range.len(), group.start + range.start as i64..group.start + range.end as i64);
+        let mut kept = self.undeleted(&positions);
+        if kept.count(rows) == 0 {
+            return Ok(None);
+        }
+        let (mut stored, arrays) = (self.slots.batch(positions), group.tested.batch(batch).await?);
+        stored.add(&group.tested.roots, arrays);
+        for (keys, columns) in &self.keys {
+            let arrays = columns.clone().map(|column| stored.column(column, None)).collect::<Result<Vec<_>>>()?;
+            kept = kept.and(keys.spares(&arrays)?);
+        }
+        for sieve in &mut self.sieves {
+            if kept.count(rows) > 0 {
+                kept = sieve.apply(&stored, kept)?;
+            }
+        }
+        if kept.count(rows) == 0 {
+            return Ok(None);
+        }
+        let arrays = group.rest.batch(batch).await?;
+        stored.add(&group.rest.roots, arrays);
+        let width = self.output.fields().len();
+        let picker = kept.picker(width);
+        let columns = (0..width).map(|column| stored.column(column, picker.as_ref())).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(kept.count(rows)));
+        Ok(Some(RecordBatch::try_new_with_options(self.output.clone(), columns, &options)?))
+    }
+
+    fn undeleted(&self, positions: &Range<i64>) -> Kept {
+        let (start, end) = (positions.start.cast_unsigned(), positions.end.cast_unsigned());
+        let mut deleted = self.deleted.iter();
+        deleted.advance_to(start);
+        let mut deleted = deleted.take_while(|position| *position < end).peekable();
+        if deleted.peek().is_none() {
+            return Kept::All;
+        }
+        let mut mask = BooleanBufferBuilder::new((end - start) as usize);
+        mask.append_n((end - start) as usize, true);
+        deleted.for_each(|position| mask.set_bit((position - start) as usize, false));
+        Kept::of(mask.finish())
+    }
+}

@@ -1,0 +1,136 @@
+//! Tests rows while they are read, so that other columns are decoded and expanded only for those that pass.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, DictionaryArray, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{FilterBuilder, FilterPredicate};
+use arrow::datatypes::Int32Type;
+
+use crate::Result;
+use crate::slots::Stored;
+
+/// With fewer than one row in so many left, a test gets only those.
+const SPARSE: usize = 5;
+/// An optional test that passes more of its rows than this costs more than it saves.
+const MAX_PASSING: f64 = 0.6;
+/// It then rests for so many batches.
+const REST: u32 = 15;
+
+/// A condition on rows. It may be shown deleted rows, and values that no row has, so it must not fail for any.
+pub trait RowTest: Send + Sync {
+    /// The columns that it needs, by their position in the read.
+    fn columns(&self) -> &[usize];
+
+    /// Which rows pass, given an array for each of those columns.
+    fn test(&self, arrays: Vec<ArrayRef>) -> Result<BooleanBuffer>;
+
+    /// Whether rows that fail would be dropped later anyway.
+    fn is_optional(&self) -> bool;
+}
+
+/// Some of a batch's rows.
+#[derive(Default)]
+pub(crate) enum Kept {
+    #[default]
+    All,
+    /// The mask, and how many of its bits are set.
+    Some(BooleanBuffer, usize),
+}
+
+/// One test at work on one file.
+pub(crate) struct Sieve {
+    test: Arc<dyn RowTest>,
+    /// The last dictionary, and whether each of its values passes. NULL comes after them.
+    verdicts: Option<(ArrayRef, Vec<bool>)>,
+    resting: u32,
+}
+
+impl Kept {
+    pub(crate) fn of(mask: BooleanBuffer) -> Self {
+        let count = mask.count_set_bits();
+        if count == mask.len() { Self::All } else { Self::Some(mask, count) }
+    }
+
+    pub(crate) fn and(self, mask: BooleanBuffer) -> Self {
+        match self {
+            Self::All => Self::of(mask),
+            Self::Some(own, _) => Self::of(&own & &mask),
+        }
+    }
+
+    pub(crate) fn count(&self, rows: usize) -> usize {
+        if let Self::Some(_, count) = self { *count } else { rows }
+    }
+
+    /// What picks these rows from so many columns.
+    pub(crate) fn picker(&self, columns: usize) -> Option<FilterPredicate> {
+        let Self::Some(mask, _) = self else { return None };
+        let builder = FilterBuilder::new(&BooleanArray::new(mask.clone(), None));
+        Some(if columns > 1 { builder.optimize() } else { builder }.build())
+    }
+}
+
+impl Sieve {
+    pub(crate) fn new(test: Arc<dyn RowTest>) -> Self {
+        Self { test, verdicts: None, resting: 0 }
+    }
+
+    pub(crate) fn columns(&self) -> &[usize] {
+        self.test.columns()
+    }
+
+    /// The rows among `kept` that pass.
+    pub(crate) fn apply(&mut self, stored: &Stored<'_>, kept: Kept) -> Result<Kept> {
+        if self.resting > 0 {
+            self.resting -= 1;
+            return Ok(kept);
+        }
+        let (rows, before) = (stored.rows(), kept.count(stored.rows()));
+        let dictionary = if let [column] = *self.columns() { stored.dictionary(column) } else { None };
+        let passing = match (dictionary, &kept) {
+            (Some(dictionary), _) => kept.and(self.by_keys(stored, dictionary)?),
+            (None, Kept::Some(mask, _)) if before * SPARSE < rows => {
+                let passing = self.test_rows(stored, kept.picker(self.columns().len()).as_ref())?;
+                let mut spread = BooleanBufferBuilder::new(rows);
+                spread.append_n(rows, false);
+                mask.set_indices().zip(&passing).for_each(|(row, passes)| spread.set_bit(row, passes));
+                Kept::of(spread.finish())
+            }
+            (None, _) => kept.and(self.test_rows(stored, None)?),
+        };
+        if self.test.is_optional() && passing.count(rows) as f64 > MAX_PASSING * before as f64 {
+            self.resting = REST;
+        }
+        Ok(passing)
+    }
+
+    fn test_rows(&self, stored: &Stored<'_>, picker: Option<&FilterPredicate>) -> Result<BooleanBuffer> {
+        self.test.test(self.columns().iter().map(|&column| stored.column(column, picker)).collect::<Result<_>>()?)
+    }
+
+    /// Tests each value of the dictionary once, and looks the rows up.
+    fn by_keys(&mut self, stored: &Stored<'_>, dictionary: &DictionaryArray<Int32Type>) -> Result<BooleanBuffer> {
+        let values = dictionary.values();
+        let is_known = |(known, _): &(ArrayRef, _)| {
+            let [known, new] = [known, values].map(|text| text.as_string::<i32>());
+            known.offsets().ptr_eq(new.offsets()) && known.values().ptr_eq(new.values())
+        };
+        let verdicts = match self.verdicts.take().filter(is_known) {
+            Some((_, verdicts)) => verdicts,
+            None => {
+                let all = arrow::compute::concat(&[values, &new_null_array(values.data_type(), 1)])?;
+                self.test.test(vec![stored.convert(self.columns()[0], all)?])?.iter().collect()
+            }
+        };
+        let keys = dictionary.keys().values();
+        let passing = BooleanBuffer::collect_bool(keys.len(), |row| verdicts.get(keys[row] as usize) == Some(&true));
+        let passing = match dictionary.nulls() {
+            Some(nulls) if verdicts[values.len()] => &passing | &!nulls.inner(),
+            Some(nulls) => &passing & nulls.inner(),
+            None => passing,
+        };
+        self.verdicts = Some((values.clone(), verdicts));
+        Ok(passing)
+    }
+}

@@ -1,0 +1,110 @@
+//! Where each column of a read comes from in one file: what is stored, a constant, or the row's place.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int64Array};
+use arrow::compute::FilterPredicate;
+use arrow::datatypes::{Int32Type, Int64Type};
+use tarn_format::{NestedFieldRef, reserved};
+
+use crate::Result;
+use crate::compact::expand;
+use crate::parquet_file::ParquetFile;
+use crate::project::{Constants, project_column};
+
+pub(crate) struct Slots {
+    pub(crate) file: Arc<ParquetFile>,
+    /// Each column, and its position in the file.
+    columns: Vec<(NestedFieldRef, Option<usize>)>,
+    constants: Constants,
+    /// The id of the file's first row, and its sequence number. Only format 3 has them.
+    lineage: Option<(i64, i64)>,
+}
+
+/// One batch as it was decoded.
+pub(crate) struct Stored<'a> {
+    slots: &'a Slots,
+    positions: Range<i64>,
+    /// By position in the file, those that have been asked for.
+    arrays: Vec<Option<ArrayRef>>,
+}
+
+impl Slots {
+    pub(crate) fn new(
+        file: Arc<ParquetFile>,
+        columns: impl Iterator<Item = NestedFieldRef>,
+        constants: Constants,
+        lineage: Option<(i64, i64)>,
+    ) -> Self {
+        let columns = columns.map(|column| (column.clone(), file.root_of(column.id))).collect();
+        Self { file, columns, constants, lineage }
+    }
+
+    /// The positions in the file of those of these columns that it has, ascending.
+    pub(crate) fn roots(&self, columns: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let mut roots = Vec::from_iter(columns.into_iter().filter_map(|column| self.columns[column].1));
+        roots.sort_unstable();
+        roots.dedup();
+        roots
+    }
+
+    pub(crate) fn batch(&self, positions: Range<i64>) -> Stored<'_> {
+        Stored { slots: self, positions, arrays: vec![None; self.file.fields.len()] }
+    }
+}
+
+impl Stored<'_> {
+    pub(crate) fn add(&mut self, roots: &[usize], arrays: Vec<ArrayRef>) {
+        roots.iter().zip(arrays).for_each(|(root, array)| self.arrays[*root] = Some(array));
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        (self.positions.end - self.positions.start) as usize
+    }
+
+    /// The column as keys, if that is how the file has it.
+    pub(crate) fn dictionary(&self, column: usize) -> Option<&DictionaryArray<Int32Type>> {
+        let (field, root) = &self.slots.columns[column];
+        let keys = self.arrays[(*root)?].as_ref()?.as_dictionary_opt::<Int32Type>()?;
+        let is_text = tarn_format::PrimitiveType::String == *field.field_type.as_primitive_type()?;
+        (is_text && !self.slots.constants.contains_key(&field.id) && !keys.values().is_empty()).then_some(keys)
+    }
+
+    /// Stored values of a column, as the table has them.
+    pub(crate) fn convert(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
+        let (field, root) = &self.slots.columns[column];
+        let stored = root.map(|root| (&self.slots.file.fields[root], &values));
+        project_column(field, stored, &self.slots.constants, values.len())
+    }
+
+    /// A column as the table has it, of all rows or of those that `picker` takes.
+    pub(crate) fn column(&self, column: usize, picker: Option<&FilterPredicate>) -> Result<ArrayRef> {
+        let (field, root) = &self.slots.columns[column];
+        let pick = |array: ArrayRef| picker.map_or(Ok(array.clone()), |picker| picker.filter(&array));
+        let positions = || pick(Arc::new(Int64Array::from_iter_values(self.positions.clone())));
+        if field.id == reserved::POSITION {
+            return Ok(positions()?);
+        }
+        let array = match root.and_then(|root| self.arrays[root].clone()) {
+            Some(stored) => self.convert(column, expand(pick(stored)?)?)?,
+            None => {
+                let rows = picker.map_or(self.rows(), FilterPredicate::count);
+                project_column(field, None, &self.slots.constants, rows)?
+            }
+        };
+        let (Some((first_id, sequence_number)), reserved::ROW_ID | reserved::LAST_UPDATED) =
+            (self.slots.lineage, field.id)
+        else {
+            return Ok(array);
+        };
+        // A row has its lineage from its file, unless it was moved there and brought its own.
+        let inherited = |position| match field.id {
+            reserved::ROW_ID => first_id.checked_add(position),
+            _ => Some(sequence_number),
+        };
+        let positions = positions()?;
+        let own = array.as_primitive::<Int64Type>().iter().zip(positions.as_primitive::<Int64Type>().values());
+        Ok(Arc::new(Int64Array::from_iter(own.map(|(own, position)| own.or_else(|| inherited(*position))))))
+    }
+}

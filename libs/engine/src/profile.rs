@@ -1,0 +1,90 @@
+//! What a table's metadata suggests about the values in its columns. It steers plans, and never decides an answer.
+
+use tarn_format::{ColumnMetrics, FileTask, NestedFieldRef, PrimitiveType, TableMetadata, Value};
+
+/// In a larger scan, columns are judged by so many files.
+const SAMPLED_FILES: usize = 2000;
+/// In fewer rows a column's size says more about its headers than about its values.
+const MIN_ROWS_FOR_SIZE: f64 = 1000.0;
+
+/// The files that a scan will read.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// Their rows, deleted or not.
+    pub rows: f64,
+    /// One for each of the table's columns.
+    pub columns: Vec<ColumnProfile>,
+}
+
+/// One column in them.
+#[derive(Clone, Copy, Debug)]
+pub struct ColumnProfile {
+    /// About how many different values it has, and more likely fewer than more.
+    pub distinct: f64,
+    /// The share of rows in which it is NULL.
+    pub nulls: f64,
+    /// Its least and greatest value, as [`magnitude`] gives them.
+    pub range: Option<(f64, f64)>,
+}
+
+impl Profile {
+    pub(crate) fn new(metadata: &TableMetadata, columns: &[NestedFieldRef], files: &[FileTask]) -> Self {
+        let rows: f64 = files.iter().map(|task| task.file.record_count as f64).sum();
+        let sample = files.iter().step_by(files.len().div_ceil(SAMPLED_FILES).max(1));
+        let columns = columns.iter().map(|column| {
+            let metrics = Vec::from_iter(sample.clone().filter_map(|task| task.file.columns.get(&column.id)));
+            let mut profile = ColumnProfile::new(column.field_type.as_primitive_type(), &metrics, rows);
+            profile.distinct = counted(metadata, column.id).unwrap_or(profile.distinct).clamp(1.0, rows.max(1.0));
+            profile
+        });
+        Self { rows, columns: columns.collect() }
+    }
+}
+
+impl ColumnProfile {
+    fn new(kind: Option<&PrimitiveType>, files: &[&ColumnMetrics], rows: f64) -> Self {
+        let total = |of: fn(&ColumnMetrics) -> Option<i64>| {
+            files.iter().filter_map(|file| of(file)).map(|n| n as f64).sum::<f64>()
+        };
+        let (values, nulls) = (total(|file| file.value_count), total(|file| file.null_count));
+        let bounds = |of: fn(&ColumnMetrics) -> &Option<Vec<u8>>| {
+            files.iter().filter_map(move |file| magnitude(&Value::from_bytes(kind?, of(file).as_deref()?)?))
+        };
+        let range =
+            bounds(|file| &file.lower_bound).reduce(f64::min).zip(bounds(|file| &file.upper_bound).reduce(f64::max));
+        let distinct = match (kind, range) {
+            (Some(PrimitiveType::Boolean), _) => 2.0,
+            (Some(PrimitiveType::Int | PrimitiveType::Long | PrimitiveType::Date), Some((least, greatest))) => {
+                greatest - least + 1.0
+            }
+            // A writer spends about log2(n) bits on each row of a column with n values, and less if they come in runs.
+            (Some(_), _) if values - nulls >= MIN_ROWS_FOR_SIZE => {
+                (8.0 * total(|file| file.size_bytes) / (values - nulls)).exp2().max(2.0)
+            }
+            _ => rows,
+        };
+        Self { distinct, nulls: nulls / values.max(1.0), range }
+    }
+}
+
+/// The count that Spark's `compute_table_stats` or Trino's `ANALYZE` last made.
+fn counted(metadata: &TableMetadata, id: i32) -> Option<f64> {
+    let blobs = metadata.statistics_iter().flat_map(|file| &file.blob_metadata);
+    let newest = blobs
+        .filter(|blob| blob.fields == [id] && blob.properties.contains_key("ndv"))
+        .max_by_key(|blob| blob.sequence_number);
+    newest?.properties.get("ndv")?.parse::<u64>().ok().map(|count| count as f64)
+}
+
+/// A value's place on the number line. A decimal's point is left out.
+pub fn magnitude(value: &Value) -> Option<f64> {
+    let number = match *value {
+        Value::Int(number) => number.into(),
+        Value::Long(number) => number as f64,
+        Value::Float(number) => number.into(),
+        Value::Double(number) => number,
+        Value::Decimal(unscaled) => unscaled as f64,
+        _ => return None,
+    };
+    Some(number).filter(|number: &f64| number.is_finite())
+}

@@ -1,0 +1,100 @@
+//! A plan node that gives the rows of its input, partition by partition and in their order, and does something on the way.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+
+type Node = Arc<dyn ExecutionPlan>;
+
+/// What a [`Relay`] does. It displays as the node's line in `EXPLAIN`.
+pub trait Step: fmt::Display + Clone + Send + Sync + 'static {
+    /// The node's name.
+    const NAME: &'static str;
+
+    /// The batches of one partition.
+    fn run(
+        &self,
+        input: &Node,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        Ok(input.execute(partition, context)?.boxed())
+    }
+
+    /// How many rows it expects.
+    fn rows(&self) -> Precision<usize> {
+        Precision::Absent
+    }
+}
+
+/// The node. Only a plan for one process may have any.
+pub struct Relay<S> {
+    /// What it does.
+    pub step: S,
+    /// Where its rows come from.
+    pub input: Node,
+}
+
+impl<S: Step> Relay<S> {
+    /// Puts a step above a node.
+    pub fn over(input: Node, step: S) -> Node {
+        Arc::new(Self { step, input })
+    }
+}
+
+impl<S: Step> fmt::Debug for Relay<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple(S::NAME).field(&self.input).finish()
+    }
+}
+
+impl<S: Step> DisplayAs for Relay<S> {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.step.fmt(f)
+    }
+}
+
+impl<S: Step> ExecutionPlan for Relay<S> {
+    fn name(&self) -> &str {
+        S::NAME
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    fn children(&self) -> Vec<&Node> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
+        Ok(Self::over(children.pop().unwrap_or_else(|| self.input.clone()), self.step.clone()))
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), self.step.run(&self.input, partition, context)?)))
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let rows = if args.partition().is_some() { Precision::Absent } else { self.step.rows() };
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+    }
+}
