@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/venv/bin/python
 export PROTOC := $(TOOLS)/servers/bin/protoc
 
-.PHONY: test test-rust test-e2e test-compose test-long test-install simulate bench lint build dist docs tools browser
+.PHONY: test test-rust test-e2e test-compose test-long test-install simulate bench lint build dist docs tools long-tools browser
 
 test: test-rust test-e2e
 
@@ -18,7 +18,7 @@ test-compose: build browser
 	$(PYTHON) -m pytest e2e-tests --compose
 
 # A cluster under load, with one fault after another, and the engines that are slow to install and to start.
-test-long: build $(TOOLS)/trino/.done $(TOOLS)/dbt/.done
+test-long: build long-tools
 	$(PYTHON) -m pytest e2e-tests -m long
 
 # The two ways to install, from the last commit and with no protoc. They are built unoptimised, which is quicker.
@@ -35,7 +35,7 @@ simulate: tools
 # makes everything tiny. BENCH_FLAGS=--help lists the rest.
 bench: tools $(TOOLS)/sqlalchemy/.done
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement e2e-tests/benchmarks/requirements.txt
-	cargo build --workspace --locked --release --bin tarn
+	cargo build --locked --release
 	cd e2e-tests && TARN_PROFILE=release PYTHONPATH=$(TOOLS)/sqlalchemy $(PYTHON) -m benchmarks $(PARTS) \
 	    $(if $(SCALES),--scales $(SCALES)) $(if $(MODES),--modes $(MODES)) $(if $(QUERIES),--queries $(QUERIES)) \
 	    $(if $(BENCH_DIR),--keep $(abspath $(BENCH_DIR))) $(if $(SMOKE),--smoke) $(BENCH_FLAGS)
@@ -69,6 +69,8 @@ browser:
 	    || { echo "The tests need Chromium: install it, or name it in CHROMIUM" >&2; exit 1; }
 
 tools: $(TOOLS)/venv/.done $(TOOLS)/servers/.done $(TOOLS)/deploy/.done $(TOOLS)/aws/.done
+
+long-tools: $(TOOLS)/trino/.done $(TOOLS)/dbt/.done
 
 $(TOOLS)/venv/.done: e2e-tests/requirements.txt
 	python3 -m venv --clear $(@D)

@@ -215,7 +215,7 @@ mod tests {
             keys in prop_oneof![prop::collection::vec(key(), 0..5), prop::collection::vec(key(), 500..600)],
             others in prop::collection::vec(key(), 200),
         ) {
-            let set = KeySet::new(DataType::Int64, keys.clone(), |_| true).unwrap();
+            let set = KeySet::new(DataType::Int64, keys.clone(), |_| true).expect("whole numbers make a set");
             prop_assert_eq!(set.test(&Int64Array::from(keys.clone())).count_set_bits(), keys.len());
             let found = set.test(&Int64Array::from(others.clone()));
             for key in keys.iter().copied().chain(found.set_indices().map(|row| others[row])) {
