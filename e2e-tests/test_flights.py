@@ -104,9 +104,11 @@ def test_a_filter_on_one_day_of_365_opens_one_file(embedded, flights):
         "time_hour BETWEEN DATE '2013-07-04' AND '2013-07-04 23:59:59'",
         "CAST(time_hour AS DATE) = '2013-07-04'",
     ]:
-        query = f"SELECT count(*) FROM flights WHERE {day}"
-        assert sql.value(query) == expected
-        figures = scan_figures(sql, query)
+        count = f"SELECT count(*) FROM flights WHERE {day}"
+        assert sql.value(count) == expected
+        # The filter takes the whole file, so its manifest has the count.
+        assert "IcebergScanExec" not in str(sql(f"EXPLAIN ANALYZE {count}"))
+        figures = scan_figures(sql, f"SELECT sum(distance) FROM flights WHERE {day}")
         assert (figures["manifests"], figures["files"], figures["files_opened"]) == ("1 of 2", "1 of 365", "1")
     assert scan_figures(sql, "SELECT max(flight) FROM flights")["files_opened"] == "365"
 
