@@ -7,7 +7,7 @@ import pytest
 import yaml
 from harness.compose import SCALE, output
 from harness.lake import metric
-from harness.process import DEPLOY_TOOLS, ROOT, http_get, run
+from harness.process import DEPLOY_TOOLS, ROOT, http_get, run, wait_until
 from harness.writers import CREATE, Writers, batches
 
 CHART = ROOT / "deploy/helm/tarn"
@@ -80,11 +80,15 @@ def test_the_stack_listens_on_loopback_only_and_spreads_calls_and_scans(compose)
     assert published == ["127.0.0.1"] * 3
     assert {service.inspect()["Config"]["User"] for service in compose.services} == {"65532:65532"}
     sql("CREATE TABLE t PARTITIONED BY (bucket(30, id)) AS SELECT value AS id FROM range(3000)")
-    assert [sql.value("SELECT sum(id) FROM t") for _ in range(5)] == [sum(range(3000))] * 5
-    for replica in compose.replicas("query"):
-        assert (
-            metric(replica, "scan_rows_total") > 0 < metric(replica, "grpc_calls_total", method="FlightService/DoGet")
-        )
+
+    def each_has_answered():
+        assert sql.value("SELECT sum(id) FROM t") == sum(range(3000))
+        return all(metric(replica, "grpc_calls_total", method="FlightService/DoGet") for replica in replicas)
+
+    # The proxy picks a replica at random, so no fixed number of calls is sure to reach all.
+    replicas = compose.replicas("query")
+    wait_until(each_has_answered, "each replica to answer a query")
+    assert all(metric(replica, "scan_rows_total") for replica in replicas)
     assert "No damage found" in run("tarn", "fsck", "--server", compose.uri).stdout
     assert http_get(f"http://{stack.http}/readyz")[0] == 200
 
