@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::{cast, kernels::cmp::distinct};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use arrow::util::display::array_value_to_string;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 
 use crate::build::BATCH_ROWS;
 use crate::error::quote;
@@ -108,7 +108,30 @@ fn is_left_to_server(from: &DataType, to: &DataType) -> bool {
 /// The Arrow schema that a writer may have added is read, since it has the time zones and the UUIDs.
 fn open(input: &Input) -> Result<ParquetRecordBatchReaderBuilder<std::fs::File>> {
     let file = input.file()?;
-    guarded(&input.place, || ParquetRecordBatchReaderBuilder::try_new_with_options(file, ArrowReaderOptions::new()))
+    let footer = guarded(&input.place, || {
+        let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
+        let plain = Schema::new(Vec::from_iter(stored.schema().fields().iter().map(without_views)));
+        if plain.fields() == stored.schema().fields() {
+            return Ok(stored);
+        }
+        ArrowReaderMetadata::try_new(stored.metadata().clone(), ArrowReaderOptions::new().with_schema(plain.into()))
+    })?;
+    Ok(ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer))
+}
+
+/// Views point into whole pages of the file, which would be sent again with every batch.
+fn without_views(field: &FieldRef) -> FieldRef {
+    let kind = match field.data_type() {
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(without_views).collect()),
+        DataType::List(item) => DataType::List(without_views(item)),
+        DataType::LargeList(item) => DataType::LargeList(without_views(item)),
+        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(without_views(item), *length),
+        DataType::Map(entries, sorted) => DataType::Map(without_views(entries), *sorted),
+        other => other.clone(),
+    };
+    field.as_ref().clone().with_data_type(kind).into()
 }
 
 /// The Parquet decoder panics on some damaged files.

@@ -1,8 +1,12 @@
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int32Array, RecordBatch, StringArray};
+use arrow::array::{
+    ArrayRef, BinaryViewArray, Float64Array, Int32Array, ListBuilder, RecordBatch, StringArray, StringViewArray,
+    StringViewBuilder,
+};
+use arrow::datatypes::DataType;
 use parquet::arrow::ArrowWriter;
-use tarn_import::Options;
+use tarn_import::{Import, Options, Progress};
 
 use crate::{assert_has, file, import, read, refusal, table};
 
@@ -27,6 +31,21 @@ fn names_and_types_are_kept() {
     assert_eq!(read.columns, "Order Id INT, code STRING, price DOUBLE");
     assert_eq!(read.rows, ["1|007|1.0", "2|NA|2.25"]);
     assert_has(&refusal(&sample()[..100]), &["cannot read it as Parquet"]);
+}
+
+#[test]
+fn views_are_read_as_plain_text_and_bytes() {
+    let (long, mut tags) = ("more than the twelve bytes in a view", ListBuilder::new(StringViewBuilder::new()));
+    tags.append_value([Some(long), None]);
+    let content = parquet(vec![
+        ("text", Arc::new(StringViewArray::from(vec![long]))),
+        ("bytes", Arc::new(BinaryViewArray::from(vec![&[0xff_u8][..]]))),
+        ("tags", Arc::new(tags.finish())),
+    ]);
+    assert_eq!(read(&content).rows, [format!("{long}|ff|[{long}, ∅]")]);
+    let import = Import::plan(vec![file("f", content)], Options::default(), None, &Progress::default()).unwrap();
+    let kinds = Vec::from_iter(import.schema().fields().iter().map(|field| field.data_type().clone()));
+    assert_eq!(kinds, [DataType::Utf8, DataType::Binary, DataType::new_list(DataType::Utf8, true)]);
 }
 
 #[test]
