@@ -160,6 +160,39 @@ def test_a_group_that_a_join_drops_is_never_seen_in_part(embedded):
     assert sql.value(f"SELECT sum(share) FROM kinds JOIN ({shares}) USING (kind)") == 180
 
 
+@pytest.mark.parametrize("shops", [10, 400_000], ids=["in memory", "on disk"])
+def test_an_aggregate_that_a_query_has_twice_is_computed_once(unstarted, tmp_path, shops):
+    unstarted.start_embedded(tmp_path, "--memory-limit", "64MiB")
+    sql, rows = unstarted.connect(), 400_000
+    sql(f"CREATE TABLE sales AS SELECT value % {shops} AS shop, value AS amount FROM range({rows})")
+    totals = "WITH totals AS (SELECT shop, max(amount) AS top FROM sales GROUP BY shop)"
+    assert sql.value(f"{totals} SELECT shop FROM totals WHERE top = (SELECT max(top) FROM totals)") == shops - 1
+    assert metric(unstarted.services[0], "scan_rows_total") == rows
+
+
+def test_not_in_hashes_its_smaller_side_until_a_null_comes(embedded):
+    sql = embedded.connect()
+    sql("CREATE TABLE many AS SELECT value AS id FROM range(50000)")
+    sql("CREATE TABLE few AS SELECT value AS id FROM range(5)")
+    text = "SELECT count(*) FROM many WHERE id NOT IN (SELECT id FROM few)"
+    assert (sql.value(text), "RightAnti" in str(sql(f"EXPLAIN {text}"))) == (49_995, True)
+    sql("INSERT INTO few VALUES (NULL)")
+    assert sql.value(text) == 0
+
+
+def test_one_large_row_group_is_read_and_changed_by_several_threads(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path)
+    sql, ids, draw = unstarted.connect(), range(150_000), random.Random(1)
+    rows = {"id": ids, "noise": [draw.randbytes(16) for _ in ids], "list": [[id] * (id % 3) for id in ids]}
+    sql.ingest("t", pa.table(rows), "create")
+    figures = scans(sql, "SELECT * FROM t")["t"]
+    assert (figures["files_opened"], figures["row_groups_read"]) == ("1", "1")
+    sql("DELETE FROM t WHERE id % 7 = 0")
+    sql("UPDATE t SET noise = NULL WHERE id % 1000 = 1")
+    expected = [(id, None if id % 1000 == 1 else noise, items) for id, noise, items in zip(*rows.values(), strict=True)]
+    assert sql("SELECT * FROM t ORDER BY id") == [row for row in expected if row[0] % 7]
+
+
 def test_a_count_that_metadata_settles_opens_no_file(embedded):
     sql = embedded.connect()
     sql("CREATE TABLE t PARTITIONED BY (part) AS SELECT value AS id, value % 4 AS part FROM range(100)")

@@ -27,7 +27,7 @@ pub use provider::{Observed, TableScan};
 pub use relay::{Relay, Step};
 pub use scan::{Replica, ScanExec, ScanSource};
 pub use splits::{Split, divide, total_cost};
-pub use spool::spool;
+pub use spool::{Spool, spool};
 pub use streamed::streamed;
 pub use write::{sort, write_rows};
 

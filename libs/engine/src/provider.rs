@@ -95,6 +95,12 @@ impl TableScan {
         Ok(Profile::new(self.version.table.metadata(), &self.columns, &plan.files))
     }
 
+    /// Whether the manifests prove that no row passes all these predicates.
+    pub async fn rules_out(&self, predicates: &[Expr]) -> Result<bool> {
+        let filter = filters::translate(predicates, (&self.version.schema, &self.zone));
+        Ok(self.version.plan_scan(&filter).await.map_err(external)?.files.is_empty())
+    }
+
     /// Calls `work` with a test of whether all rows of a file pass `predicates`.
     fn with_whole_test<T>(&self, predicates: &[Expr], work: impl FnOnce(&dyn Fn(&DataFile) -> bool) -> T) -> T {
         let (specs, schema) = (self.version.table.specs(), &self.version.schema);

@@ -50,6 +50,7 @@ fn may_need_guard(expr: &Expr, join: &Join) -> bool {
     };
     let may_fail = |expr: &Expr| match expr {
         Expr::Cast(cast) => is_text(&cast.expr) && !is_text(expr),
+        Expr::ScalarFunction(call) if call.name() == crate::ROUNDED_DIVIDE => call.args[1].any_column_refs(),
         Expr::ScalarFunction(call) => call.args.iter().any(is_text) && !is_text(expr),
         Expr::BinaryExpr(BinaryExpr { op: Operator::Divide | Operator::Modulo, right, .. }) => right.any_column_refs(),
         _ => false,

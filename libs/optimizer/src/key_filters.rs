@@ -32,6 +32,7 @@ use futures::{StreamExt, TryStreamExt};
 use tarn_engine::{KeyFilter, KeySet, KeySlot, Relay, ScanExec, Step};
 
 use crate::Node;
+use crate::repeats::Repeat;
 
 /// With more keys than this, a join goes without.
 const MAX_KEYS: usize = 1 << 23;
@@ -97,6 +98,11 @@ fn position(expr: &Key) -> Option<usize> {
 fn push(node: &Node, mut keys: KeyFilter) -> Result<Option<Node>> {
     if let Some(scan) = node.downcast_ref::<ScanExec>() {
         return Ok(Some(Arc::new(scan.with_keys(keys))));
+    }
+    if let Some(Relay { step, input }) = node.downcast_ref::<Relay<Repeat>>() {
+        // Another copy may give its rows in this one's place, unless the keys have to be applied.
+        let cut = keys.is_optional.then(|| step.cut());
+        return Ok(push(input, keys)?.map(|input| cut.into_iter().fold(input, Relay::over)));
     }
     // A group must have all its rows or none. The join would drop it anyway, but a wrong sum could be divided by first.
     keys.is_optional &= !node.is::<AggregateExec>();

@@ -1,31 +1,25 @@
 //! Goes through a plan, reorders its inner joins, and marks the sides of every join with their likely sizes.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Analyze, Explain, Expr, Join, JoinType, LogicalPlan, Projection, TableScan};
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Projection, TableScan};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 use futures::future::try_join_all;
 
 use crate::estimate::{Estimate, Sized};
+use crate::is_same_scan;
 use crate::join_graph::{JoinGraph, expressions, movable};
 use crate::sides::joined;
 
 /// What each scan of a table is likely to give.
 struct Scans(Vec<(TableScan, Estimate)>);
 
-/// `plan` must have been optimized.
-pub(crate) async fn reorder(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
-    let query = match plan {
-        LogicalPlan::Explain(explain) if !explain.logical_optimization_succeeded => return Ok(Cow::Borrowed(plan)),
-        LogicalPlan::Explain(Explain { plan: query, .. }) | LogicalPlan::Analyze(Analyze { input: query, .. }) => query,
-        query => query,
-    };
+pub(crate) async fn reorder(query: LogicalPlan) -> Result<LogicalPlan> {
     let (mut scans, mut has_join) = (Vec::new(), false);
     query.apply_with_subqueries(|node| {
         has_join |= matches!(node, LogicalPlan::Join(_));
@@ -35,16 +29,11 @@ pub(crate) async fn reorder(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> 
         Ok(TreeNodeRecursion::Continue)
     })?;
     if !has_join {
-        return Ok(Cow::Borrowed(plan));
+        return Ok(query);
     }
     let scans = Scans(try_join_all(scans.into_iter().map(estimate_scan)).await?.into_iter().flatten().collect());
     // A join that has moved hands on columns that nothing above it needs.
-    let query = OptimizeProjections::new().rewrite(scans.visit(query)?.plan, &OptimizerContext::new())?.data;
-    Ok(Cow::Owned(match plan {
-        LogicalPlan::Explain(explain) => LogicalPlan::Explain(Explain { plan: Arc::new(query), ..explain.clone() }),
-        LogicalPlan::Analyze(analyze) => LogicalPlan::Analyze(Analyze { input: Arc::new(query), ..analyze.clone() }),
-        _ => query,
-    }))
+    Ok(OptimizeProjections::new().rewrite(scans.visit(&query)?.plan, &OptimizerContext::new())?.data)
 }
 
 async fn estimate_scan(scan: TableScan) -> Result<Option<(TableScan, Estimate)>> {
@@ -64,8 +53,7 @@ impl Scans {
     #[recursive::recursive]
     fn visit(&self, plan: &LogicalPlan) -> Result<Sized> {
         if let LogicalPlan::TableScan(scan) = plan
-            && let Some((_, estimate)) =
-                self.0.iter().find(|(known, _)| Arc::ptr_eq(&known.source, &scan.source) && known == scan)
+            && let Some((_, estimate)) = self.0.iter().find(|(known, _)| is_same_scan(known, scan))
         {
             return Ok(Sized { plan: plan.clone(), estimate: estimate.clone() });
         }

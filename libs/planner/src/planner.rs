@@ -86,12 +86,12 @@ impl Planner {
         // Tarn has its own.
         options.optimizer.enable_join_dynamic_filter_pushdown = false;
 
-        let own: Arc<dyn ExprPlanner> = Arc::new(StructFields);
+        let own: [Arc<dyn ExprPlanner>; 2] = [Arc::new(StructFields), Arc::new(repair::DecimalOperators)];
         let mut state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)
             .with_default_features()
-            .with_expr_planners([own].into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
+            .with_expr_planners(own.into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
             .with_analyzer_rules(repair::analyzer_rules())
             .with_optimizer_rule(Arc::new(AlignScales))
             .with_query_planner(Arc::new(CostPlanner))

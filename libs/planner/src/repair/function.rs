@@ -72,12 +72,20 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let result = (self.kernel.compute)(&ColumnarValue::values_to_arrays(&call.args)?)?;
-        let is_scalar = call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
-        Ok(if is_scalar {
-            ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
-        } else {
-            ColumnarValue::Array(result)
-        })
+        on_arrays(&call.args, self.kernel.compute)
     }
+}
+
+/// Computes with arrays of one length. The result is a single value if all arguments are.
+pub(super) fn on_arrays(
+    arguments: &[ColumnarValue],
+    compute: impl FnOnce(&[ArrayRef]) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    let result = compute(&ColumnarValue::values_to_arrays(arguments)?)?;
+    let is_scalar = arguments.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
+    Ok(if is_scalar {
+        ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
+    } else {
+        ColumnarValue::Array(result)
+    })
 }

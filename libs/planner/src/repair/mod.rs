@@ -1,6 +1,7 @@
 //! Rewrites of the plans for which DataFusion would give a wrong answer. Where there is no rewrite,
 //! the query is refused. `tests/sql/cases/repairs.slt` in the `tarn` package has a case for each.
 
+mod decimals;
 mod floats;
 mod function;
 mod outer_using;
@@ -24,6 +25,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::analyzer::{Analyzer, AnalyzerRule};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+pub(crate) use decimals::DecimalOperators;
 pub(crate) use outer_using::{OuterUsing, mark_outer_using};
 pub(crate) use to_timestamp::replace_to_timestamp;
 
@@ -70,6 +72,9 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
     ] {
         state.register_udf(Arc::new(kernel.function()))?;
     }
+    for function in decimals::functions() {
+        state.register_udf(Arc::new(function))?;
+    }
     for function in Vec::from_iter(state.aggregate_functions().values().cloned()) {
         state.register_udaf(floats::plain(function))?;
     }
@@ -84,7 +89,8 @@ pub(crate) fn analyze_constant(expr: Expr, simplifier: &ExprSimplifier) -> Resul
 }
 
 fn coerced(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    overflow::check(expr, schema)?
+    decimals::settle(expr, schema)?
+        .transform_data(|expr| overflow::check(expr, schema))?
         .transform_data(|expr| floats::repair(expr, schema))?
         .transform_data(|expr| shield::repair(expr, schema))?
         .transform_data(|expr| zones::repair(expr, schema))
