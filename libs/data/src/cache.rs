@@ -28,7 +28,9 @@ pub(crate) struct FileKey(Arc<(uuid::Uuid, i64, i64, String)>);
 
 /// A file, a row group and a column's position in the file.
 pub(crate) type ChunkKey = (FileKey, usize, usize);
-/// One column of a row group: an array for each batch.
+/// The same, and the first row of a stripe.
+pub(crate) type StripeKey = (ChunkKey, usize);
+/// One column of a stripe: an array for each batch.
 pub(crate) type Chunk = Arc<Vec<ArrayRef>>;
 
 /// The caches of one process.
@@ -37,7 +39,7 @@ pub struct ReadCache {
     pub(crate) bloom_filters: Shelf<ChunkKey, Arc<Sbbf>>,
     /// By the data file and its delete files.
     pub(crate) positions: Shelf<(FileKey, Vec<FileId>), Arc<Positions>>,
-    pub(crate) columns: Option<Shelf<ChunkKey, Chunk>>,
+    pub(crate) columns: Option<Shelf<StripeKey, Chunk>>,
     /// In KiB.
     filling: Arc<Semaphore>,
 }

@@ -1,4 +1,4 @@
-//! Some columns of one row group, batch by batch: from the cache, or else decoded from the file.
+//! Some columns of one row group, or of some of its stripes, batch by batch: from the cache, or else decoded from the file.
 //!
 //! Nothing is fetched before a batch is asked for, and batches may be left out. Columns that have been decoded from
 //! first row to last go into the cache.
@@ -13,8 +13,9 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::cache::{Chunk, ChunkKey, ReadCache, Shelf};
+use crate::cache::{Chunk, ReadCache, Shelf, StripeKey};
 use crate::parquet_file::ParquetFile;
+use crate::stripes::Stripes;
 use crate::{Error, Result};
 
 /// Starting anew further on reads the dictionaries again, which costs about as much as decoding this many batches.
@@ -22,12 +23,11 @@ const MAX_GAP: usize = 4;
 /// More than that is decoded for nothing if it lets the columns be cached.
 const MAX_GAP_WHILE_FILLING: usize = 16;
 
-/// A row group, cut into batches.
-#[derive(Clone, Copy)]
+/// Stripes, cut into batches.
+#[derive(Clone)]
 pub(crate) struct Batching {
-    pub(crate) group: usize,
-    group_rows: usize,
-    batch_rows: usize,
+    pub(crate) stripes: Stripes,
+    pub(crate) batch_rows: usize,
 }
 
 pub(crate) struct Chunks {
@@ -35,8 +35,8 @@ pub(crate) struct Chunks {
     batching: Batching,
     /// The columns' positions in the file, ascending.
     pub(crate) roots: Vec<usize>,
-    /// One for each column, once they have been looked for.
-    cached: Vec<Option<Chunk>>,
+    /// One for each column, once they have been looked for: an array for each batch.
+    cached: Vec<Option<Vec<ArrayRef>>>,
     /// For the columns that the cache lacks.
     decoder: Option<Decoder>,
 }
@@ -52,17 +52,14 @@ struct Decoder {
 }
 
 impl Batching {
-    pub(crate) fn new(file: &ParquetFile, group: usize, batch_rows: usize) -> Self {
-        Self { group, group_rows: file.metadata().row_group(group).num_rows() as usize, batch_rows }
-    }
-
     pub(crate) fn batches(&self) -> usize {
-        self.group_rows.div_ceil(self.batch_rows)
+        self.stripes.rows.len().div_ceil(self.batch_rows)
     }
 
     /// The rows of a batch, counted from the group's first.
     pub(crate) fn rows(&self, batch: usize) -> std::ops::Range<usize> {
-        batch * self.batch_rows..self.group_rows.min((batch + 1) * self.batch_rows)
+        let start = self.stripes.rows.start + batch * self.batch_rows;
+        start..self.stripes.rows.end.min(start + self.batch_rows)
     }
 }
 
@@ -76,14 +73,18 @@ impl Chunks {
         if self.cached.len() == self.roots.len() {
             return Ok(());
         }
-        let (file, group) = (&self.file, self.batching.group);
-        let find = |root: &usize| shelf(file, self.batching, *root).and_then(|(shelf, key)| shelf.get(&key));
+        let (file, group) = (&self.file, self.batching.stripes.group);
+        let find = |root: &usize| {
+            let (shelf, keys) = shelf(file, &self.batching, *root)?;
+            let chunks = keys.iter().map(|key| shelf.get(key)).collect::<Option<Vec<_>>>()?;
+            Some(Vec::from_iter(chunks.iter().flat_map(|chunk| chunk.iter().cloned())))
+        };
         let cached = Vec::from_iter(self.roots.iter().map(find));
         let missing = self.roots.iter().zip(&cached).filter(|(_, chunk)| chunk.is_none());
         let roots = Vec::from_iter(missing.map(|(root, _)| *root));
         if let Some(&first) = roots.first() {
             let bytes = Fetched::new(file, group, &roots).await?;
-            let filling = shelf(file, self.batching, first).map(|_| Vec::new());
+            let filling = shelf(file, &self.batching, first).map(|_| Vec::new());
             self.decoder = Some(Decoder { roots, bytes, reader: None, next: 0, filling });
         }
         self.cached = cached;
@@ -93,9 +94,10 @@ impl Chunks {
     /// An array for each column. Each call must ask for a later batch than the one before.
     pub(crate) async fn batch(&mut self, batch: usize) -> Result<Vec<ArrayRef>> {
         self.fetch().await?;
-        let decoded = self.decoder.as_mut().map(|decoder| decoder.batch(&self.file, self.batching, batch));
+        let decoded = self.decoder.as_mut().map(|decoder| decoder.batch(&self.file, &self.batching, batch));
         let mut decoded = decoded.transpose()?.into_iter().flatten();
-        let array = |chunk: &Option<Chunk>| chunk.as_ref().map(|chunk| chunk[batch].clone()).or_else(|| decoded.next());
+        let array =
+            |chunk: &Option<Vec<ArrayRef>>| chunk.as_ref().map(|chunk| chunk[batch].clone()).or_else(|| decoded.next());
         self.cached.iter().map(array).collect::<Option<_>>().ok_or_else(too_few_rows)
     }
 
@@ -103,15 +105,21 @@ impl Chunks {
     pub(crate) fn finish(&mut self) -> Result<()> {
         let Some(decoder) = self.decoder.as_mut().filter(|decoder| decoder.filling.is_some()) else { return Ok(()) };
         if decoder.next > 0 && (1..=MAX_GAP_WHILE_FILLING).contains(&(self.batching.batches() - decoder.next)) {
-            decoder.batch(&self.file, self.batching, self.batching.batches() - 1)?;
+            decoder.batch(&self.file, &self.batching, self.batching.batches() - 1)?;
         }
         Ok(())
     }
 }
 
-fn shelf(file: &ParquetFile, batching: Batching, root: usize) -> Option<(&Shelf<ChunkKey, Chunk>, ChunkKey)> {
+/// Where a column is kept, and the key of each of its stripes.
+fn shelf<'a>(
+    file: &'a ParquetFile,
+    batching: &Batching,
+    root: usize,
+) -> Option<(&'a Shelf<StripeKey, Chunk>, Vec<StripeKey>)> {
     let (cache, key) = file.cached.as_ref().filter(|_| batching.batch_rows == ReadCache::BATCH_ROWS)?;
-    Some((cache.columns.as_ref()?, (key.clone(), batching.group, root)))
+    let keys = batching.stripes.starts().map(|start| ((key.clone(), batching.stripes.group, root), start));
+    Some((cache.columns.as_ref()?, keys.collect()))
 }
 
 fn too_few_rows() -> Error {
@@ -119,7 +127,7 @@ fn too_few_rows() -> Error {
 }
 
 impl Decoder {
-    fn batch(&mut self, file: &ParquetFile, batching: Batching, batch: usize) -> Result<Vec<ArrayRef>> {
+    fn batch(&mut self, file: &ParquetFile, batching: &Batching, batch: usize) -> Result<Vec<ArrayRef>> {
         if batch - self.next > if self.filling.is_some() { MAX_GAP_WHILE_FILLING } else { MAX_GAP } {
             (self.reader, self.next, self.filling) = (None, batch, None);
         }
@@ -129,7 +137,7 @@ impl Decoder {
         self.decode(file, batching)
     }
 
-    fn decode(&mut self, file: &ParquetFile, batching: Batching) -> Result<Vec<ArrayRef>> {
+    fn decode(&mut self, file: &ParquetFile, batching: &Batching) -> Result<Vec<ArrayRef>> {
         let rows = batching.rows(self.next);
         let mut reader = self.reader.take().map_or_else(|| self.reader_from(file, batching, rows.start), Ok)?;
         let batch = reader.next().transpose()?.filter(|batch| batch.num_rows() == rows.len());
@@ -144,20 +152,25 @@ impl Decoder {
             self.filling = Some(kept);
             return Ok(arrays);
         }
-        for (column, (shelf, key)) in self.roots.iter().filter_map(|root| shelf(file, batching, *root)).enumerate() {
-            shelf.insert(key, Arc::new(kept.iter().map(|(arrays, _)| arrays[column].clone()).collect()));
+        for (column, (shelf, keys)) in self.roots.iter().filter_map(|root| shelf(file, batching, *root)).enumerate() {
+            for (key, batches) in keys.into_iter().zip(kept.chunks(batching.stripes.stripe_rows / batching.batch_rows))
+            {
+                shelf.insert(key, Arc::new(batches.iter().map(|(arrays, _)| arrays[column].clone()).collect()));
+            }
         }
         Ok(arrays)
     }
 
-    fn reader_from(&self, file: &ParquetFile, batching: Batching, row: usize) -> Result<ParquetRecordBatchReader> {
+    fn reader_from(&self, file: &ParquetFile, batching: &Batching, row: usize) -> Result<ParquetRecordBatchReader> {
         let metadata = file.footer.reader.clone();
         let columns = ProjectionMask::roots(metadata.parquet_schema(), self.roots.iter().copied());
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), metadata)
             .with_projection(columns)
-            .with_row_groups(vec![batching.group])
+            .with_row_groups(vec![batching.stripes.group])
             .with_batch_size(batching.batch_rows);
-        Ok(if row == 0 { builder } else { builder.with_offset(row) }.build()?)
+        let Stripes { group, rows, .. } = &batching.stripes;
+        let is_whole = row == 0 && rows.end as i64 == file.metadata().row_group(*group).num_rows();
+        Ok(if is_whole { builder } else { builder.with_offset(row).with_limit(rows.end - row) }.build()?)
     }
 }
 

@@ -18,6 +18,7 @@ use crate::chunks::{Batching, Chunks};
 use crate::leaves::leaves;
 use crate::parquet_file::{ParquetFile, in_file};
 use crate::slots::Slots;
+use crate::stripes::Stripes;
 use crate::{Error, Result, arrow_type};
 
 const BATCH_ROWS: usize = 8192;
@@ -137,9 +138,9 @@ impl Deletes {
         let (parquet, width) = (Arc::new(ParquetFile::open(&self.storage, file, None, None).await?), columns.len());
         let slots = Slots::new(parquet.clone(), columns.into_iter(), HashMap::new(), None);
         let read = async {
-            for group in 0..parquet.metadata().num_row_groups() {
-                let batching = Batching::new(&parquet, group, BATCH_ROWS);
-                let mut chunks = Chunks::new(parquet.clone(), batching, slots.roots(0..width));
+            for (group, footer) in parquet.metadata().row_groups().iter().enumerate() {
+                let batching = Batching { stripes: Stripes::all(group, footer), batch_rows: BATCH_ROWS };
+                let mut chunks = Chunks::new(parquet.clone(), batching.clone(), slots.roots(0..width));
                 for batch in 0..batching.batches() {
                     let (mut stored, arrays) =
                         (slots.batch(0..batching.rows(batch).len() as i64), chunks.batch(batch).await?);

@@ -137,9 +137,7 @@ impl PackWriter {
 
     /// Takes rows, and returns the files that are complete.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<Vec<(DataFile, RowNumbers)>> {
-        let bytes =
-            batch.columns().iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
-        let row_bytes = bytes.div_ceil(batch.num_rows().max(1));
+        let row_bytes = crate::batch_bytes(batch).div_ceil(batch.num_rows().max(1));
         let step_bytes = STEP_BYTES.min(self.target.file_bytes / 8).min(self.layout.settings.row_group_bytes);
         let step_rows = (step_bytes / row_bytes.max(1)).max(1);
         for (partition, rows) in self.stretches(batch)? {

@@ -37,7 +37,7 @@ pub struct FileRead {
 /// The part of a file to read.
 #[derive(Clone, Debug)]
 pub struct Part {
-    /// The row groups that start within this range are read.
+    /// Ranges that cover all offsets give each row once. A large row group may be shared between them.
     pub bytes: Range<i64>,
     /// Rows to leave out, besides those that the table has deleted.
     pub skipped: Positions,
@@ -128,7 +128,8 @@ impl FileRead {
         });
         let shown = &self.output.fields()[..self.columns.len() - demand.hidden];
         let output = Arc::new(arrow::datatypes::Schema::new(shown));
-        let (sieves, row_groups_read) = (demand.tests.into_iter().map(Sieve::new).collect(), groups.len());
+        let sieves = demand.tests.into_iter().map(Sieve::new).collect();
+        let row_groups_read = groups.iter().filter(|stripes| stripes.has_first()).count();
         let mut rows = Rows::new((slots, output), (deleted, keys.collect()), sieves, (groups, part.batch_rows));
         rows.fetch(demand.expects_rows).await.map_err(&named)?;
         let batches =

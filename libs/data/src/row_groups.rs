@@ -10,11 +10,11 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use tarn_format::{DataFile, Filter, PrimitiveType, Schema, Test, Value};
 
 use crate::cache::through;
-use crate::file_writer::row_group_start;
 use crate::parquet_file::ParquetFile;
 use crate::parquet_schema::logical_type;
 use crate::project::Constants;
 use crate::statistics::{leaf_positions, span};
+use crate::stripes::Stripes;
 use crate::{Error, Result};
 
 /// So many values are likely to get through a bloom filter, if only by mistake.
@@ -28,19 +28,17 @@ pub(crate) struct GroupPruner<'a> {
 }
 
 impl GroupPruner<'_> {
-    /// The row groups that start within `bytes` and may match, and how many others start there.
-    pub(crate) async fn choose(&self, constants: &Constants, bytes: &Range<i64>) -> Result<(Vec<usize>, usize)> {
+    /// The stripes within `bytes` of the row groups that may match, and how many other groups start there.
+    pub(crate) async fn choose(&self, constants: &Constants, bytes: &Range<i64>) -> Result<(Vec<Stripes>, usize)> {
         let footer = self.file.metadata();
         let mut leaves = leaf_positions(footer.file_metadata().schema_descr());
         leaves.retain(|id, _| !constants.contains_key(id));
         let (mut chosen, mut skipped) = (Vec::new(), 0);
         for (position, group) in footer.row_groups().iter().enumerate() {
-            if !bytes.contains(&row_group_start(group)) {
-                continue;
-            }
+            let Some(stripes) = Stripes::within(position, group, bytes) else { continue };
             match self.may_match(position, &leaves).await? {
-                true => chosen.push(position),
-                false => skipped += 1,
+                true => chosen.push(stripes),
+                false => skipped += usize::from(stripes.has_first()),
             }
         }
         Ok((chosen, skipped))

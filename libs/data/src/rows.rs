@@ -13,6 +13,7 @@ use crate::chunks::{Batching, Chunks};
 use crate::deletes::DeletedKeys;
 use crate::sieve::{Kept, Sieve};
 use crate::slots::Slots;
+use crate::stripes::Stripes;
 
 /// Equality deletes, each with the slots of its columns.
 type Keys = Vec<(Arc<DeletedKeys>, Range<usize>)>;
@@ -43,7 +44,7 @@ impl Rows {
         (slots, output): (Slots, SchemaRef),
         (deleted, keys): (Arc<Positions>, Keys),
         sieves: Vec<Sieve>,
-        (groups, batch_rows): (Vec<usize>, usize),
+        (groups, batch_rows): (Vec<Stripes>, usize),
     ) -> Self {
         let compared = keys.iter().flat_map(|(_, columns)| columns.clone());
         let tested = slots.roots(sieves.iter().flat_map(Sieve::columns).copied().chain(compared));
@@ -51,10 +52,11 @@ impl Rows {
         rest.retain(|root| tested.binary_search(root).is_err());
         let sizes = slots.file.metadata().row_groups().iter().map(|group| group.num_rows());
         let starts = Vec::from_iter(sizes.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows))));
-        let groups = groups.into_iter().map(|group| {
-            let batching = Batching::new(&slots.file, group, batch_rows);
-            let [tested, rest] = [&tested, &rest].map(|roots| Chunks::new(slots.file.clone(), batching, roots.clone()));
-            Group { batching, start: starts[group], batches: 0..batching.batches(), tested, rest }
+        let groups = groups.into_iter().map(|stripes| {
+            let (start, batching) = (starts[stripes.group], Batching { stripes, batch_rows });
+            let [tested, rest] =
+                [&tested, &rest].map(|roots| Chunks::new(slots.file.clone(), batching.clone(), roots.clone()));
+            Group { start, batches: 0..batching.batches(), batching, tested, rest }
         });
         Self { groups: groups.collect(), slots, output, deleted, keys, sieves }
     }

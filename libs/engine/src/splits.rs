@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use tarn_data::MIN_STRIPE_ROWS;
 use tarn_format::FileTask;
 
 /// A large file is cut at row groups into parts of at least this size.
@@ -11,8 +12,10 @@ const MIN_SPLIT_BYTES: i64 = 8 << 20;
 const OPEN_COST_BYTES: i64 = 64 << 10;
 /// Less work than this is not worth another thread.
 const MIN_SHARE_BYTES: i64 = 1 << 20;
+/// A split is cut in two only if that moves more than one part in so many of a share.
+const MAX_IMBALANCE: i64 = 16;
 
-/// The row groups of a file that start within a range of bytes. A file's ranges cover all offsets.
+/// The rows of a file that are within a range of bytes. A file's ranges cover all offsets.
 #[derive(Clone, Debug)]
 pub struct Split {
     /// The file and its deletes.
@@ -26,8 +29,18 @@ impl Split {
         self.bytes.start == i64::MIN
     }
 
+    fn size(&self) -> i64 {
+        self.bytes.end.min(self.task.file.size_bytes).saturating_sub(self.bytes.start.max(0)).max(0)
+    }
+
     fn cost(&self) -> i64 {
-        (self.bytes.end.min(self.task.file.size_bytes) - self.bytes.start.max(0)).max(0).saturating_add(OPEN_COST_BYTES)
+        self.size().saturating_add(OPEN_COST_BYTES)
+    }
+
+    /// Takes so many bytes off its front.
+    fn take(&mut self, bytes: i64) -> Self {
+        let edge = self.bytes.start.max(0) + bytes;
+        Self { task: self.task.clone(), bytes: std::mem::replace(&mut self.bytes.start, edge)..edge }
     }
 }
 
@@ -35,10 +48,29 @@ impl Split {
 pub(crate) fn share_out(files: Vec<FileTask>, threads: usize) -> Vec<Vec<Split>> {
     let splits: Vec<_> = files.into_iter().flat_map(cut).collect();
     let count = usize::try_from(total_cost(&splits) / MIN_SHARE_BYTES).map_or(threads, |worth| threads.min(worth + 1));
-    let mut shares = divide(&splits, count.max(1));
+    let mut shares = divide(&even_out(splits, count.max(1)), count.max(1));
     shares.retain(|share| !share.is_empty());
     shares.resize(shares.len().max(1), Vec::new());
     shares
+}
+
+/// Cuts the splits in which one of `count` equal shares ends, so that no thread is left alone with a large row group.
+fn even_out(splits: Vec<Split>, count: usize) -> Vec<Split> {
+    let share = total_cost(&splits) / count as i64 + 1;
+    let (mut pieces, mut before, least) = (Vec::new(), 0i64, share / MAX_IMBALANCE);
+    for mut split in splits {
+        let (mut wanted, has_stripes) = (share - before % share, split.task.file.record_count > MIN_STRIPE_ROWS as i64);
+        before = before.saturating_add(split.cost());
+        while has_stripes && split.size() - least > wanted {
+            if wanted > least {
+                pieces.push(split.take(wanted));
+                wanted = 0;
+            }
+            wanted = wanted.saturating_add(share);
+        }
+        pieces.push(split);
+    }
+    pieces
 }
 
 /// Makes `count` shares of about equal cost, and keeps the order. Some may be empty.

@@ -1,5 +1,7 @@
 //! Real Parquet files against the values that went into them.
 
+mod ranges;
+
 use std::cmp::Ordering;
 use std::collections::HashMap;
 
@@ -32,18 +34,21 @@ fn column() -> impl Strategy<Value = (PrimitiveType, Vec<Option<Value>>)> {
     )
 }
 
+fn table_in(folder: &std::path::Path, columns: Vec<NestedFieldRef>, mode: &str) -> TableMetadata {
+    let schema = Schema::builder().with_fields(columns).build().unwrap();
+    let properties = HashMap::from([("write.metadata.metrics.default".to_owned(), mode.to_owned())]);
+    let (spec, location) = (UnboundPartitionSpec::builder().build(), Location::from_path(folder).unwrap().to_string());
+    let builder =
+        TableMetadataBuilder::new(schema, spec, SortOrder::unsorted_order(), location, FormatVersion::V2, properties);
+    builder.unwrap().build().unwrap().metadata
+}
+
 /// Each value gets a row group of its own, or all share one.
 async fn write(kind: &PrimitiveType, values: &[Option<Value>], mode: &str, memory: usize) -> DataFile {
     let folder = tempfile::tempdir().unwrap();
     let columns = vec![NestedField::optional(1, "v", Type::Primitive(kind.clone())).into()];
-    let schema = Schema::builder().with_fields(columns.clone()).build().unwrap();
-    let properties = HashMap::from([("write.metadata.metrics.default".to_owned(), mode.to_owned())]);
-    let (spec, location) =
-        (UnboundPartitionSpec::builder().build(), Location::from_path(folder.path()).unwrap().to_string());
-    let builder =
-        TableMetadataBuilder::new(schema, spec, SortOrder::unsorted_order(), location, FormatVersion::V2, properties);
-    let mut writer =
-        TableWriter::new(Storage::default(), &builder.unwrap().build().unwrap().metadata, columns, memory).unwrap();
+    let metadata = table_in(folder.path(), columns.clone(), mode);
+    let mut writer = TableWriter::new(Storage::default(), &metadata, columns, memory).unwrap();
     for value in values {
         let batch = writer.converter(Zone::default())(&[array_of(kind, [value.as_ref()].into_iter()).unwrap()]);
         writer.write(&batch.unwrap()).await.unwrap();
