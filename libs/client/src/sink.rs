@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{SortColumn, concat, interleave_record_batch, lexsort_to_indices};
 use tarn_data::{SortKeys, TableWriter, Zone};
 use tarn_format::{DataFile, NestedFieldRef};
@@ -46,11 +46,7 @@ impl Sink {
         if self.writer.sort_keys().is_empty() {
             return Ok(self.writer.write(&batch).await?);
         }
-        // A slice counts for its own rows, not for the buffers that it shares.
-        for array in batch.columns() {
-            self.run_bytes += array.to_data().get_slice_memory_size().map_err(invalid)?;
-        }
-        self.run_bytes += batch.num_rows() * SORT_BYTES_PER_ROW;
+        self.run_bytes += tarn_data::batch_bytes(&batch) + batch.num_rows() * SORT_BYTES_PER_ROW;
         self.run.extend((batch.num_rows() > 0).then_some(batch));
         if self.run_bytes >= self.share { self.end_run().await } else { Ok(()) }
     }

@@ -15,7 +15,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
 use datafusion::physical_plan::streaming::StreamingTableExec;
-use futures::stream::BoxStream;
+use futures::future::try_join;
+use futures::stream::{BoxStream, Fuse};
 use futures::{StreamExt, TryStreamExt};
 use tarn_data::{SortKeys, TableWriter, Zone};
 use tarn_format::{DataFile, NestedFieldRef};
@@ -26,6 +27,10 @@ use crate::streamed::{Batches, Streamed};
 
 /// What one write may hold in rows that wait and in open row groups, besides its sort.
 const MAX_WRITER_BYTES: usize = 512 << 20;
+/// So much of the input is read while the rows before it are encoded.
+const AHEAD_BYTES: usize = 8 << 20;
+/// A small batch may be a slice that keeps a large one alive.
+const AHEAD_BATCHES: usize = 32;
 
 /// Writes rows to new files of `table`, which still have to be committed. Each item of `rows` has an
 /// array for each of `columns`, which are the table's and then any of [`tarn_data::lineage_columns`].
@@ -47,11 +52,34 @@ pub async fn write_rows(
         writer.sort_keys().clone(),
         rows.map(move |arrays| convert(&arrays?).map_err(external)).boxed(),
         context,
-    )?;
-    while let Some(batch) = batches.try_next().await? {
-        writer.write(&batch).await.map_err(external)?;
+    )?
+    .fuse();
+    let ahead_bytes = AHEAD_BYTES.min(memory / 4);
+    let mut ready = next_batches(&mut batches, 0).await?;
+    while !ready.is_empty() {
+        let write = async {
+            for batch in ready {
+                writer.write(&batch).await.map_err(external)?;
+            }
+            Ok(())
+        };
+        ((), ready) = try_join(write, next_batches(&mut batches, ahead_bytes)).await?;
     }
     writer.finish().await.map_err(external)
+}
+
+/// Takes batches until they have more than so many bytes.
+async fn next_batches(batches: &mut Fuse<Batches>, mut bytes: usize) -> Result<Vec<RecordBatch>> {
+    let mut taken = Vec::new();
+    while let Some(batch) = batches.try_next().await? {
+        let left = bytes.checked_sub(tarn_data::batch_bytes(&batch));
+        taken.push(batch);
+        match left {
+            Some(left) if taken.len() < AHEAD_BATCHES => bytes = left,
+            _ => break,
+        }
+    }
+    Ok(taken)
 }
 
 /// Sorts, on disk if need be. Rows with equal keys keep their order.

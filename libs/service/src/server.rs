@@ -30,6 +30,10 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// The service that has the web UI among its pages.
 const QUERY_SERVICE: &str = "arrow.flight.protocol.FlightService";
 const LAST_CALL: Duration = Duration::from_millis(250);
+/// What a client may send on one call before the server has read it. That is a few batches of a bulk load.
+const CALL_WINDOW_BYTES: u32 = 4 << 20;
+/// With HTTP/2's 16 KiB, a bulk load spends much of its time handing frames from thread to thread.
+const FRAME_BYTES: u32 = 1 << 20;
 
 /// How a server stops.
 #[derive(clap::Args, Clone, Debug)]
@@ -106,10 +110,10 @@ impl Bound {
 
         let stop = CancellationToken::new();
         let local = stream::iter(socket).flat_map(UnixListenerStream::new).take_until(stop.clone().cancelled_owned());
-        let local = tonic::transport::Server::builder()
+        let local = grpc_server()
             .add_routes(routes.clone())
             .serve_with_incoming_shutdown(Box::pin(local), std::future::pending());
-        let grpc = tonic::transport::Server::builder()
+        let grpc = grpc_server()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .add_routes(routes)
             .serve_with_incoming_shutdown(connections(grpc, stop.clone()), std::future::pending());
@@ -150,6 +154,13 @@ impl Bound {
         }
         Ok(())
     }
+}
+
+pub(crate) fn grpc_server() -> tonic::transport::Server {
+    tonic::transport::Server::builder()
+        .max_frame_size(FRAME_BYTES)
+        .initial_stream_window_size(CALL_WINDOW_BYTES)
+        .initial_connection_window_size(4 * CALL_WINDOW_BYTES)
 }
 
 /// When this ends, the server closes the connections that have not begun a call. So the port closes first, and those who

@@ -32,10 +32,10 @@ pub(crate) fn panicked() -> Status {
 }
 
 /// The encoder's own splitting assumes that rows are of one size. Halves are copied, since a slice
-/// would still be measured by the buffers of the whole.
+/// of a list would still be measured by the items of the whole.
 fn split(batch: RecordBatch, parts: &mut Vec<RecordBatch>) -> Result<()> {
     let rows = batch.num_rows() as u64;
-    if rows <= 1 || batch.get_array_memory_size() <= MAX_BATCH_BYTES {
+    if rows <= 1 || tarn_data::batch_bytes(&batch) <= MAX_BATCH_BYTES {
         parts.push(batch);
         return Ok(());
     }

@@ -31,9 +31,7 @@ pub(crate) async fn receive(messages: Messages) -> Result<Option<(SchemaRef, Vec
     let Some(Rows { schema, mut batches }) = upload::rows(messages, "parameters").await? else { return Ok(None) };
     let (mut all, mut bytes) = (Vec::new(), 0);
     while let Some(batch) = batches.try_next().await? {
-        for column in batch.columns() {
-            bytes += column.to_data().get_slice_memory_size()?;
-        }
+        bytes += tarn_data::batch_bytes(&batch);
         if bytes > MAX_BYTES {
             return Err(Error::new(
                 Code::ResourceExhausted,
