@@ -112,7 +112,7 @@ impl From<DataFusionError> for Error {
             E::External(cause) => return external(cause.as_ref()),
             E::ArrowError(cause, _) => return Self::new(arrow_code(cause), cause.to_string()),
             E::Plan(message) => return Self::invalid(crate::wording::plain(message)),
-            E::NotImplemented(_) => Code::Unimplemented,
+            E::NotImplemented(message) => return Self::new(Code::Unimplemented, crate::wording::plain(message)),
             E::ResourcesExhausted(cause) => {
                 return Self::new(
                     Code::ResourceExhausted,

@@ -2,7 +2,10 @@
 
 /// The message for a planning error.
 pub(crate) fn plain(message: &str) -> String {
-    wrong_arguments(message).or_else(|| ungrouped_column(message)).unwrap_or_else(|| message.to_owned())
+    [wrong_arguments, ungrouped_column, correlated_value]
+        .iter()
+        .find_map(|reword| reword(message))
+        .unwrap_or_else(|| message.to_owned())
 }
 
 fn wrong_arguments(message: &str) -> Option<String> {
@@ -16,4 +19,12 @@ fn ungrouped_column(message: &str) -> Option<String> {
     let (rule, rest) = message.split_once(": While expanding wildcard, column \"")?;
     let (column, _) = rest.split_once("\" must appear in the GROUP BY clause")?;
     Some(format!("{rule}, and {column} is in neither"))
+}
+
+fn correlated_value(message: &str) -> Option<String> {
+    message.starts_with("Physical plan does not support logical expression ScalarSubquery").then(|| {
+        "a subquery that gives a value may use the outer query only to equate it with columns in its WHERE clause; \
+         write a join"
+            .to_owned()
+    })
 }

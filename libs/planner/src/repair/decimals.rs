@@ -1,6 +1,7 @@
-//! Gives a quotient of decimals Spark's type, and rounds it. DataFusion would cut it after four more places.
+//! Rounds a quotient of decimals, which DataFusion would cut after four more places.
 //!
-//! Such quotients have many places, so a product of them is rounded too, where DataFusion's would overflow.
+//! Its type is Spark's, but for a limit on its places: DataFusion never gives up places in a sum or a comparison, so
+//! those would overflow. For the same reason, a product with more places than that is rounded too.
 //!
 //! The operator becomes a function while SQL is planned, so that all that builds on it sees the right type. Only
 //! coercion settles whether there is a decimal among its operands. If there is none, it becomes an operator again.
@@ -15,6 +16,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
@@ -25,9 +27,10 @@ use tarn_sql::ast::BinaryOperator;
 use super::widen::widen;
 
 const MAX_DIGITS: u8 = 38;
-/// The places that a result keeps, however many digits it might need before the point.
-const MIN_QUOTIENT_PLACES: u8 = 6;
-const MIN_PRODUCT_PLACES: u8 = 18;
+/// The places that a quotient keeps, however many digits it might need before the point.
+const MIN_PLACES: u8 = 6;
+/// So many places leave room for any `BIGINT` before the point.
+const AMPLE_PLACES: u8 = 16;
 
 /// The type of an exact number.
 #[derive(Clone, Copy)]
@@ -81,19 +84,24 @@ impl Rounded {
     fn digits(&self, kinds: [&DataType; 2], literals: [Option<&ScalarValue>; 2]) -> Option<[Digits; 3]> {
         let (a, b) = (Digits::of(kinds[0], literals[0])?, Digits::of(kinds[1], literals[1])?);
         if self.op == Operator::Divide {
-            let places = MIN_QUOTIENT_PLACES.max(a.places + b.whole + b.places + 1);
-            let quotient = Digits { whole: a.whole + b.places, places }.fitted(MIN_QUOTIENT_PLACES);
+            let places = (a.places + b.whole + b.places + 1).clamp(MIN_PLACES, AMPLE_PLACES.max(a.places));
+            let quotient = Digits { whole: a.whole + b.places, places }.fitted(MIN_PLACES);
             return kinds.into_iter().any(DataType::is_decimal).then_some([a, b, quotient]);
         }
         let exact = Digits { whole: a.whole + b.whole + 1, places: a.places + b.places };
-        let product = exact.fitted(MIN_PRODUCT_PLACES);
-        (kinds.into_iter().all(DataType::is_decimal) && product.places < exact.places).then_some([a, b, product])
+        let product = exact.fitted(AMPLE_PLACES.max(a.places).max(b.places));
+        (product.places < exact.places).then_some([a, b, product])
     }
 }
 
 /// The functions, for a plan that comes from another replica.
 pub(super) fn functions() -> [ScalarUDF; 2] {
     [Operator::Divide, Operator::Multiply].map(|op| Rounded::new(op).into())
+}
+
+/// Whether a call stands for `/` or `*`.
+pub(super) fn is_operator(call: &ScalarFunction) -> bool {
+    call.func.inner().is::<Rounded>()
 }
 
 /// Puts the functions in place of the operators.
@@ -157,8 +165,9 @@ impl ScalarUDFImpl for Rounded {
     }
 
     fn schema_name(&self, operands: &[Expr]) -> Result<String> {
-        let names = operands.iter().map(|operand| operand.schema_name().to_string());
-        Ok(Vec::from_iter(names).join(&format!(" {} ", self.op)))
+        // The parentheses keep the names of `sum((a + b) / 2)` and `sum(a + b / 2)` apart.
+        let names = Vec::from_iter(operands.iter().map(|operand| operand.schema_name().to_string()));
+        Ok(format!("({})", names.join(&format!(" {} ", self.op))))
     }
 
     fn signature(&self) -> &Signature {
@@ -176,7 +185,11 @@ impl ScalarUDFImpl for Rounded {
             None if kinds.into_iter().any(DataType::is_floating) && kinds.into_iter().any(DataType::is_decimal) => {
                 DataType::Float64
             }
-            None => BinaryTypeCoercer::new(left, &self.op, right).get_result_type()?,
+            // Asked of the types before coercion, it may name another result than they come to give.
+            None => {
+                let (left, right) = BinaryTypeCoercer::new(left, &self.op, right).get_input_types()?;
+                BinaryTypeCoercer::new(&left, &self.op, &right).get_result_type()?
+            }
         };
         Ok(Arc::new(Field::new(self.name(), kind, call.arg_fields.iter().any(|field| field.is_nullable()))))
     }

@@ -12,7 +12,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, Values, cast, lit};
 
-use super::rewrite;
+use super::{decimals, rewrite};
 
 /// Functions whose arguments all take one type.
 const UNIFYING: [&str; 7] = ["coalesce", "nvl", "nullif", "nanvl", "greatest", "least", "make_array"];
@@ -31,6 +31,12 @@ pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
             unify(vec![&mut binary.left, &mut binary.right], schema, common_float);
             keep_time_of_day(&mut binary.left, &binary.right, schema);
             keep_time_of_day(&mut binary.right, &binary.left, schema);
+            keep_integers([&mut binary.left, &mut binary.right], schema);
+        }
+        Expr::ScalarFunction(call) if decimals::is_operator(call) => {
+            if let [left, right] = &mut call.args[..] {
+                keep_integers([left, right], schema);
+            }
         }
         Expr::BinaryExpr(binary) if binary.op.negate().is_some() && !is_pattern(binary.op) => {
             unify(vec![&mut binary.left, &mut binary.right], schema, common_type);
@@ -62,12 +68,13 @@ pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
                 *places = lit(number);
             }
         }
-        // Rounding can take one more digit than the argument has.
+        // Rounding can take one more digit than the argument has. A sum has that, and unlike a cast it keeps all the
+        // places that coercion may yet give the argument.
         Expr::ScalarFunction(call) if ["ceil", "floor"].contains(&call.name()) => {
             if let [argument] = &mut call.args[..]
-                && let Ok(DataType::Decimal128(precision @ ..38, scale)) = argument.get_type(schema)
+                && argument.get_type(schema).is_ok_and(|kind| kind.is_decimal())
             {
-                *argument = cast(std::mem::take(argument), DataType::Decimal128(precision + 1, scale));
+                *argument = std::mem::take(argument) + lit(0i8);
             }
         }
         Expr::Case(case) => {
@@ -106,6 +113,17 @@ pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
         _ => return Ok(Transformed::no(expr)),
     }
     Ok(Transformed::yes(expr))
+}
+
+/// Counts such as `row_number()` are unsigned, and DataFusion would make decimals of one and a signed integer.
+fn keep_integers(operands: [&mut Expr; 2], schema: &DFSchema) {
+    let [Ok(left), Ok(right)] = operands.each_ref().map(|operand| operand.get_type(schema)) else { return };
+    for (operand, (own, other)) in operands.into_iter().zip([(&left, &right), (&right, &left)]) {
+        // A literal is unsigned only if it is too large for that.
+        if *own == DataType::UInt64 && other.is_signed_integer() && operand.as_literal().is_none() {
+            *operand = cast(std::mem::take(operand), DataType::Int64);
+        }
+    }
 }
 
 /// A date plus an interval that may hold hours is a timestamp. DataFusion would drop the hours.
