@@ -11,6 +11,8 @@ from .duck import connect
 
 # Sums of floats depend on the order of their terms.
 FLOAT_TOLERANCE = 1e-9
+# A mean has at least so many places, and a quotient more.
+MEAN_PLACES = 4
 # The run goes on after one, so that its other figures are not lost, and fails at the end.
 DISAGREEMENTS: list[str] = []
 
@@ -22,9 +24,10 @@ def rows_of(table: pa.Table) -> list[Row]:
 
 
 def same(ours: Any, theirs: Any) -> bool:
-    """A quotient of decimals is a float in DuckDB, and in Tarn a decimal that may be off by one in its last place."""
+    """DuckDB's mean or quotient of decimals is a float. Tarn's is a decimal, and may be one off in its last place."""
     if isinstance(ours, float | Decimal | int) and isinstance(theirs, float):
-        last_place = 10.0 ** int(ours.as_tuple().exponent) if isinstance(ours, Decimal) else 0
+        places = -int(ours.as_tuple().exponent) if isinstance(ours, Decimal) else 0
+        last_place = 10.0**-places if places >= MEAN_PLACES else 0
         both_nan = math.isnan(ours) and math.isnan(theirs)
         return both_nan or math.isclose(ours, theirs, rel_tol=FLOAT_TOLERANCE, abs_tol=last_place)
     if isinstance(ours, float) and isinstance(theirs, Decimal | int):

@@ -72,6 +72,11 @@ def memory(options: Options) -> None:
         row("Bin-pack", f"{seconds:.0f} s", mebibytes(peak(lake)))
         assert sql(TOTALS.format("t")) == totals
         assert sql.value("SELECT count(*) FROM t.delete_files") == 0
+    with serving(folder, "--allow-location", source) as (lake, sql):
+        order = "strategy => 'sort', sort_order => 'l_shipdate', options => map('rewrite-all', 'true')"
+        seconds = timed(partial(sql, f"CALL system.rewrite_data_files(table => 't', {order})"))
+        row("Sort", f"{seconds:.0f} s", mebibytes(peak(lake)))
+        assert sql(TOTALS.format("t")) == totals
 
 
 def describe_all(files: list[Path], request: Any) -> None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-MODES = ["uncached", "warm", "minio", "deletes", "uncached-deletes"]
-DEFAULT_MODES = MODES[:4]
+MODES = ["cold", "uncached", "warm", "minio", "deletes", "uncached-deletes"]
 SMOKE_SCALE = 0.01
 
 T = TypeVar("T")
@@ -54,7 +53,7 @@ def parse(parts: list[str]) -> Options:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default all")
     add("--scales", nargs="+", type=float, help="TPC-H's scale factors; by default 1 and 10")
-    add("--modes", nargs="+", choices=MODES, default=DEFAULT_MODES, help="of TPC-H; by default all but the last")
+    add("--modes", nargs="+", choices=MODES, default=MODES, help="of TPC-H; by default all")
     add("--queries", nargs="+", type=positive, default=[], help="of TPC-H or TPC-DS, by number; by default all")
     add("--runs", type=positive, help="timed runs; by default 3, or fewer of a slow query above scale factor 1")
     add("--memory", type=positive, default=16, help="GiB for each query engine, with its data cache; by default 16")

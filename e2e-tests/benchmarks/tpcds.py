@@ -9,7 +9,7 @@ import adbc_driver_flightsql.dbapi as flight_sql
 import duckdb
 import pyarrow as pa
 
-from .answers import compare
+from .answers import DISAGREEMENTS, compare
 from .datasets import queries_of, tpcds_files
 from .duck import DuckDb, duckdb_over
 from .folders import scratch
@@ -54,12 +54,13 @@ def in_duckdb(duck: DuckDb, query: str, timeout: int) -> Outcome:
 
 def verdict(number: int, query: str, ours: Outcome, theirs: Outcome) -> tuple[str, str]:
     if isinstance(ours, str):
+        DISAGREEMENTS.append(f"TPC-DS, query {number}: {ours}")
         return "fails", ours
     if isinstance(theirs, str):
         return "fails in DuckDB", theirs
     if found := compare(f"TPC-DS, query {number}", query, ours[1], theirs[1]):
         return "disagrees", found
-    return "agrees", "" if len(theirs[1]) else "no rows"
+    return "agrees" if len(theirs[1]) else "agrees on no rows", ""
 
 
 def tpcds(options: Options) -> None:
@@ -76,6 +77,6 @@ def tpcds(options: Options) -> None:
             verdicts[outcome] += 1
             times = ["" if isinstance(side, str) else duration(side[0]) for side in [ours, theirs]]
             row(f"Q{number}", *times, outcome, note)
-    header("Queries", "Run in Tarn", "Agree", "Disagree", "Fail in DuckDB alone")
-    counts = [verdicts[outcome] for outcome in ["agrees", "disagrees", "fails in DuckDB"]]
+    header("Queries", "Run in Tarn", "Agree", "Agree on no rows", "Disagree", "Fail in DuckDB alone")
+    counts = [verdicts[outcome] for outcome in ["agrees", "agrees on no rows", "disagrees", "fails in DuckDB"]]
     row(len(queries), sum(counts), *counts)

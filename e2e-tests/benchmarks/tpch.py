@@ -45,7 +45,7 @@ class Suite:
         self.options, self.scale, self.queries = options, scale, options.chosen(tpch_queries(scale))
 
     def measure(self, *sides: Side) -> None:
-        """Each query runs once to warm up. The sides take turns, so that a slow spell of the machine hits them all."""
+        """Each query runs once to warm up. Sides that are given together take turns, so a slow spell hits them all."""
         may_cut_short = self.scale > 1 and self.options.runs is None
         for number, query in self.queries.items():
             rounds = [[side.run(query) for side in sides]]
@@ -74,6 +74,29 @@ class Suite:
             self.check(mode, ours, number, theirs.answers[number][0])
         return ours, theirs
 
+    def from_cold(self, mode: str, folder: Path) -> tuple[Side, Side]:
+        """Each run is the first query of a new process, whose start is not timed."""
+        with serving(folder) as (_, sql):
+            tables = metadata_files(sql, TABLES)
+
+        def in_new_tarn(query: str) -> tuple[float, pa.Table]:
+            with serving(folder, *memory_flags(self.options.memory, cached=True)) as (lake, sql):
+                result = clocked(partial(sql.arrow, query))
+                ours.memory = max(ours.memory, peak(lake))
+                return result
+
+        def in_new_duckdb(query: str) -> tuple[float, pa.Table]:
+            with duckdb_over(tables, scratch(), self.options.memory) as duck:
+                result = duck.run(query)
+                theirs.memory = max(theirs.memory, duck.peak_memory())
+                return result
+
+        ours, theirs = Side("Tarn", in_new_tarn), Side("DuckDB", in_new_duckdb)
+        self.measure(ours, theirs)
+        for number in self.queries:
+            self.check(mode, ours, number, theirs.answers[number][0])
+        return ours, theirs
+
     def against_no_deletes(self, mode: str, folder: Path) -> tuple[Side, Side]:
         """One server has both, so the peak memory is that of both."""
         with serving(folder, *memory_flags(self.options.memory, cached=mode == "deletes")) as (lake, sql):
@@ -93,7 +116,7 @@ class Suite:
             with minio_in(folder := tpch_lake_on_minio(self.options, self.scale)) as minio:
                 return self.against_duckdb(mode, folder, minio)
         against = self.against_no_deletes if mode.endswith("deletes") else self.against_duckdb
-        return against(mode, tpch_lake(self.options, self.scale))
+        return (self.from_cold if mode == "cold" else against)(mode, tpch_lake(self.options, self.scale))
 
 
 def report(title: str, ours: Side, theirs: Side) -> list[str]:
