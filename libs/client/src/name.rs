@@ -15,6 +15,7 @@ use crate::error::Fallible;
 ///
 /// assert_eq!(Name::from("shop.`v1.sales`"), Name::from(["shop", "v1.sales"]));
 /// assert_eq!(Name::from(["shop", "v1.sales"]).to_string(), "shop.`v1.sales`");
+/// assert_eq!(Name::from(["shop", "2026"]).to_string(), "shop.`2026`");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -91,7 +92,9 @@ impl From<Vec<String>> for Name {
 /// Shows it as SQL would take it.
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted = |part: &String| match !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        let starts_a_word = |part: &str| part.starts_with(|c: char| c.is_alphabetic() || c == '_');
+        let quoted = |part: &String| match starts_a_word(part) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
+        {
             true => part.clone(),
             false => format!("`{}`", part.replace('`', "``")),
         };

@@ -123,7 +123,8 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, part) in self.parts.iter().enumerate() {
             f.write_str(if index == 0 { "" } else { "." })?;
-            if part.chars().all(|c| c.is_alphanumeric() || c == '_') {
+            let starts_a_word = part.starts_with(|c: char| c.is_alphabetic() || c == '_');
+            if starts_a_word && part.chars().all(|c| c.is_alphanumeric() || c == '_') {
                 f.write_str(part)?;
             } else {
                 write!(f, "`{}`", part.replace('`', "``"))?;
