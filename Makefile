@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/venv/bin/python
 export PROTOC := $(TOOLS)/servers/bin/protoc
 
-.PHONY: test test-rust test-e2e test-compose test-long test-install simulate bench lint build dist docs tools long-tools browser
+.PHONY: test test-rust test-e2e test-compose test-long test-install simulate fuzz bench lint build dist docs freeze tools long-tools browser
 
 test: test-rust test-e2e
 
@@ -29,6 +29,20 @@ test-install: tools
 SEEDS ?= 0..1000
 simulate: tools
 	TARN_SEEDS=$(SEEDS) cargo test --workspace --locked --release --test simulation -- --nocapture
+
+# libFuzzer on each parser in turn. It needs a C++ compiler. What it learns and finds stays in target/fuzz.
+TARGETS ?= sql names metadata manifest manifest-list puffin commit import
+SECONDS_EACH ?= 180
+FUZZ := target/fuzz
+HOST = $(shell rustc --print host-tuple)
+COVERAGE := level=4 inline-8bit-counters pc-table trace-compares
+fuzz:
+	CARGO_PROFILE_DEV_OPT_LEVEL=1 RUSTFLAGS="--cfg fuzzing -Cpasses=sancov-module $(COVERAGE:%=-Cllvm-args=-sanitizer-coverage-%)" \
+	    cargo build --locked --package tarn-fuzz --features libfuzzer --target $(HOST) --target-dir $(FUZZ)
+	for name in $(TARGETS); do \
+	    FUZZ_TARGET=$$name FUZZ_CORPUS=$(FUZZ)/$$name $(FUZZ)/$(HOST)/debug/tarn-fuzz $(FUZZ)/$$name \
+	        -max_total_time=$(SECONDS_EACH) -timeout=20 -artifact_prefix=$(FUZZ)/$$name- || exit; \
+	done
 
 # PARTS may name some of: tpch tpcds load stream planning lookup start growth contention age size compaction memory
 # collection. SCALES, MODES and QUERIES narrow TPC-H, BENCH_DIR keeps data and lakes for the next run, and SMOKE=1
@@ -61,6 +75,10 @@ dist:
 # The page that is generated from the programs' help.
 docs: build
 	cd e2e-tests && $(PYTHON) -m harness.configuration > ../docs/configuration.md
+
+# Keeps this version's messages and a lake that it writes, for the tests of all later ones.
+freeze: build
+	cd e2e-tests && $(PYTHON) -m harness.release $$($(abspath $(TARGET))/debug/tarn --version | cut -d ' ' -f 2)
 
 # Chromium has no package that installs without root.
 browser:

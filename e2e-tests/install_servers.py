@@ -11,6 +11,7 @@ PACKAGES = {
     "servers": ["etcd ==3.4.16", "minio-server ==2025.01.20.14.49.07", "libprotobuf ==7.35.1", "openjdk ==17.0.18"],
     "trino": ["trino-server ==434", "openjdk ==17.0.18"],
     "deploy": [
+        "buf ==1.66.0",
         "curl ==8.23.0",
         "docker-compose ==5.5.1",
         "kubernetes-helm ==4.2.0",
