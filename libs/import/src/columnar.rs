@@ -1,19 +1,23 @@
 //! Reads Parquet files, which keep their names and types.
 
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::compute::{cast, kernels::cmp::distinct};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 
 use crate::build::BATCH_ROWS;
+use crate::convert::{Spelling, Values};
 use crate::error::quote;
 use crate::names::Keys;
 use crate::plan::{Fate, fates};
-use crate::{Input, Options, Place, Progress, Result, type_name};
+use crate::types::name_of;
+use crate::{DateOrder, DecimalMark, Input, Options, Place, Progress, Result, parse_type, type_name};
 
 /// Which of the files' columns goes where.
 pub(crate) struct Columnar {
@@ -28,6 +32,7 @@ pub(crate) struct Columnar {
 impl Columnar {
     pub(crate) fn plan(inputs: &[Input], table: Option<&Schema>, options: &Options) -> Result<Self> {
         let (mut keys, mut origins, mut own, mut rows) = (Keys::default(), Vec::new(), Vec::<FieldRef>::new(), 0);
+        let (mut mismatches, mut with_nanoseconds) = (HashMap::new(), HashSet::new());
         for input in inputs {
             let reader = open(input)?;
             rows += reader.metadata().file_metadata().num_rows().unsigned_abs();
@@ -44,9 +49,15 @@ impl Columnar {
                     return Err(place.invalid("another column has this name, if case and spacing are ignored"));
                 } else if own[slot].data_type().is_null() {
                     own[slot] = field.clone();
-                } else if first != here && !field.data_type().is_null() && table.is_none() && options.types.is_empty() {
-                    let problem = format!("it is {here}, and {first} in {}; choose with --type", origins[slot]);
-                    return Err(place.ambiguous(problem));
+                } else if first != here && !field.data_type().is_null() {
+                    let remedy = if table.is_some() { "import the files one by one" } else { "choose with --type" };
+                    let problem = format!("it is {here}, and {first} in {}; {remedy}", origins[slot]);
+                    mismatches.entry(slot).or_insert_with(|| place.ambiguous(problem));
+                } else if first == here && own[slot].data_type() != field.data_type() {
+                    own[slot] = with_leaves(&own[slot], as_stored);
+                }
+                if matches!(field.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)) {
+                    with_nanoseconds.insert(slot);
                 }
                 taken.push(slot);
             }
@@ -57,13 +68,14 @@ impl Columnar {
                 Fate::Excluded => continue,
                 // The server matches the fields of structs by name, which a cast does not.
                 Fate::Given(field) if !is_left_to_server(own[slot].data_type(), field.data_type()) => field,
+                _ if let Some(mismatch) = mismatches.remove(&slot) => return Err(mismatch),
                 Fate::Given(field) => own[slot].as_ref().clone().with_name(field.name()).with_nullable(true).into(),
                 Fate::Inferred(_) if own[slot].data_type().is_null() => {
                     Field::new(own[slot].name(), DataType::Utf8, true).into()
                 }
                 Fate::Inferred(_) => own[slot].as_ref().clone().with_nullable(true).into(),
             };
-            if matches!(own[slot].data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)) {
+            if with_nanoseconds.contains(&slot) {
                 notes.push(format!("{}: nanoseconds are cut to microseconds", field.name()));
             }
             slots.push(slot);
@@ -110,7 +122,8 @@ fn open(input: &Input) -> Result<ParquetRecordBatchReaderBuilder<std::fs::File>>
     let file = input.file()?;
     let footer = guarded(&input.place, || {
         let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
-        let plain = Schema::new(Vec::from_iter(stored.schema().fields().iter().map(without_views)));
+        let plain =
+            Schema::new(Vec::from_iter(stored.schema().fields().iter().map(|field| with_leaves(field, without_views))));
         if plain.fields() == stored.schema().fields() {
             return Ok(stored);
         }
@@ -120,16 +133,31 @@ fn open(input: &Input) -> Result<ParquetRecordBatchReaderBuilder<std::fs::File>>
 }
 
 /// Views point into whole pages of the file, which would be sent again with every batch.
-fn without_views(field: &FieldRef) -> FieldRef {
-    let kind = match field.data_type() {
+fn without_views(kind: &DataType) -> DataType {
+    match kind {
         DataType::Utf8View => DataType::Utf8,
         DataType::BinaryView => DataType::Binary,
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(without_views).collect()),
-        DataType::List(item) => DataType::List(without_views(item)),
-        DataType::LargeList(item) => DataType::LargeList(without_views(item)),
-        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(without_views(item), *length),
-        DataType::Map(entries, sorted) => DataType::Map(without_views(entries), *sorted),
         other => other.clone(),
+    }
+}
+
+/// The type that holds the values of all types which make the same column.
+fn as_stored(kind: &DataType) -> DataType {
+    match kind {
+        DataType::Dictionary(_, values) => as_stored(values),
+        other => parse_type(&name_of(other)).unwrap_or_else(|| other.clone()),
+    }
+}
+
+fn with_leaves(field: &FieldRef, leaf: fn(&DataType) -> DataType) -> FieldRef {
+    let inner = |field| with_leaves(field, leaf);
+    let kind = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        DataType::List(item) => DataType::List(inner(item)),
+        DataType::LargeList(item) => DataType::LargeList(inner(item)),
+        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(inner(item), *length),
+        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
+        other => leaf(other),
     };
     field.as_ref().clone().with_data_type(kind).into()
 }
@@ -144,9 +172,20 @@ fn guarded<T, E: std::fmt::Display>(file: &Place, read: impl FnOnce() -> Result<
 
 /// A cast that loses a value is an error. `before` counts the rows of earlier batches.
 fn convert(array: ArrayRef, field: &Field, place: &Place, before: usize) -> Result<ArrayRef> {
-    let (from, to, kind) = (array.data_type(), field.data_type(), type_name(field));
+    let (to, kind) = (field.data_type(), type_name(field));
     let failed = |error| place.invalid(format!("cannot convert it to {kind}: {error}"));
-    let converted = if from == to { Arc::clone(&array) } else { cast(&array, to).map_err(failed)? };
+    let array = match array.data_type() {
+        DataType::Dictionary(_, values) if array.data_type() != to => cast(&array, values).map_err(failed)?,
+        _ => array,
+    };
+    let from = array.data_type();
+    let converted = match () {
+        _ if from == to => Arc::clone(&array),
+        _ if from.is_string() && to.is_primitive() => {
+            cast(&array, &DataType::Utf8).and_then(|texts| parse(&texts, field)).map_err(failed)?
+        }
+        _ => cast(&array, to).map_err(failed)?,
+    };
     let is_lossy = match (from, to) {
         (DataType::Timestamp(..), DataType::Timestamp(..)) | (DataType::Time64(_), DataType::Time64(_)) => false,
         _ => from != to && from.is_primitive() && !to.is_floating() && *to != DataType::Utf8,
@@ -168,4 +207,18 @@ fn convert(array: ArrayRef, field: &Field, place: &Place, before: usize) -> Resu
         Some(row) => Err(place.invalid(format!("row {} has no value, and the column is NOT NULL", before + row + 1))),
         None => Ok(converted),
     }
+}
+
+/// Unlike a cast, this rounds nothing. What does not fit becomes NULL.
+fn parse(texts: &ArrayRef, field: &Field) -> Result<ArrayRef, ArrowError> {
+    let (mut values, spelling) = (Values::default(), Spelling { mark: DecimalMark::Point, order: DateOrder::Ymd });
+    let fits = |text: Option<&str>| {
+        let fits = text.is_some_and(|text| values.push(field, text.trim(), spelling).is_ok());
+        if !fits {
+            values.push_null(field);
+        }
+        fits
+    };
+    let nulls = texts.as_string::<i32>().iter().map(fits).collect();
+    values.finish(field.data_type(), Some(nulls))
 }

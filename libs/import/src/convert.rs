@@ -7,7 +7,7 @@ use arrow::array::{
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use arrow::error::ArrowError;
 use chrono::{NaiveTime, Timelike};
 
@@ -136,10 +136,14 @@ fn date_or_timestamp(text: &str, order: DateOrder, kind: &DataType) -> Result<i6
             _ => "is not a date",
         });
     };
+    let ticks = |unit: &TimeUnit| match unit {
+        TimeUnit::Nanosecond => moment.micros().checked_mul(1000).ok_or("is out of range"),
+        _ => Ok(moment.micros()),
+    };
     match kind {
-        DataType::Timestamp(_, Some(_)) => Ok(moment.micros()),
+        DataType::Timestamp(unit, Some(_)) => ticks(unit),
         _ if moment.offset.is_some() => Err("has a UTC offset"),
-        DataType::Timestamp(..) => Ok(moment.micros()),
+        DataType::Timestamp(unit, None) => ticks(unit),
         _ if moment.time.is_some_and(|time| time != NaiveTime::MIN) => Err("has a time of day"),
         _ => Ok(moment.micros() / MICROS_PER_DAY),
     }

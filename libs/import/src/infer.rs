@@ -225,6 +225,10 @@ impl<'a> Judge<'a> {
         if let Some(order) = self.options.date_order {
             return Ok(order);
         }
+        // Nothing is known of the values in a map, so none is guessed at.
+        if column.values == 0 {
+            return Ok(DateOrder::Ymd);
+        }
         let best = best_orders(column);
         if let Some(sample) = &column.moments[best[0] as usize].short_year {
             let problem = "has a two-digit year; use --date-order dmy, mdy or ymd, which reads it as 1969 to 2068";

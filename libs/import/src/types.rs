@@ -40,7 +40,7 @@ pub fn type_name(field: &Field) -> String {
     if is_uuid(field) { "UUID".to_owned() } else { name_of(field.data_type()) }
 }
 
-fn name_of(data_type: &DataType) -> String {
+pub(crate) fn name_of(data_type: &DataType) -> String {
     use DataType::*;
     match data_type {
         Boolean => "BOOLEAN".into(),

@@ -1,4 +1,4 @@
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use tarn_import::Options;
 
 use crate::{Read, assert_has, file, import, table};
@@ -66,4 +66,22 @@ fn nested_columns_take_json_also_inside_a_field() {
     assert_eq!(into(&table, r#"{"at": {"X": 1}, "counts": {"a": 2}} {"counts": {}}"#).unwrap().rows, expected);
     assert_eq!(into(&table, "at;counts\n{\"x\": 1};{\"a\": 2}\n;{}\n").unwrap().rows, expected);
     assert_has(&into(&table, r#"{"at": {"x": 1, "z": 2}}"#).unwrap_err(), &["line 1, column at", "no field z"]);
+}
+
+#[test]
+fn a_date_in_a_map_is_not_guessed() {
+    let (key, value) = (Field::new("key", DataType::Utf8, false), Field::new("value", DataType::Date32, true));
+    let table = Schema::new(vec![Field::new_map("m", "entries", key, value, false, true)]);
+    let into =
+        |date| import(vec![file("f.json", format!(r#"{{"m": {{"a": "{date}"}}}}"#))], Options::default(), Some(&table));
+    assert_eq!(into("2024-02-01").unwrap().rows, ["{a: 2024-02-01}"]);
+    assert_has(&into("01/02/2024").unwrap_err(), &["01/02/2024"]);
+}
+
+#[test]
+fn a_column_of_nanoseconds_gets_the_time_that_was_written() {
+    let table = Schema::new(vec![Field::new("at", DataType::Timestamp(TimeUnit::Nanosecond, None), true)]);
+    let into = |time| import(vec![file("f", format!("at\n{time}\n"))], Options::default(), Some(&table));
+    assert_eq!(into("2024-02-01 10:00:00.5").unwrap().rows, ["2024-02-01T10:00:00.500"]);
+    assert_has(&into("2300-01-01 00:00:00").unwrap_err(), &["out of range"]);
 }

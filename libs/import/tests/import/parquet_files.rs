@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryViewArray, Float64Array, Int32Array, ListBuilder, RecordBatch, StringArray, StringViewArray,
-    StringViewBuilder,
+    ArrayRef, BinaryViewArray, DictionaryArray, Float32Array, Float64Array, Int8Array, Int32Array, ListBuilder,
+    RecordBatch, StringArray, StringViewArray, StringViewBuilder, TimestampMicrosecondArray, TimestampMillisecondArray,
 };
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Int32Type};
 use parquet::arrow::ArrowWriter;
 use tarn_import::{Import, Options, Progress};
 
@@ -68,4 +68,45 @@ fn files_may_differ_in_columns_but_not_in_types() {
         &both(vec![("price", Arc::new(Int32Array::from(vec![3])))]).unwrap_err(),
         &["b, column price", "--type"],
     );
+}
+
+#[test]
+fn a_later_file_keeps_what_the_types_of_the_first_cannot_hold() {
+    let first = parquet(vec![
+        ("at", Arc::new(TimestampMillisecondArray::from(vec![1]))),
+        ("n", Arc::new(Int8Array::from(vec![1]))),
+    ]);
+    let second = parquet(vec![
+        ("at", Arc::new(TimestampMicrosecondArray::from(vec![1]))),
+        ("n", Arc::new(Int32Array::from(vec![300]))),
+    ]);
+    let read = import(vec![file("a", first), file("b", second)], Options::default(), None).unwrap();
+    assert_eq!(read.rows, ["1970-01-01T00:00:00.001|1", "1970-01-01T00:00:00.000001|300"]);
+}
+
+#[test]
+fn a_type_for_one_column_settles_no_other() {
+    let narrow = parquet(vec![("price", Arc::new(Float32Array::from(vec![3.0])))]);
+    let typed = |column: &str| {
+        let options = Options { types: vec![(column.to_owned(), DataType::Float64)], ..Options::default() };
+        import(vec![file("a", &narrow), file("b", sample())], options, None)
+    };
+    assert_has(&typed("order_id").unwrap_err(), &["b, column price", "--type"]);
+    assert_eq!(typed("price").unwrap().rows[2], "2.25|2|NA");
+}
+
+#[test]
+fn text_and_dictionaries_are_not_rounded_into_a_table() {
+    let floats = DictionaryArray::new(Int32Array::from(vec![0, 1]), Arc::new(Float64Array::from(vec![1.5, 1.239])));
+    let columns: [ArrayRef; 3] = [
+        Arc::new(StringArray::from(vec!["1.5", "1.239"])),
+        Arc::new(DictionaryArray::<Int32Type>::from_iter(["1.5", "1.239"])),
+        Arc::new(floats),
+    ];
+    for column in columns {
+        let content = parquet(vec![("price", column)]);
+        let into = |kind| import(vec![file("f", &content)], Options::default(), Some(&table(&[("price", kind)])));
+        assert_eq!(into("decimal(5,3)").unwrap().rows, ["1.500", "1.239"]);
+        assert_has(&into("decimal(5,2)").unwrap_err(), &["\"1.239\" in row 2"]);
+    }
 }
