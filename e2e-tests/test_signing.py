@@ -1,9 +1,11 @@
 """Spark and PyIceberg read and write S3 with no keys, and get no more signed than their grants allow."""
 
+import io
 import os
 import re
 import subprocess
 import sys
+import tarfile
 from contextlib import closing
 
 import pytest
@@ -100,8 +102,8 @@ class Signed:
         answer = self.api(f"POST {self.endpoint}", body, status)
         return {name: value for name, [value] in answer.get("headers", {}).items()}
 
-    def send(self, method, uri, body=None, without=""):
-        headers = {name: value for name, value in self.sign(method, uri).items() if name != without}
+    def send(self, method, uri, body=None, without="", unsigned=()):
+        headers = {name: value for name, value in self.sign(method, uri).items() if name != without} | dict(unsigned)
         with requests.Session() as session:
             session.trust_env = False
             return session.request(method, uri, data=body, headers=headers)
@@ -148,6 +150,22 @@ def test_only_reads_and_new_files_in_the_tables_folder_are_signed(on_s3, minio):
     own.endpoint = other.endpoint
     own.sign("GET", other.file, 403)
     assert Api(on_s3.http)("GET iceberg/v1/namespaces/shop/tables/sales", auth=("reader", PASSWORD))["config"] == {}
+
+
+def test_a_header_that_is_added_after_signing_neither_copies_a_file_nor_overwrites_one(on_s3, minio):
+    own = Signed(on_s3, minio, "writer", "dev/shared")
+    other = Signed(on_s3, minio, "root", "main", "hr/tables/salaries")
+    content, path, new = other.send("GET", other.file).content, other.file.removeprefix(minio.url), f"{own.folder}/copy"
+    [upload] = re.findall("<UploadId>(.*?)<", own.send("POST", f"{new}?uploads").text)
+    for uri in [new, f"{new}?partNumber=1&uploadId={upload}"]:
+        for without in ["", "x-amz-copy-source-if-match"]:
+            assert not own.send("PUT", uri, without=without, unsigned={"x-amz-copy-source": path}).ok
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        tar.addfile(tarfile.TarInfo(path.removeprefix(f"/{BUCKET}/")))
+    assert not own.send("PUT", new, archive.getvalue(), unsigned={"x-amz-meta-snowball-auto-extract": "true"}).ok
+    assert own.send("GET", new).status_code == 404
+    assert other.send("GET", other.file).content == content
 
 
 def test_a_table_that_is_moved_to_the_top_of_the_warehouse_opens_no_other(on_s3, minio):

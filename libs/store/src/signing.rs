@@ -33,6 +33,10 @@ const PLAIN_HEADERS: [&str; 9] = [
     "x-amz-trailer",
     "x-amz-user-agent",
 ];
+/// S3 refuses a request with an `x-amz-` header that was not signed, but MinIO obeys it. With these signed, a `PUT` that
+/// is turned into a copy fails, and none can be turned into an archive that is unpacked over other files.
+const PUT_GUARDS: [(&str, &str); 2] =
+    [("x-amz-copy-source-if-match", "never"), ("x-amz-meta-snowball-auto-extract", "false")];
 /// The signature brings its own.
 const SIGNATURE_HEADERS: [&str; 3] = ["x-amz-content-sha256", "x-amz-date", "x-amz-security-token"];
 
@@ -87,10 +91,17 @@ impl S3Signer {
             _ => return Err("it does not read a file or write a new one".to_owned()),
         };
         let mut signed = BTreeMap::from_iter(makes_file.then(|| ("if-none-match".to_owned(), "*".to_owned())));
+        if method == "PUT" && !parsed.host().is_some_and(|host| host.ends_with(".amazonaws.com")) {
+            signed.extend(PUT_GUARDS.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        }
         for (name, values) in headers.iter().map(|(name, values)| (name.to_ascii_lowercase(), values)) {
             if PLAIN_HEADERS.iter().any(|start| name.starts_with(start)) {
                 signed.insert(name, values.join(","));
-            } else if name.starts_with("x-amz-") && !SIGNATURE_HEADERS.contains(&name.as_str()) {
+            } else if name.starts_with("x-amz-")
+                && !SIGNATURE_HEADERS.contains(&name.as_str())
+                // An engine that tries again may show the headers of its last attempt.
+                && !signed.contains_key(&name)
+            {
                 return Err(format!("it has the header {name}"));
             }
         }
@@ -120,9 +131,11 @@ impl S3Signer {
     /// The headers that the request must have.
     pub async fn sign(&self, request: S3Request) -> Result<BTreeMap<String, String>> {
         let S3Request { file, method, uri, mut headers, .. } = request;
-        let client = async || self.own.client(file.bucket().unwrap_or_default(), Handle::try_current().ok());
-        let keys =
-            self.keys.get_or_try_init(async || client().await.map(|client| client.credentials().clone())).await?;
+        let find_keys = async || {
+            let client = self.own.client(file.bucket().unwrap_or_default(), Handle::try_current().ok());
+            client.map(|client| client.credentials().clone())
+        };
+        let keys = self.keys.get_or_try_init(find_keys).await?;
         let keys = keys.get_credential().await.map_err(|error| crate::s3::classify("sign for", &file, &error))?;
         let identity = Credentials::new(&keys.key_id, &keys.secret_key, keys.token.clone(), None, "tarn").into();
 
