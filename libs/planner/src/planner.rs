@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
@@ -285,6 +285,23 @@ impl Plan {
             Ok(!is_plain || node.expressions().iter().any(varies))
         };
         Ok(!self.state.optimize(&self.plan)?.exists(may_vary)?)
+    }
+
+    /// Whether the expression at a position of the select list may give another value each time.
+    pub fn is_volatile(&self, position: usize) -> Result<bool> {
+        let LogicalPlan::Projection(top) = &self.plan else { return Ok(false) };
+        let item = LogicalPlan::Projection(datafusion::logical_expr::Projection::try_new(
+            top.expr[position..=position].to_vec(),
+            top.input.clone(),
+        )?);
+        let mut varies = top.expr[position].is_volatile();
+        item.apply_subqueries(|subquery| {
+            subquery.apply_with_subqueries(|node| {
+                varies |= node.expressions().iter().any(Expr::is_volatile);
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })?;
+        Ok(varies)
     }
 
     /// The plan, and the settings that it was made with.

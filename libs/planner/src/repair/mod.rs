@@ -4,6 +4,7 @@
 mod decimals;
 mod floats;
 mod function;
+mod growth;
 mod outer_using;
 mod overflow;
 mod rewrite;
@@ -55,7 +56,7 @@ pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     let mut rules = Analyzer::new().rules;
     let coercion = rules.iter().position(|rule| rule.name() == TypeCoercion::new().name()).unwrap_or(0);
     rules.splice(coercion..coercion, before.map(own));
-    rules.push(own(after));
+    rules.extend([Rule("growth", growth::repair), after].map(own));
     rules
 }
 
@@ -85,7 +86,7 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
 pub(crate) fn analyze_constant(expr: Expr, simplifier: &ExprSimplifier) -> Result<Expr> {
     let none = DFSchema::empty();
     let expr = simplifier.coerce(expr.transform_up(|expr| widen::widen(expr, &none))?.data, &none)?;
-    Ok(expr.transform_up(|expr| coerced(expr, &none))?.data)
+    Ok(growth::bound(expr)?.data.transform_up(|expr| coerced(expr, &none))?.data)
 }
 
 fn coerced(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {

@@ -4,15 +4,15 @@ use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, when};
+use datafusion::logical_expr::{BinaryExpr, Case, Cast, Expr, ExprSchemable, Operator, TryCast, when};
 
 use super::function::Kernel;
 
 pub(super) const AS_IS: Kernel = Kernel::new("as_is", |arrays| Ok(arrays[0].clone()));
 
 pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    use Operator::{BitwiseAnd, BitwiseOr, BitwiseXor, RegexIMatch, RegexMatch, RegexNotIMatch, RegexNotMatch};
     let is_nullable = |expr: &Expr| expr.nullable(schema).unwrap_or(true);
+    let mut present = Vec::new();
     let strict_in: Vec<Expr> = match &mut expr {
         // `CAST(x AS INT) = 1` would become `x = 1`, though the cast rounds.
         Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field }) => {
@@ -33,24 +33,54 @@ pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
             Vec::new()
         }
         // `x ^ x`, `x ~ '.*'` and `power(x, 0)` would become constants, even for a NULL.
-        Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: BitwiseAnd | BitwiseOr | BitwiseXor | RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch,
-            right,
-        }) => vec![*left.clone(), *right.clone()],
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_bitwise(*op) => {
+            let mut operands = Vec::new();
+            for operand in [left, right] {
+                match take_guard(operand) {
+                    Some(guard) => present.push(guard),
+                    None => operands.push(*operand.clone()),
+                }
+            }
+            operands
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_regex(*op) => vec![*left.clone(), *right.clone()],
         Expr::ScalarFunction(function) if ["power", "log", "regexp_like"].contains(&function.name()) => {
             function.args.clone()
         }
         _ => return Ok(Transformed::no(expr)),
     };
     let nullable = strict_in.into_iter().filter(|operand| is_nullable(operand) && !operand.is_volatile());
-    Ok(Transformed::yes(match nullable.map(Expr::is_not_null).reduce(Expr::and) {
+    Ok(Transformed::yes(match present.into_iter().chain(nullable.map(Expr::is_not_null)).reduce(Expr::and) {
         Some(present) => when(opaque(present), expr).end()?,
         None => expr,
     }))
 }
 
-pub(super) fn opaque(expr: Expr) -> Expr {
+pub(super) fn is_bitwise(op: Operator) -> bool {
+    matches!(op, Operator::BitwiseAnd | Operator::BitwiseOr | Operator::BitwiseXor)
+}
+
+pub(super) fn is_regex(op: Operator) -> bool {
+    matches!(op, Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch)
+}
+
+/// Strips the guard off an earlier link of a chain such as `a | b | c`, and returns its condition. Otherwise each link
+/// would double all before it.
+fn take_guard(operand: &mut Expr) -> Option<Expr> {
+    let Expr::Case(Case { expr: None, when_then_expr, else_expr: None }) = operand else { return None };
+    let [(condition, link)] = &mut when_then_expr[..] else { return None };
+    let (Expr::ScalarFunction(guard), Expr::BinaryExpr(BinaryExpr { op, .. })) = (&mut **condition, &**link) else {
+        return None;
+    };
+    if !is_bitwise(*op) || guard.name() != AS_IS.function().name() {
+        return None;
+    }
+    let present = guard.args.pop()?;
+    *operand = std::mem::take(link);
+    Some(present)
+}
+
+fn opaque(expr: Expr) -> Expr {
     AS_IS.call(vec![expr])
 }
 

@@ -10,7 +10,9 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, Values, cast, lit};
+use datafusion::logical_expr::{
+    Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, Values, cast, lit, try_cast,
+};
 
 use super::{decimals, rewrite};
 
@@ -26,6 +28,8 @@ pub(super) fn repair(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 }
 
 pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    // The steps that are put into a cast fail, or give NULL, as it does.
+    let step = if matches!(expr, Expr::TryCast(_)) { try_cast } else { cast };
     match &mut expr {
         Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
             unify(vec![&mut binary.left, &mut binary.right], schema, common_float);
@@ -53,7 +57,7 @@ pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
             if matches!(field.data_type(), DataType::Timestamp(TimeUnit::Microsecond, _))
                 && operand.get_type(schema).is_ok_and(|kind| kind.is_floating() || kind.is_decimal()) =>
         {
-            let micros = cast(std::mem::take(operand.as_mut()) * lit(1_000_000), DataType::Int64);
+            let micros = step(std::mem::take(operand.as_mut()) * lit(1_000_000), DataType::Int64);
             **operand = cast(
                 cast(micros, DataType::Timestamp(TimeUnit::Microsecond, None)),
                 DataType::Timestamp(TimeUnit::Microsecond, Some(tarn_data::UTC.into())),
@@ -94,9 +98,9 @@ pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
                     Arc::new(rewrite::convert_columns(subquery, |_, c| convert(c, &inner, &common))?);
             }
         }
-        Expr::Cast(explicit) => {
-            let between = match (explicit.expr.get_type(schema), explicit.field.data_type()) {
-                (Ok(source), target) if source.is_decimal() && target.is_floating() => exactly(&explicit.expr),
+        Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field }) => {
+            let between = match (operand.get_type(schema), field.data_type()) {
+                (Ok(source), target) if source.is_decimal() && target.is_floating() => exactly(operand),
                 // A whole number counts seconds.
                 (Ok(source), DataType::Timestamp(TimeUnit::Microsecond, zone)) if source.is_integer() => {
                     Some(DataType::Timestamp(TimeUnit::Second, zone.clone()))
@@ -107,7 +111,7 @@ pub(super) fn widen(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
                 _ => None,
             };
             if let Some(between) = between {
-                *explicit.expr = cast(std::mem::take(&mut explicit.expr), between);
+                **operand = step(std::mem::take(operand), between);
             }
         }
         _ => return Ok(Transformed::no(expr)),
