@@ -100,3 +100,26 @@ def test_added_files_keep_their_column_names_through_reverts_and_merges(unstarte
     sql("CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))")
     with pytest.raises(flight_sql.Error, match="already has the file"):
         add("t", id=2)
+
+
+def test_an_outside_file_that_is_written_anew_is_merged_with_all_its_rows(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, "--allow-location", tmp_path / "rows.parquet")
+    sql = unstarted.connect()
+    for rows in [10, 20]:
+        pyarrow.parquet.write_table(pyarrow.table({"id": range(rows)}), tmp_path / "rows.parquet")
+        sql(f"CREATE TABLE t{rows} (id BIGINT)")
+        sql(f"CREATE BRANCH b{rows}")
+        sql(f"CALL system.add_files('t{rows}@b{rows}', '`parquet`.`{tmp_path}/rows.parquet`')")
+        sql(f"INSERT INTO t{rows} VALUES (-1)")
+        sql(f"MERGE BRANCH b{rows}")
+        assert sql.value(f"SELECT count(id) FROM t{rows}") == rows + 1
+
+
+def test_an_added_file_of_unsigned_numbers_is_not_skipped_by_its_statistics(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, "--allow-location", tmp_path / "rows.parquet")
+    sql, hashes = unstarted.connect(), pyarrow.array([5, 2**63 + 1], pyarrow.uint64())
+    pyarrow.parquet.write_table(pyarrow.table({"h": hashes}), tmp_path / "rows.parquet")
+    sql("CREATE TABLE t (h DECIMAL(20, 0))")
+    sql(f"CALL system.add_files('t', '`parquet`.`{tmp_path}/rows.parquet`')")
+    assert sql("SELECT h FROM t WHERE h = 5") == [(5,)]
+    assert sql("SELECT h FROM t WHERE h > 5") == [(2**63 + 1,)]

@@ -204,6 +204,7 @@ def test_added_files_give_the_rows_that_they_give_in_spark(sql, spark, outside):
         (pa.field("ID", pa.int32()), "would not be read as the table's column id"),
         (pa.field("id", pa.int32(), metadata={"PARQUET:field_id": "3"}), "would be read as the table's column other"),
         (pa.field("id", pa.int32()), "key is NOT NULL"),
+        (pa.field("id", pa.list_(pa.timestamp("ns"))), "id has nanoseconds"),
     ],
 )
 def test_a_file_that_would_be_misread_is_not_added(sql, outside, tmp_path, field, cause):

@@ -20,7 +20,11 @@ const POSITION_BYTES: u64 = 64 << 20;
 /// The columns on their way into the cache may together be this many times smaller than it.
 const FILLING_SHARE: usize = 4;
 /// What an entry costs besides its content.
-const ENTRY_BYTES: usize = 256;
+const ENTRY_BYTES: usize = 1024;
+/// For the caches that have an entry for each file. Small files are soon compacted, and theirs should not pile up.
+const MAX_FILES: u64 = 16_384;
+/// What a column counts as at least, for the same reason.
+const MIN_CHUNK_BYTES: usize = 16 << 10;
 
 /// Names a data file. Its path would not do: the owner of an outside file may write a new one there, and add that.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,15 +63,13 @@ impl ReadCache {
 
     /// Makes caches that hold up to `column_bytes` of decoded columns.
     pub fn new(column_bytes: usize) -> Self {
-        let lru = EvictionPolicy::lru;
         // Under LRU, one scan of a table that does not fit would push out all else, and gain nothing itself.
-        let columns = || Shelf::new("columns", column_bytes as u64, EvictionPolicy::tiny_lfu(), chunk_bytes);
+        let columns =
+            || Shelf::new("columns", (column_bytes as u64, MIN_CHUNK_BYTES), EvictionPolicy::tiny_lfu(), chunk_bytes);
         Self {
-            footers: Shelf::new("footers", FOOTER_BYTES, lru(), |footer: &Arc<Footer>| footer.memory()),
-            bloom_filters: Shelf::new("bloom_filters", BLOOM_FILTER_BYTES, lru(), |filter: &Arc<Sbbf>| {
-                filter.num_blocks() * 32
-            }),
-            positions: Shelf::new("deletes", POSITION_BYTES, lru(), |rows: &Arc<Positions>| rows.serialized_size()),
+            footers: Shelf::by_file("footers", FOOTER_BYTES, |footer| footer.memory()),
+            bloom_filters: Shelf::by_file("bloom_filters", BLOOM_FILTER_BYTES, |filter| filter.num_blocks() * 32),
+            positions: Shelf::by_file("deletes", POSITION_BYTES, |rows| rows.serialized_size()),
             columns: (column_bytes > 0).then(columns),
             filling: Arc::new(Semaphore::new((column_bytes / FILLING_SHARE) >> 10)),
         }
@@ -81,9 +83,13 @@ impl ReadCache {
 }
 
 impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Shelf<K, V> {
-    fn new(name: &'static str, bytes: u64, policy: EvictionPolicy, weigh: fn(&V) -> usize) -> Self {
-        let weigher = move |_: &K, value: &V| u32::try_from(ENTRY_BYTES + weigh(value)).unwrap_or(u32::MAX);
+    fn new(name: &'static str, (bytes, least): (u64, usize), policy: EvictionPolicy, weigh: fn(&V) -> usize) -> Self {
+        let weigher = move |_: &K, value: &V| u32::try_from(least.max(ENTRY_BYTES + weigh(value))).unwrap_or(u32::MAX);
         Self(name, Cache::builder().max_capacity(bytes).eviction_policy(policy).weigher(weigher).build())
+    }
+
+    fn by_file(name: &'static str, bytes: u64, weigh: fn(&V) -> usize) -> Self {
+        Self::new(name, (bytes, (bytes / MAX_FILES) as usize), EvictionPolicy::lru(), weigh)
     }
 
     pub(crate) fn get(&self, key: &K) -> Option<V> {

@@ -34,9 +34,9 @@ pub async fn describe_file(
         // A column that the table lacks is never read, whatever its type.
         let is_used = |column: &NestedFieldRef| ids.id == Some(column.id) || same(&column.name, field.name());
         if schema.as_struct().fields().iter().any(is_used) {
-            if let DataType::Timestamp(TimeUnit::Nanosecond, _) = field.data_type() {
+            if has_nanoseconds(field.data_type()) {
                 return Err(Error::Invalid(format!(
-                    "its column {} has nanoseconds, which a table cannot keep",
+                    "its column {} has nanoseconds; load the file with tarn import",
                     field.name()
                 )));
             }
@@ -77,6 +77,16 @@ pub async fn describe_file(
         path,
         ..DataFile::default()
     })
+}
+
+fn has_nanoseconds(kind: &DataType) -> bool {
+    use DataType::{List, Map, Struct, Time64, Timestamp};
+    match kind {
+        Timestamp(unit, _) | Time64(unit) => *unit == TimeUnit::Nanosecond,
+        List(item) | Map(item, _) => has_nanoseconds(item.data_type()),
+        Struct(fields) => fields.iter().any(|field| has_nanoseconds(field.data_type())),
+        _ => false,
+    }
 }
 
 fn leaf_ids(field: &StoredField, ids: &mut Vec<Option<i32>>) {

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 
+use parquet::basic::ConvertedType;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::SchemaDescriptor;
@@ -29,7 +30,8 @@ fn bounds(chunk: &ColumnChunkMetaData, kind: &PrimitiveType) -> Option<(Value, V
     let statistics = chunk.statistics()?;
     // The numbers are of use only if the file means by them what the table does.
     let logical = chunk.column_descr().logical_type_ref();
-    if !matches!(kind, P::Decimal { .. }) && logical != logical_type(kind).as_ref() {
+    let is_unsigned = matches!(chunk.column_descr().converted_type(), ConvertedType::UINT_32 | ConvertedType::UINT_64);
+    if is_unsigned || (!matches!(kind, P::Decimal { .. }) && logical != logical_type(kind).as_ref()) {
         return None;
     }
     let bound = |bytes: &[u8]| match (statistics, kind) {

@@ -10,7 +10,8 @@ use tarn_format::{Literal, NestedField, PrimitiveType, Type, Value};
 
 use crate::{Error, Result, arrow_type};
 
-/// An array, in the type that queries see, of values of type `kind`.
+/// An array, in the type that queries see, of values of type `kind`. They may be from before a column was widened to
+/// that type, or, when an old snapshot is read, have been widened from it.
 pub fn array_of<'a>(kind: &PrimitiveType, values: impl Iterator<Item = Option<&'a Value>>) -> Result<ArrayRef> {
     use PrimitiveType as P;
     macro_rules! collect {
@@ -21,8 +22,10 @@ pub fn array_of<'a>(kind: &PrimitiveType, values: impl Iterator<Item = Option<&'
     let target = arrow_type(&Type::Primitive(kind.clone()))?;
     let plain: ArrayRef = match kind {
         P::Boolean => collect!(BooleanArray, Value::Boolean(value) => *value),
-        P::Int | P::Date => collect!(Int32Array, Value::Int(value) => *value),
-        P::Float => collect!(Float32Array, Value::Float(value) => *value),
+        P::Int | P::Date => {
+            collect!(Int32Array, Value::Int(value) => *value, Value::Long(value) => (*value).try_into().ok()?)
+        }
+        P::Float => collect!(Float32Array, Value::Float(value) => *value, Value::Double(value) => *value as f32),
         P::Double => collect!(Float64Array, Value::Double(value) => *value, Value::Float(value) => f64::from(*value)),
         P::Decimal { .. } => collect!(Decimal128Array, Value::Decimal(value) => *value),
         P::String => collect!(StringArray, Value::String(value) => value),

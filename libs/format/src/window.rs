@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 
+use iceberg::spec::SnapshotLog;
 use serde_json::Value as Json;
 
 use crate::metadata::edit_json;
@@ -66,6 +66,22 @@ impl Earlier {
     }
 }
 
+/// What the files before the window list, expired or not. They overlap, and this holds each snapshot once.
+#[derive(Default)]
+pub struct Listed {
+    snapshots: BTreeMap<i64, SnapshotRef>,
+    /// Newest first.
+    logs: Vec<Vec<SnapshotLog>>,
+}
+
+impl Listed {
+    /// Adds the next older version.
+    pub fn add(&mut self, version: &TableMetadata) {
+        self.snapshots.extend(version.snapshots().map(|snapshot| (snapshot.snapshot_id(), snapshot.clone())));
+        self.logs.push(version.history().to_vec());
+    }
+}
+
 /// How many snapshots the metadata lists at least.
 pub fn snapshot_window(metadata: &TableMetadata) -> Result<usize> {
     Ok(parse::<NonZeroUsize>(metadata.properties(), WINDOW, "a positive number")?.map_or(DEFAULT_WINDOW, usize::from))
@@ -104,21 +120,16 @@ pub fn slide_window(metadata: TableMetadata, previous: &TableMetadata, previous_
     })
 }
 
-/// Removes snapshots for good, in the window and before it, except those that Iceberg refs name. `earlier` are the
-/// versions that the window leads to.
-pub fn expire_snapshots(
-    metadata: &TableMetadata,
-    earlier: &[Arc<TableMetadata>],
-    ids: &[i64],
-) -> Result<TableMetadata> {
+/// Removes snapshots for good, in the window and before it, except those that Iceberg refs name.
+pub fn expire_snapshots(metadata: &TableMetadata, earlier: &Listed, ids: &[i64]) -> Result<TableMetadata> {
     let named: HashSet<_> = crate::snapshot_refs(metadata)?.values().map(|named| named.snapshot_id).collect();
     let ids: HashSet<_> = ids.iter().copied().filter(|id| !named.contains(id)).collect();
     let rest = Earlier::of(metadata)?.and_then(|known| {
-        let listed = earlier.iter().flat_map(|version| version.snapshots()).filter(|snapshot| known.keeps(snapshot));
+        let listed = earlier.snapshots.values().filter(|snapshot| known.keeps(snapshot));
         let (gone, kept): (Vec<_>, Vec<_>) = listed.partition(|snapshot| ids.contains(&snapshot.snapshot_id()));
         let outside = kept.iter().filter(|snapshot| metadata.snapshot_by_id(snapshot.snapshot_id()).is_none());
         let from_ms = outside.map(|snapshot| snapshot.timestamp_ms()).min()?;
-        let listed = earlier.iter().flat_map(|version| version.snapshots());
+        let listed = earlier.snapshots.values();
         let expired = listed.filter(|snapshot| !known.keeps(snapshot)).chain(gone);
         let expired =
             expired.filter(|snapshot| snapshot.timestamp_ms() >= from_ms).map(|snapshot| snapshot.snapshot_id());
@@ -142,27 +153,21 @@ fn leave_out(json: &mut Json, is_gone: impl Fn(i64) -> bool) {
 }
 
 /// The snapshots in the window and those before it that have not expired, by id.
-pub fn all_snapshots(metadata: &TableMetadata, earlier: &[Arc<TableMetadata>]) -> Result<BTreeMap<i64, SnapshotRef>> {
+pub fn all_snapshots(metadata: &TableMetadata, earlier: &Listed) -> Result<BTreeMap<i64, SnapshotRef>> {
     let known = Earlier::of(metadata)?;
-    let listed = earlier.iter().flat_map(|version| version.snapshots());
+    let listed = earlier.snapshots.values();
     let kept = listed.filter(|snapshot| known.as_ref().is_some_and(|known| known.keeps(snapshot)));
     Ok(kept.chain(metadata.snapshots()).map(|snapshot| (snapshot.snapshot_id(), snapshot.clone())).collect())
 }
 
 /// The metadata with the snapshots and the log of earlier versions too.
-pub fn widen_window(metadata: &TableMetadata, earlier: &[Arc<TableMetadata>]) -> Result<TableMetadata> {
+pub fn widen_window(metadata: &TableMetadata, earlier: &Listed) -> Result<TableMetadata> {
     let (snapshots, mut log) = (all_snapshots(metadata, earlier)?, Vec::new());
-    for version in earlier.iter().rev().map(AsRef::as_ref).chain([metadata]) {
-        let known = log.last().map_or(i64::MIN, |(time_ms, _)| *time_ms);
-        log.extend(
-            version
-                .history()
-                .iter()
-                .filter(|entry| entry.timestamp_ms > known)
-                .map(|entry| (entry.timestamp_ms, entry)),
-        );
+    for entries in earlier.logs.iter().rev().map(Vec::as_slice).chain([metadata.history()]) {
+        let known = log.last().map_or(i64::MIN, |entry: &&SnapshotLog| entry.timestamp_ms);
+        log.extend(entries.iter().filter(|entry| entry.timestamp_ms > known));
     }
-    let log = serde_json::to_value(Vec::from_iter(log.iter().map(|(_, entry)| entry)))?;
+    let log = serde_json::to_value(log)?;
     edit_json(metadata, |json| {
         (json["snapshots"], json["snapshot-log"]) =
             (snapshots.values().map(|snapshot| snapshot_json(snapshot)).collect(), log);

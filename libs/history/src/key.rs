@@ -127,16 +127,16 @@ impl PartialOrd for Key {
 /// Shows the name as SQL would take it.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, part) in self.parts.iter().enumerate() {
-            f.write_str(if index == 0 { "" } else { "." })?;
-            let starts_a_word = part.starts_with(|c: char| c.is_alphabetic() || c == '_');
-            if starts_a_word && part.chars().all(|c| c.is_alphanumeric() || c == '_') {
-                f.write_str(part)?;
-            } else {
-                write!(f, "`{}`", part.replace('`', "``"))?;
-            }
-        }
-        Ok(())
+        f.write_str(&Vec::from_iter(self.parts.iter().map(|part| quoted(part))).join("."))
+    }
+}
+
+/// One part of a name as SQL would take it, which is in backticks unless it is a word.
+pub fn quoted(part: &str) -> String {
+    let starts_a_word = part.starts_with(|c: char| c.is_alphabetic() || c == '_');
+    match starts_a_word && part.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        true => part.to_owned(),
+        false => format!("`{}`", part.replace('`', "``")),
     }
 }
 

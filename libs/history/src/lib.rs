@@ -1,7 +1,7 @@
 //! The lake's history: commits, the tree of names that each one holds, and the refs that point at them.
 //!
 //! Commits and tree nodes are immutable and named by their hash, so they are cached without expiry
-//! and checked when read. Only refs change. Nothing here reads a clock: times are passed in.
+//! and checked when read. Only refs change. The time comes from the store's `World`, which a simulation replaces.
 
 #![warn(clippy::unwrap_used)]
 
@@ -29,7 +29,7 @@ pub use draft::Draft;
 pub use entry::{Content, Entry, Identity, Object};
 pub use error::{Error, Result};
 pub use hash::Hash;
-pub use key::Key;
+pub use key::{Key, quoted};
 pub use keys::KEY_LIFETIME;
 pub use merge::{Behavior, Behaviors, Conflict, MergeAction, MergeStep};
 pub use objects::History;

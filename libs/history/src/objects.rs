@@ -11,12 +11,15 @@ use tarn_store::{ErrorKind, Lake, Location};
 use crate::tree::Node;
 use crate::{Commit, Error, Hash, Result};
 
-/// The encoded bytes that each of the two caches may hold.
-const CACHE_BYTES: u64 = 32 << 20;
+/// The memory that each of the two caches may take.
+const CACHE_BYTES: u64 = 64 << 20;
+/// Decoded, an object takes about so many times its stored size, and `ENTRY_BYTES` more.
+const GROWTH: usize = 5;
+const ENTRY_BYTES: usize = 1024;
 const COMMITS: &str = "commits";
 const NODES: &str = "nodes";
 
-/// Values are weighed by their encoded size.
+/// Each value comes with its weight.
 type Objects<T> = Cache<Hash, (Arc<T>, u32)>;
 
 /// Reads and writes a lake's commits. Clones share their caches.
@@ -137,5 +140,5 @@ fn cache<T: Send + Sync + 'static>() -> Objects<T> {
 }
 
 fn weight(bytes: &[u8]) -> u32 {
-    u32::try_from(bytes.len()).unwrap_or(u32::MAX)
+    u32::try_from(ENTRY_BYTES + GROWTH * bytes.len()).unwrap_or(u32::MAX)
 }

@@ -86,6 +86,17 @@ impl History {
         after: Option<&Key>,
         limit: usize,
     ) -> Result<Vec<Entry>> {
+        self.pick_children(commit, (parent, after), limit, Some).await
+    }
+
+    /// The same, with what `pick` makes of each. Those that it leaves out do not count.
+    pub async fn pick_children<T>(
+        &self,
+        commit: &Commit,
+        (parent, after): (Option<&Key>, Option<&Key>),
+        limit: usize,
+        pick: impl Fn(Entry) -> Option<T>,
+    ) -> Result<Vec<T>> {
         let prefix = Key::children_prefix(parent);
         let start = after.map_or(prefix.as_slice(), Key::bytes).max(&prefix);
         let mut found = Vec::new();
@@ -98,7 +109,7 @@ impl History {
                         if found.len() == limit || !entry.key.bytes().starts_with(&prefix) {
                             return Ok(found);
                         }
-                        found.push(entry.clone());
+                        found.extend(pick(entry.clone()));
                     }
                 }
                 Node::Inner { children, .. } => {

@@ -107,7 +107,8 @@ impl Chores {
             .map(|time| time.saturating_add_unsigned(age))
             .collect();
         let overdue = Expiry { older_than_ms: Some(now_ms.saturating_sub_unsigned(age)), ..Expiry::default() };
-        let expiry = due.iter().any(|due| *due < now_ms)
+        let expiry = settings.is_collected
+            && due.iter().any(|due| *due < now_ms)
             && !overdue.choose(metadata, &table.snapshots().await?, now_ms)?.0.is_empty();
         let next_ms = due.into_iter().chain(quiet_ms).filter(|time| *time >= now_ms).min();
         Ok(Self { compaction: compacts.then_some(min_files), expiry, next_ms })

@@ -16,6 +16,9 @@ use crate::{Error, Result, new_folder};
 
 /// Iceberg reserves the field ids above this.
 pub const MAX_FIELD_ID: i32 = i32::MAX - 200;
+/// A table's counter of field ids is ignored beyond this, so that no writer on one branch can use up those of the others.
+/// Branches may then give out the same id, which a merge finds.
+pub const MAX_COUNTED_FIELD_ID: i64 = 1 << 30;
 
 /// What `CREATE TABLE` says.
 #[derive(Clone, Debug, Default)]

@@ -16,6 +16,8 @@ const POSITION_CACHE_BYTES: u64 = 32 << 20;
 const ORIGIN_CACHE_BYTES: u64 = 96 << 20;
 const LIST_CACHE_BYTES: u64 = 32 << 20;
 const MANIFEST_CACHE_BYTES: u64 = 256 << 20;
+/// In each cache. Every commit leaves small entries that are soon of no use, and would go on piling up for hours.
+const MAX_ENTRIES: u64 = 16_384;
 /// A manifest of this size is decoded on another thread, so that a scan of many uses all cores.
 const PARALLEL_MANIFEST_BYTES: usize = 32 << 10;
 
@@ -32,8 +34,9 @@ pub struct TableIo {
     metadata: Cache<Location, Arc<TableMetadata>>,
     lists: Cache<ListKey, Arc<Vec<ManifestFile>>>,
     manifests: Cache<ManifestKey, Arc<Vec<ManifestEntry>>>,
-    /// The live positions of a data file, by its location and its deletes.
-    pub(crate) live: Cache<(String, Vec<FileId>), Arc<Positions>>,
+    /// The live positions of a data file, by its location, its rows and its deletes. An outside file may be written
+    /// anew, and added again.
+    pub(crate) live: Cache<(String, i64, Vec<FileId>), Arc<Positions>>,
     pub(crate) origins: Cache<String, Arc<Origins>>,
 }
 
@@ -49,8 +52,8 @@ impl TableIo {
     }
 
     fn with_caches(storage: Storage, share: u64) -> Self {
-        // The weights are estimates of memory in bytes.
-        let entry = |entry: &ManifestEntry| 512 + 160 * entry.file.columns.len();
+        // The weights are estimates of memory in bytes. A map of column metrics has room for eleven from the start.
+        let entry = |entry: &ManifestEntry| 512 + 160 * entry.file.columns.len().max(11);
         Self {
             storage,
             metadata: cache(share * METADATA_CACHE_BYTES, |metadata: &TableMetadata| {
@@ -201,6 +204,8 @@ where
         .max_capacity(capacity)
         // The newest files are the ones in use, and the default policy would not admit them.
         .eviction_policy(moka::policy::EvictionPolicy::lru())
-        .weigher(move |_, value: &Arc<V>| u32::try_from(weigh(value)).unwrap_or(u32::MAX))
+        .weigher(move |_, value: &Arc<V>| {
+            u32::try_from((weigh(value) as u64).max(capacity / MAX_ENTRIES)).unwrap_or(u32::MAX)
+        })
         .build()
 }

@@ -33,7 +33,7 @@ mod table;
 
 pub use alter::{alter, definition_unchanged, field_counter, ids_needed, sort_field};
 pub use change::{Intent, RowChange};
-pub use define::{MAX_FIELD_ID, TableDefinition, new_table};
+pub use define::{MAX_COUNTED_FIELD_ID, MAX_FIELD_ID, TableDefinition, new_table};
 pub use edit::{Gate, TableEdit, check_takes_snapshots};
 pub use error::{Error, Result};
 pub use folders::{Folder, namespace_folder, new_folder};
@@ -43,12 +43,12 @@ pub use merge::{Merged, Side, TableMerge, merge_properties, merge_rows, three_wa
 pub use origins::{Origins, sidecar};
 pub use partitions::Overwritten;
 pub use places::Places;
-pub use properties::{NESSIE_PREFIX, check_not_for_connecting, complete_properties};
+pub use properties::{NESSIE_PREFIX, check_not_for_connecting, complete_properties, is_for_connecting};
 pub use removal::Removal;
 pub use row_ids::RowIds;
 pub use row_set::{FileKey, RowSet, encode_positions, file_key};
 pub use rows::{Held, RowDelta, differing_files, live_rows};
-pub use scan::{ScanPlan, Specs};
+pub use scan::{ScanPlan, Specs, check_readable};
 pub use schema::{common_columns, new_schema};
 pub use table::{AsOf, Table, TableVersion};
 pub use tarn_data::all_positions;

@@ -28,7 +28,8 @@ const CONNECTION_PROPERTIES: [&str; 8] = [
 ];
 const CONNECTION_PREFIXES: [&str; 6] = ["adls.", "fs.s3", "gcs.", "header.", "s3.", "signer."];
 
-pub(crate) fn is_for_connecting(key: &str) -> bool {
+/// Whether a property holds a key, or says where to send one.
+pub fn is_for_connecting(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     let key = key.strip_prefix("option.").unwrap_or(&key);
     CONNECTION_PROPERTIES.contains(&key) || CONNECTION_PREFIXES.iter().any(|prefix| key.starts_with(prefix))

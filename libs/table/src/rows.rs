@@ -102,7 +102,8 @@ pub async fn differing_files<const N: usize>(
         for ((slot, task), reader) in held.iter_mut().zip(tasks).zip(readers) {
             let (Some(task), Some((table, reader))) = (task, reader) else { continue };
             let load = async { reader.clone().live_positions(&task).await.map(Arc::new) };
-            let live = table.io.live.try_get_with((task.file.path.clone(), delete_ids(&task)), load).await;
+            let key = (task.file.path.clone(), task.file.record_count, delete_ids(&task));
+            let live = table.io.live.try_get_with(key, load).await;
             let (live, origins) = (live.map_err(Arc::unwrap_or_clone)?, table.origins(&task.file).await?);
             *slot = Some(Held { rows: origins.rows_at(&live), live, origins, task });
         }

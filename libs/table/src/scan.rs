@@ -131,7 +131,12 @@ impl TableVersion {
     }
 }
 
-pub(crate) fn check_readable(file: &DataFile) -> Result<()> {
+/// Refuses a file that Tarn could not read.
+pub fn check_readable(file: &DataFile) -> Result<()> {
+    // The set of a file's positions is built from its count, whatever the file holds.
+    if file.record_count > u32::MAX.into() {
+        return Err(Error::Unsupported(format!("the file {} has more than {} rows", file.path, u32::MAX)));
+    }
     let problem = match file.format {
         _ if file.key_metadata.is_some() => "is encrypted".to_owned(),
         FileFormat::Parquet => return Ok(()),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use tarn_format::{Earlier, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
+use tarn_format::{Earlier, Listed, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
 use tarn_store::{Location, Storage};
 
 use crate::error::model;
@@ -68,9 +68,9 @@ impl Table {
         }
     }
 
-    /// The metadata files that hold snapshots from before the window, newest first.
-    pub async fn earlier_versions(&self) -> Result<(Vec<Location>, Vec<Arc<TableMetadata>>)> {
-        let (mut files, mut versions, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    /// The metadata files that hold snapshots from before the window, newest first, and what they list.
+    pub async fn earlier_versions(&self) -> Result<(Vec<Location>, Listed)> {
+        let (mut files, mut listed, mut seen) = (Vec::new(), Listed::default(), HashSet::new());
         let mut next = Earlier::of(&self.metadata)?;
         let from_ms = next.as_ref().map_or(i64::MAX, |earlier| earlier.from_ms);
         while let Some(earlier) =
@@ -80,9 +80,9 @@ impl Table {
             let version = self.io.load(&file).await?.metadata;
             next = Earlier::of(&version)?;
             files.push(file);
-            versions.push(version);
+            listed.add(&version);
         }
-        Ok((files, versions))
+        Ok((files, listed))
     }
 
     /// All its snapshots, not only those in the window, by id.
@@ -92,8 +92,8 @@ impl Table {
 
     /// The table with all its snapshots and their log. It is for reading.
     pub async fn with_history(&self) -> Result<Self> {
-        let (_, earlier) = self.earlier_versions().await?;
-        if earlier.is_empty() {
+        let (files, earlier) = self.earlier_versions().await?;
+        if files.is_empty() {
             return Ok(self.clone());
         }
         Ok(Self { metadata: Arc::new(tarn_format::widen_window(&self.metadata, &earlier)?), ..self.clone() })

@@ -139,6 +139,7 @@ impl Front {
     /// The highest field id that any branch of a table has given out.
     pub(crate) async fn last_field_id(&self, table: &TableMetadata) -> Result<i32> {
         let next = self.history.lake().next_id(&tarn_table::field_counter(table.uuid())).await?;
+        let next = next.filter(|next| *next <= tarn_table::MAX_COUNTED_FIELD_ID);
         Ok(next.and_then(|next| i32::try_from(next - 1).ok()).unwrap_or_default().max(table.last_column_id()))
     }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use tarn_history::{Commit, Hash, Landing, Observed, Ref};
+use tarn_history::{Commit, Hash, Landing, Observed, Ref, TransactionName};
 use tarn_merge::{Ready, Workspace};
 use tarn_rpc::{Error, Result, Source};
 use tarn_table::Places;
@@ -24,7 +24,11 @@ pub(crate) struct Chain<'a> {
 impl<'a> Chain<'a> {
     pub(crate) fn new((workspace, places): (&Workspace, &'a Places), name: &str, current: Option<&'a Ref>) -> Self {
         Self {
-            workspace: Workspace { row_ids: workspace.row_ids.on(name), ..workspace.staged() },
+            // A range for each transaction would be a write to both stores.
+            workspace: Workspace {
+                row_ids: workspace.row_ids.on(TransactionName::branch_of(name)),
+                ..workspace.staged()
+            },
             places,
             current,
             landing: Landing::default(),

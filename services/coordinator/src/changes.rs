@@ -206,6 +206,7 @@ impl<'a> Changes<'a> {
     async fn write(&mut self, mut table: Open, change: RowChange) -> tarn_table::Result<()> {
         self.check_age(&table)?;
         for file in &change.added {
+            tarn_table::check_readable(file)?;
             self.places.check_owner(&file.path.parse()?, table.object.uuid)?;
         }
         let kind = kind_of(change.intent);

@@ -153,9 +153,10 @@ impl Coordinator {
             i32::try_from(first).ok().filter(|_| first + i64::from(count) - 1 <= tarn_table::MAX_FIELD_ID.into())
         };
         let too_many = || invalid(format!("the table {table} does not have {count} field ids left"));
-        fits(floor).ok_or_else(too_many)?;
-        fits(self.workspace.history.lake().reserve_ids(&tarn_table::field_counter(table), floor, count.into()).await?)
-            .ok_or_else(too_many)
+        let own = fits(floor).ok_or_else(too_many)?;
+        let first =
+            self.workspace.history.lake().reserve_ids(&tarn_table::field_counter(table), floor, count.into()).await?;
+        Ok(fits(first).filter(|_| first <= tarn_table::MAX_COUNTED_FIELD_ID).unwrap_or(own))
     }
 }
 

@@ -71,12 +71,21 @@ async fn files_that_do_not_belong_are_refused() {
         (vec![DataFile { partition: vec![Some(Value::Long(1))], ..good() }], "does not fit partition spec 0"),
         (vec![DataFile { spec_id: 4, ..good() }], "no partition spec 4"),
         (vec![DataFile { record_count: -1, ..good() }], "no valid size or row count"),
+        (vec![DataFile { record_count: 1 << 32, ..good() }], "more than 4294967295 rows"),
         (vec![good(), good()], "named twice"),
     ] {
         let error =
             table.edit(0).unwrap().write(RowChange::append(files), &RowIds::default()).await.err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_file_may_have_as_many_rows_as_32_bits_count() {
+    let (_folder, table) = new_table();
+    let largest = RowChange::append(vec![DataFile { record_count: u32::MAX.into(), ..file(&table, 1) }]);
+    let table = save(table.edit(0).unwrap().write(largest, &RowIds::default()).await.unwrap()).await;
+    assert_eq!(table.current().plan_scan(&Filter::ALL).await.unwrap().files.len(), 1);
 }
 
 proptest::proptest! {

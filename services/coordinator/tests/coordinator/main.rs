@@ -195,3 +195,11 @@ async fn branches_of_one_table_get_different_field_ids() {
     assert_eq!(lake.client(1).reserve_field_ids(table, 3, 1).await.unwrap(), 6);
     assert_eq!(lake.client(0).reserve_field_ids(table, 3, u32::MAX).await.unwrap_err().code(), Code::InvalidArgument);
 }
+
+#[tokio::test]
+async fn no_branch_can_use_up_the_field_ids_of_another() {
+    let (lake, table) = (Fixture::new().await, uuid::Uuid::new_v4());
+    let last = tarn_table::MAX_FIELD_ID;
+    assert_eq!(lake.client(0).reserve_field_ids(table, last - 1, 1).await.unwrap(), last);
+    assert_eq!(lake.client(1).reserve_field_ids(table, 3, 2).await.unwrap(), 4);
+}
