@@ -46,7 +46,7 @@ impl Scope<'_> {
         let added = self.write_files(&table, &columns, &fixed, rows).await?;
         let rows = count_rows(&added);
         let change = match insert.overwrite {
-            true => self.overwrite(target, &table, insert, added).await?,
+            true => self.overwrite(target, &table, (insert, &fixed), added).await?,
             false => RowChange::append(added),
         };
         let verb = if insert.overwrite { "Overwrite" } else { "Insert into" };
@@ -182,7 +182,7 @@ impl Scope<'_> {
         &mut self,
         target: &Target,
         table: &Table,
-        insert: &Insert,
+        (insert, fixed): (&Insert, &[Fixed]),
         added: Vec<DataFile>,
     ) -> Result<RowChange> {
         let mut change = if self.connection.overwrites_dynamically() {
@@ -200,12 +200,16 @@ impl Scope<'_> {
                 ..RowChange::default()
             }
         } else {
-            let fixed = insert.partition.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-            let filter =
-                fixed.fold(Fragment::default().sql("true"), |filter, (name, value)| match value.is_word("NULL") {
-                    true => filter.sql("AND").name(&[name]).sql("IS NULL"),
-                    false => filter.sql("AND").name(&[name]).sql("=").expr(value),
-                });
+            let (mut filter, zone) = (Fragment::default().sql("true"), self.connection.zone());
+            for (column, value) in fixed {
+                // It is what the new rows have, which need not equal the value as it was written.
+                let value = tarn_data::assign(value, column, &zone)?;
+                filter = filter.sql("AND").name(&[&column.name]);
+                filter = match value.is_null(0) {
+                    true => filter.sql("IS NULL"),
+                    false => filter.sql("=").expr(&crate::parameters::value(&value, &zone)?.expression),
+                };
+            }
             self.change_rows(target, table, &RowStatement::clear(insert.table.clone(), Some(filter))).await?.0
         };
         change.added.extend(added);

@@ -79,7 +79,7 @@ fn value_at(field: &Field, column: &ArrayRef, row: usize, zone: &Zone) -> Result
 }
 
 /// `cell` has one row.
-fn value(cell: &ArrayRef, zone: &Zone) -> Result<Value> {
+pub(crate) fn value(cell: &ArrayRef, zone: &Zone) -> Result<Value> {
     use DataType as D;
     let convert = |target: DataType| value(&cast(cell, &target)?, zone);
     let kind = &zone.label(cell.data_type());

@@ -50,7 +50,12 @@ impl Scope<'_> {
         let mut queries = Vec::new();
         for rows in [Match::Both, Match::TargetOnly, Match::SourceOnly] {
             if let Some(lowered) = Lowered::new(statement, rows, &columns)? {
-                queries.push((self.plan(&lowered.query).await?, lowered));
+                let plan = self.plan(&lowered.query).await?;
+                // Each value asks again which clause applies.
+                if lowered.writes.iter().any(Option::is_some) && plan.is_volatile(Lowered::CLAUSE)? {
+                    return Err(Error::invalid("the condition of a WHEN must be repeatable; compute it in the source"));
+                }
+                queries.push((plan, lowered));
             }
         }
         if statement.operation == RowOperation::Delete && queries[0].0.is_filtered_scan()? {
@@ -135,6 +140,11 @@ impl Effects {
                     if kind == Match::TargetOnly && count < rows.num_rows() as i64 {
                         return Err(Error::invalid(
                             "a row of the table both matched and did not; the ON condition must be repeatable",
+                        ));
+                    }
+                    if assignments.is_some() && count < rows.num_rows() as i64 {
+                        return Err(Error::invalid(
+                            "SET gives several values for one row of the table, as unnest does",
                         ));
                     }
                     self.counts[usize::from(assignments.is_some())] += count;
