@@ -61,7 +61,9 @@ pub use filter::{Column, Filter, col};
 pub use info::{Snapshot, TableInfo};
 pub use layout::{SortKey, Term, Transform};
 pub use literal::Literal;
-pub use maintenance::{CollectGarbage, ExpireSnapshots, Report, RewriteDataFiles};
+pub use maintenance::{
+    CollectGarbage, ExpireSnapshots, Report, RewriteDataFiles, RewriteManifests, RewritePositionDeleteFiles,
+};
 pub use merge::{Behavior, Merge, MergeAction, MergeStep};
 pub use name::Name;
 pub use refs::{Commit, Ref, RefKind, Revision};

@@ -32,6 +32,18 @@ impl Report {
 #[non_exhaustive]
 pub struct RewriteDataFiles(Table, proto::RewriteDataFiles);
 
+/// A rewrite that is being set up. Its arguments are those of the procedure `rewrite_position_delete_files`.
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens before `run`"]
+#[non_exhaustive]
+pub struct RewritePositionDeleteFiles(Table, proto::RewritePositionDeleteFiles);
+
+/// A rewrite of the manifests of the current partitioning that is being set up.
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens before `run`"]
+#[non_exhaustive]
+pub struct RewriteManifests(Table, proto::RewriteManifests);
+
 /// An expiry that is being set up. What is not given comes from the table's `history.expire.*` properties.
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens before `run`"]
@@ -50,14 +62,14 @@ impl Table {
         RewriteDataFiles(self.clone(), proto::RewriteDataFiles::default())
     }
 
-    /// Gives each data file at most one file of position deletes.
-    pub async fn rewrite_position_deletes(&self) -> Result<Report> {
-        self.maintain(Procedure::RewritePositionDeleteFiles(proto::RewritePositionDeleteFiles::default())).await
+    /// Sets up giving each data file at most one file of position deletes.
+    pub fn rewrite_position_delete_files(&self) -> RewritePositionDeleteFiles {
+        RewritePositionDeleteFiles(self.clone(), proto::RewritePositionDeleteFiles::default())
     }
 
-    /// Groups the table's files in manifests by partition.
-    pub async fn rewrite_manifests(&self) -> Result<Report> {
-        self.maintain(Procedure::RewriteManifests(proto::RewriteManifests::default())).await
+    /// Sets up the grouping of the table's files in manifests by partition.
+    pub fn rewrite_manifests(&self) -> RewriteManifests {
+        RewriteManifests(self.clone(), proto::RewriteManifests::default())
     }
 
     /// Sets up the removal of old snapshots. Only [`Client::collect_garbage`] deletes their files.
@@ -117,6 +129,26 @@ impl RewriteDataFiles {
     /// Runs the job to its end. Once it has started, it goes on without its caller.
     pub async fn run(self) -> Result<Report> {
         self.0.maintain(Procedure::RewriteDataFiles(self.1)).await
+    }
+}
+
+impl RewritePositionDeleteFiles {
+    /// Sets an option, such as `rewrite-all`.
+    pub fn option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.1.options.insert(name.into(), value.into());
+        self
+    }
+
+    /// Runs the job to its end. Its report has `rewritten_delete_files_count`.
+    pub async fn run(self) -> Result<Report> {
+        self.0.maintain(Procedure::RewritePositionDeleteFiles(self.1)).await
+    }
+}
+
+impl RewriteManifests {
+    /// Runs the job to its end. Its report has `rewritten_manifests_count`.
+    pub async fn run(self) -> Result<Report> {
+        self.0.maintain(Procedure::RewriteManifests(self.1)).await
     }
 }
 

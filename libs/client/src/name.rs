@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tarn_history::Key;
+use tarn_history::{Key, quoted};
 
 use crate::error::Fallible;
 
@@ -92,12 +92,6 @@ impl From<Vec<String>> for Name {
 /// Shows it as SQL would take it.
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let starts_a_word = |part: &str| part.starts_with(|c: char| c.is_alphabetic() || c == '_');
-        let quoted = |part: &String| match starts_a_word(part) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
-        {
-            true => part.clone(),
-            false => format!("`{}`", part.replace('`', "``")),
-        };
-        f.write_str(&Vec::from_iter(self.0.iter().map(quoted)).join("."))
+        f.write_str(&Vec::from_iter(self.0.iter().map(|part| quoted(part))).join("."))
     }
 }

@@ -167,7 +167,7 @@ fn a_handle_never_reaches_another_table_of_its_name() {
         lake.table("t", "(id BIGINT)").await;
         assert_fails(begun.commit().await, NotFound, "is now another table");
         assert_fails(first.scan().collect().await, NotFound, "is now another table");
-        assert_fails(first.rewrite_manifests().await, NotFound, "is now another table");
+        assert_fails(first.rewrite_manifests().run().await, NotFound, "is now another table");
         assert_eq!(lake.ids("t").await, [0; 0]);
     });
 }

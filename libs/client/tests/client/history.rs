@@ -34,7 +34,7 @@ fn refs_are_made_moved_and_dropped_and_only_a_branch_is_written() {
             assert_eq!(scanned_ids(past.scan()).await, [1]);
             assert_fails(past.append().rows(ids([3])).commit().await, Refused, "read-only");
             assert_fails(past.alter().set_property("a", "b").commit().await, Refused, "read-only");
-            assert_fails(past.rewrite_manifests().await, Refused, "read-only");
+            assert_fails(past.rewrite_manifests().run().await, Refused, "read-only");
             assert_fails(catalog.drop_table("t").await, Refused, "read-only");
             assert_fails(catalog.begin().await, Refused, "read-only");
         }
@@ -116,7 +116,7 @@ fn a_transaction_reads_its_own_writes_and_lands_as_one_commit() {
         outside.append().rows(ids([4])).commit().await.unwrap();
         assert_eq!((scanned_ids(inside.scan()).await, lake.ids("t").await), (vec![2, 3], vec![1, 2, 4]));
         assert_fails(transaction.catalog().begin().await, Refused, "in a transaction");
-        assert_fails(inside.rewrite_manifests().await, Refused, "in a transaction");
+        assert_fails(inside.rewrite_manifests().run().await, Refused, "in a transaction");
 
         let before = lake.head().await;
         let hash = tokio::spawn(transaction.commit()).await.unwrap().unwrap().hash;
@@ -186,8 +186,10 @@ fn maintenance_runs_on_the_branch_of_its_table_and_changes_no_row() {
         }
         table.delete(col("id").eq(11)).commit().await.unwrap();
         let head = lake.head().await;
-        assert_eq!(table.rewrite_position_deletes().await.unwrap().count("rewritten_delete_files_count"), 0);
-        assert_eq!(table.rewrite_manifests().await.unwrap().count("rewritten_manifests_count"), 3);
+        let deletes = table.rewrite_position_delete_files();
+        assert_fails(deletes.clone().option("colour", "red").run().await, Invalid, "colour");
+        assert_eq!(deletes.run().await.unwrap().count("rewritten_delete_files_count"), 0);
+        assert_eq!(table.rewrite_manifests().run().await.unwrap().count("rewritten_manifests_count"), 3);
         let all = || table.rewrite_data_files().option("rewrite-all", "true");
         assert_fails(all().sorted().run().await, Invalid, "the table has no sort order");
         assert_eq!(all().only_where("id = 0").run().await.unwrap().count("rewritten_data_files_count"), 1);
