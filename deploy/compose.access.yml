@@ -3,6 +3,8 @@ x-access: &access
   environment:
     TARN_ACCESS: /etc/tarn/access/access.toml
     TARN_ALLOW_ANONYMOUS: "false"
+    # Whoever has it can read every table.
+    AWS_SECRET_ACCESS_KEY: ${MINIO_ROOT_PASSWORD:?choose a password for MinIO}
   # A mount of the file alone would not follow an editor that replaces it.
   volumes: ["${TARN_ACCESS_DIR:?name the folder that holds access.toml}:/etc/tarn/access:ro"]
 

@@ -11,7 +11,7 @@ import pytest
 from harness.access import Issuer, fill, token, with_users
 from harness.catalogs import Api
 from harness.lake import Lake
-from harness.reflection import call
+from harness.reflection import call, channel_to, methods
 
 ACTIONS = ["read", "read_other", "read_secret", "write", "write_other", "write_protected", "branch", "merge", "manage"]
 READER = {"read"}
@@ -49,8 +49,7 @@ class Protocol:
         self.lake, self.token = lake, credential
 
     def head(self, ref):
-        [(_, _, found)] = self.lake.root(f"SHOW REFERENCE {ref}")
-        return found
+        return self.lake.root.head(ref)
 
     def read(self):
         self.load("main", "shop", "sales")
@@ -193,18 +192,15 @@ def test_each_role_may_do_what_its_grants_say_and_nothing_else(shared, protocol)
 
 
 def test_every_method_of_every_service_needs_a_login_and_no_user_passes_for_a_replica(shared):
-    methods = {
-        "catalog": ["GetLake", "ListRefs", "GetLog", "Backup"],
-        "coordinator": ["Commit", "BeginTransaction", "AbandonTransaction", "ReserveFieldIds", "TakeTurn"],
-        "compaction": ["RunJob", "ListJobs", "CancelJob", "CheckLake"],
-    }
-    for role, names in methods.items():
+    for role in ["catalog", "coordinator", "compaction"]:
+        names = methods(shared.replicas(role)[0].grpc, f"tarn.{role}.v1.{role.title()}Service")
+        assert len(names) > 3
         for name in names:
             assert outcome(lambda role=role, name=name: Grpc(shared, "").call(role, name, {})) == "not let in"
     for role, name in [("catalog", "Backup"), ("compaction", "CheckLake"), ("coordinator", "ReserveFieldIds")]:
         assert outcome(lambda role=role, name=name: Grpc(shared, token("reader")).call(role, name, {})) == "denied"
     expected = grpc.StatusCode.UNIMPLEMENTED if len(shared.services) == 1 else grpc.StatusCode.PERMISSION_DENIED
-    with grpc.insecure_channel(shared.replicas("query")[0].grpc, [("grpc.enable_http_proxy", 0)]) as channel:
+    with channel_to(shared.replicas("query")[0].grpc) as channel:
         for path in ["/worker.WorkerService/GetWorkerInfo", "/tarn.query.v1.ReplicaService/ListQueries"]:
             with pytest.raises(grpc.RpcError) as refused:
                 channel.unary_unary(path)(b"", metadata=[("authorization", f"Bearer {token('root')}")])

@@ -12,6 +12,7 @@ from flightsql.client import FlightSQLCallOptions
 from harness.flight import act, example, field, fields, make_first_lake, packed, run_examples, statement, unpacked
 from harness.lake import metric
 from harness.process import wait_until
+from harness.reflection import channel_to
 
 ENDLESS = "FROM range(9000000000000000)"
 SILENT, STREAMING = f"SELECT max(value % 7) {ENDLESS}", f"SELECT value {ENDLESS}"
@@ -136,7 +137,7 @@ def test_any_replica_lists_and_cancels_the_queries_of_another(unstarted, tmp_pat
         list(running.do_get(unread.endpoints[0].ticket))
     assert cancel(other, running.get_flight_info(statement("CREATE TABLE t (id INT)"))) == [3]
 
-    with grpc.insecure_channel(replicas[0].grpc) as channel, pytest.raises(grpc.RpcError) as refusal:
+    with channel_to(replicas[0].grpc) as channel, pytest.raises(grpc.RpcError) as refusal:
         channel.unary_unary("/tarn.query.v1.ReplicaService/ListQueries")(b"")
     assert refusal.value.code() == grpc.StatusCode.PERMISSION_DENIED
     replicas[0].kill()

@@ -248,6 +248,7 @@ def test_a_merge_is_previewed_made_and_drawn(diverged):
     assert "default.sales=force  takes it from dev, and discards all that main did" in diverged.refusal(
         "tarn merge dev --behavior strict"
     )
+    assert "tarn diff main...dev, and tarn diff dev...main" in diverged.refusal("tarn merge dev --behavior strict")
     assert "neither side has" in diverged.refusal("tarn merge dev --behavior sale=drop")
     assert diverged("tarn log") == before
     assert "Merged dev into main" in diverged("tarn merge dev")

@@ -90,6 +90,7 @@ def test_the_chart_runs_with_users_and_tls_from_its_secrets(unstarted, tmp_path,
         files = {name: value.replace("/etc/tarn", str(tmp_path)) for name, value in files.items()}
         unstarted.add(role, **pod["env"] | files | unstarted.environment)
         assert pod["readinessProbe"]["httpGet"]["scheme"] == "HTTPS"
+    assert repr(objects).count("'prometheus.io/scheme': 'https'") == len(SCALE)
     command = [
         "sql",
         "-e",

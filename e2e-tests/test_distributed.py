@@ -12,6 +12,7 @@ import pytest
 from harness.engines import open_duckdb
 from harness.lake import metric
 from harness.process import wait_until
+from harness.reflection import channel_to
 
 TPCH = ["region", "nation", "supplier", "part", "partsupp", "customer", "orders", "lineitem"]
 SMALL_FILES = "TBLPROPERTIES ('write.target-file-size-bytes' = '16384')"
@@ -226,7 +227,7 @@ def test_a_workers_error_keeps_its_code_and_only_replicas_may_send_plans(three, 
         minio.files.delete_file(file.removeprefix("s3://"))
     with pytest.raises(flight_sql.Error, match=r"cannot read s3://.*does not exist.*DataLoss"):
         sql("SELECT k, count(*) FROM a GROUP BY k")
-    with grpc.insecure_channel(three.replicas("query")[0].grpc, [("grpc.enable_http_proxy", 0)]) as channel:
+    with channel_to(three.replicas("query")[0].grpc) as channel:
         for headers in [[], [("authorization", "Replica guess")]]:
             with pytest.raises(grpc.RpcError, match="PERMISSION_DENIED"):
                 channel.unary_unary("/worker.WorkerService/GetWorkerInfo")(b"", metadata=headers)

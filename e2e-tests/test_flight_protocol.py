@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.flight as flight
 import pytest
 from harness.flight import act, command, field, packed, statement, unpacked
+from harness.reflection import channel_to
 
 GARBAGE = b"\x0a\xff\xff\xff"
 INVALID, UNIMPLEMENTED = grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.UNIMPLEMENTED
@@ -41,7 +42,7 @@ def call(any_lake):
             return error.code()
         return grpc.StatusCode.OK
 
-    with grpc.insecure_channel(any_lake.uri.removeprefix("grpc://")) as channel:
+    with channel_to(any_lake.uri.removeprefix("grpc://")) as channel:
         yield send
 
 

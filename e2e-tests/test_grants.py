@@ -33,12 +33,8 @@ def denied(sql, statement, words=""):
         sql(statement)
 
 
-def head(sql, ref):
-    return sql(f"SHOW REFERENCE {ref}")[0][2]
-
-
 def test_no_indirect_read_reaches_a_forbidden_namespace_or_ref(user):
-    reader, main, secret = user("reader"), head(user("root"), "main"), head(user("root"), "secret")
+    reader, main, secret = user("reader"), user("root").head("main"), user("root").head("secret")
     for statement in [
         "FROM hr.salaries",
         "FROM hr.nothing",
@@ -87,7 +83,7 @@ def test_listings_logs_diffs_and_hints_leave_out_what_is_forbidden(guarded, user
     statements += [f"FROM system.{name}" for name in ["refs", "commits", "jobs", "table_health", "queries"]]
     statements += [f"FROM information_schema.{name}" for name in ["schemata", "tables", "columns"]]
     nessie = ["trees?fetch=ALL", "trees/main/entries?content=true", "trees/dev/shared@/history?fetch=ALL"]
-    nessie += ["trees/main/diff/dev/shared", f"trees/@{head(root, 'dev/shared')}/entries"]
+    nessie += ["trees/main/diff/dev/shared", f"trees/@{root.head('dev/shared')}/entries"]
     paths = ["iceberg/v1/namespaces", "api/v1/namespaces/main", *(f"api/v2/{path}" for path in nessie)]
 
     def seen(name):
@@ -108,7 +104,7 @@ def test_listings_logs_diffs_and_hints_leave_out_what_is_forbidden(guarded, user
     page = call(
         guarded.services[0].grpc,
         "tarn.catalog.v1.CatalogService/ListEntries",
-        {"commit": head(root, "main"), "page_size": 1},
+        {"commit": root.head("main"), "page_size": 1},
         token=token("reader"),
     )
     assert page["next_page_token"] == "shop"
@@ -116,12 +112,12 @@ def test_listings_logs_diffs_and_hints_leave_out_what_is_forbidden(guarded, user
 
 def test_a_forbidden_commit_cannot_be_brought_to_a_ref_that_would_show_it(guarded, user):
     writer, spy, root = user("writer"), user("spy"), user("root")
-    secret = head(root, "secret")
+    secret = root.head("secret")
     writer("CREATE BRANCH dev/mine")
     writer("USE BRANCH dev/mine")
     for statement in ["CREATE BRANCH dev/x FROM secret", "MERGE BRANCH secret INTO dev/mine", "CREATE BRANCH other"]:
         denied(writer, statement)
-    mine = {"name": "dev/mine", "kind": "REF_KIND_BRANCH", "hash": head(root, "dev/mine"), "epoch": 1}
+    mine = {"name": "dev/mine", "kind": "REF_KIND_BRANCH", "hash": root.head("dev/mine"), "epoch": 1}
     attempt = {"attempt": {"request_id": "r"}}
     for method, request in [
         ("CreateRef", attempt | {"name": "dev/x", "kind": "REF_KIND_TAG", "hash": secret}),
@@ -139,7 +135,7 @@ def test_a_forbidden_commit_cannot_be_brought_to_a_ref_that_would_show_it(guarde
                 request,
                 token=token("writer"),
             )
-    assert head(root, "dev/mine") == mine["hash"]
+    assert root.head("dev/mine") == mine["hash"]
 
     denied(spy, "CREATE BRANCH own/spy/x FROM main", "may read namespaces that they may not read in it")
     first = root("SHOW LOG")[-1][2]
@@ -152,7 +148,7 @@ def test_a_forbidden_commit_cannot_be_brought_to_a_ref_that_would_show_it(guarde
     ]:
         denied(spy, statement)
     spy("USE BRANCH own/spy/empty")
-    denied(spy, f"CHERRY PICK COMMIT {head(root, 'main')}")
+    denied(spy, f"CHERRY PICK COMMIT {root.head('main')}")
     spy("CREATE NAMESPACE anything")
 
 
@@ -163,7 +159,7 @@ def test_a_protected_branch_takes_only_merges_of_what_the_merger_may_write(user,
             "INSERT INTO shop.sales VALUES (2)",
             "DROP TABLE shop.sales",
             "ASSIGN BRANCH main TO dev/shared",
-            f"REVERT COMMIT {head(root, 'main')}",
+            f"REVERT COMMIT {root.head('main')}",
             "RESTORE TABLE shop.sales TO dev/shared",
         ]:
             denied(sql, statement, "since it is protected")
@@ -215,7 +211,7 @@ def test_a_bare_hash_names_a_commit_for_one_who_has_only_some_refs(guarded, user
     writer, hashes = user("writer"), []
     while not (hashes and hashes[-1][0].isalpha()):
         writer("INSERT INTO shop.`sales@dev/shared` VALUES (2)")
-        hashes.append(head(writer, "dev/shared"))
+        hashes.append(writer.head("dev/shared"))
     changes = "SELECT count(*) FROM table_changes('shop.sales', ?, ?)"
     with writer.adbc.cursor() as cursor:
         assert cursor.execute(changes, ["main", hashes[-1]]).fetchall() == [(len(hashes),)]
@@ -228,7 +224,7 @@ def test_a_writer_cannot_give_a_table_the_files_of_another(guarded, user):
     [(path, size)] = root("SELECT file_path, file_size_in_bytes FROM hr.salaries.files")
     move = {"updates": [{"action": "set-location", "location": path.split("/hr/")[0]}]}
     Api(guarded.http, token("writer"))("POST iceberg/dev/shared/v1/namespaces/shop/tables/sales", move)
-    read = {"name": "dev/shared", "kind": "REF_KIND_BRANCH", "hash": head(root, "dev/shared"), "epoch": 1}
+    read = {"name": "dev/shared", "kind": "REF_KIND_BRANCH", "hash": root.head("dev/shared"), "epoch": 1}
     file = {"content": 1, "path": path, "format": 1, "record_count": 1, "size_bytes": size}
     for action, words in [
         ({"write_rows": {"added": [file], "intent": "INTENT_APPEND"}}, "folder of another table"),
@@ -293,7 +289,7 @@ def test_tickets_handles_transactions_and_statements_stay_with_their_user(guarde
             guarded.services[0].grpc, f"tarn.coordinator.v1.CoordinatorService/{method}", request, token=token(name)
         )
 
-    begin = {"hash": head(user("root"), "dev/shared"), "branch": "dev/shared", "lifetime_seconds": 60}
+    begin = {"hash": user("root").head("dev/shared"), "branch": "dev/shared", "lifetime_seconds": 60}
     hidden = ask("writer", "BeginTransaction", begin)["ref"]
     change = {"name": {"parts": ["shop", "new"]}, "create_namespace": {}}
     commit = {"attempt": {"request_id": "r"}, "read": hidden, "changes": [change]}

@@ -53,6 +53,12 @@ def test_namespaces_a_partitioned_table_and_its_rows_are_one_commit_on_a_branch(
     assert (len(sql("SHOW LOG dev")), len(sql("SHOW LOG main"))) == (before + 1, before)
 
 
+def test_a_dry_run_creates_no_lake(tmp_path):
+    done = run("tarn", "import", "-", "--table", "t", "--dry-run", "--data-dir", tmp_path / "lake", stdin="id\n9\n")
+    assert done.stdout.startswith("Would create default.t on main with 1 row")
+    assert not (tmp_path / "lake").exists()
+
+
 def test_an_existing_table_is_appended_to_or_replaced_whole_or_not_at_all(any_lake):
     sql, key = any_lake.connect(), str(uuid.uuid4())
     sql("CREATE TABLE t (id INT NOT NULL, key UUID, counts MAP<STRING, INT>)")

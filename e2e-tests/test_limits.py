@@ -38,7 +38,18 @@ STATEMENTS = {
     "bytes": (lambda size: "SELECT 1 --".ljust(size, "x"), 8 * MIB, "and may have 8388608"),
     "brackets": (lambda size: f"SELECT {'(' * size}1{')' * size}", 200, "nested more than 200 deep"),
     "subqueries": (lambda size: f"{'SELECT * FROM (' * size}SELECT 1{')' * size}", 200, "nested more than 200 deep"),
+    "negations": (lambda size: f"SELECT {'NOT ' * size}true", 200, "NOT is nested more than 200 deep"),
     "operators": (lambda size: f"SELECT value{' + 1' * size} AS n FROM range(1)", 1000, "1000 operators deep"),
+    "growth": (
+        lambda size: f"SELECT {'coalesce(nullif(' * size}value{', 1), 2)' * size} AS n FROM range(2)",
+        8,
+        "too large to plan",
+    ),
+    "conditions": (
+        lambda size: f"SELECT {'CASE WHEN ' * size}true{' THEN true END' * size}",
+        8,
+        "conditions of CASE are nested more than 8 deep",
+    ),
     "unions": (lambda size: "SELECT 1" + " UNION ALL SELECT 1" * size, 1000, "more than 1000 joins and set"),
     "words": (lambda size: f"SELECT CASE{' WHEN false THEN 1' * size} END", 12_499, "more than 50000 words"),
     "name": (lambda size: f"CREATE NAMESPACE {'n' * size}", 255, "1 to 255 bytes"),
@@ -59,6 +70,34 @@ def test_a_statement_may_reach_a_limit_and_not_pass_it(served, limit):
     assert wire.rows(client, statement(most))
     with pytest.raises(pa.ArrowInvalid, match=words):
         wire.rows(client, statement(most + 1))
+
+
+def test_a_name_has_up_to_16_levels(served):
+    sql = served.connect()
+    for levels in range(1, 17):
+        sql(f"CREATE NAMESPACE deep{'.n' * (levels - 1)}")
+    with pytest.raises(Error, match="1 to 16 parts, not 17"):
+        sql(f"CREATE NAMESPACE deep{'.n' * 16}")
+
+
+def test_a_statement_may_have_65535_parameters(served):
+    def prepare(number):
+        request = wire.packed("ActionCreatePreparedStatementRequest", wire.field(1, f"SELECT ${number}"))
+        return wire.act(flight.connect(served.uri), "CreatePreparedStatement", request)
+
+    assert prepare(65_535)
+    with pytest.raises(pa.ArrowInvalid, match="up to 65535 of them"):
+        prepare(65_536)
+
+
+def test_views_may_be_16_deep(served):
+    sql = served.connect()
+    sql("CREATE VIEW v1 AS SELECT 1 AS n")
+    for depth in range(2, 17):
+        sql(f"CREATE VIEW v{depth} AS FROM v{depth - 1}")
+    assert sql("FROM v16") == [(1,)]
+    with pytest.raises(Error, match="16 deep"):
+        [sql(statement) for statement in ["CREATE VIEW v17 AS FROM v16", "FROM v17"]]
 
 
 def test_a_statement_far_beyond_the_limits_is_refused_and_the_server_lives(served):
@@ -126,6 +165,9 @@ def test_a_nessie_filter_has_a_length_and_a_depth_of_loops(served):
     ]:
         assert api(f"GET trees?filter={text(most)}")["references"]
         assert f"more than {most}" in api(f"GET trees?filter={text(most + 1)}", status=400)["message"]
+    loops = "GET trees?filter={0}.all(a,{0}.all(b,true))"
+    assert api(loops.format([0] * 70))["references"]
+    assert "more than 20000 steps" in api(loops.format([0] * 90), status=400)["message"]
 
 
 def test_a_metadata_file_has_a_limit_once_it_is_unzipped(served):
@@ -140,8 +182,8 @@ def test_a_metadata_file_has_a_limit_once_it_is_unzipped(served):
         sql(f"CALL system.register_table('spills', '{served.outside}/{256 * MIB + 1}.gz')")
 
 
-def start_reading(client):
-    reader = client.do_get(client.get_flight_info(wire.statement(ENDLESS)).endpoints[0].ticket)
+def start_reading(client, query=ENDLESS):
+    reader = client.do_get(client.get_flight_info(wire.statement(query)).endpoints[0].ticket)
     reader.read_chunk()
     return reader
 
@@ -163,12 +205,37 @@ def test_statements_run_then_wait_and_then_are_refused(unstarted, tmp_path):
         reader.cancel()
 
 
+def test_statements_that_take_ages_to_plan_hold_up_no_other(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, TOKIO_WORKER_THREADS="1")
+    slow = f"SELECT {'length(CAST(' * 40}value{' AS STRING))' * 40} FROM range(1)"
+    sql, client = unstarted.connect(), flight.connect(unstarted.uri)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(client.get_flight_info, wire.statement(slow))
+        try:
+            running = "SELECT id FROM system.queries WHERE statement LIKE 'SELECT length%' AND state = 'running'"
+            wait_until(lambda: sql(running), "the planning to begin")
+            assert sql("SELECT 1") == [(1,)]
+        finally:
+            unstarted.services[0].kill()
+
+
+def test_only_four_queries_of_system_queries_pass_the_queue(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, "--max-statements", 1, "--max-queued", 0)
+    endless = f"{ENDLESS}, (SELECT count(*) FROM system.queries)"
+    readers = [start_reading(flight.connect(unstarted.uri), sql) for sql in [ENDLESS, *[endless] * 4]]
+    with pytest.raises(Error, match="the server is busy"):
+        unstarted.connect()("FROM system.queries")
+    for reader in readers:
+        reader.cancel()
+
+
 def test_a_statement_waits_no_longer_than_allowed_and_a_client_that_leaves_frees_its_place(unstarted, tmp_path):
     unstarted.start_embedded(tmp_path, "--max-statements", 1, "--queue-timeout", "100ms")
     sql = unstarted.connect()
     reader = start_reading(flight.connect(unstarted.uri))
-    with pytest.raises(Error, match="has waited for 100ms"):
-        sql("SELECT 1")
+    for statement in ["SELECT 1", "CALL system.add_files('t', 'folder')", "CALL system.register_table('t', 'file')"]:
+        with pytest.raises(Error, match="has waited for 100ms"):
+            sql(statement)
     reader.cancel()
     wait_until(lambda: not sql.fails("SELECT 1"), "the place to come free")
 

@@ -10,7 +10,7 @@ import pyarrow.flight as flight
 import pytest
 from adbc_driver_flightsql.dbapi import Error
 from harness import flight as wire
-from harness.access import PASSWORD, Issuer, access_text, audited, fill, token, with_users
+from harness.access import PASSWORD, Issuer, access_text, audited, fill, password_line, token, with_users
 from harness.browser import chromium, settle
 from harness.catalogs import Api
 from harness.manual import code_blocks
@@ -61,7 +61,8 @@ def test_stock_clients_log_in_and_keep_their_connections_state(guarded, tmp_path
     server, query = ["--server", guarded.uri], ["sql", "--format", "csv", "-e", "FROM shop.sales"]
     assert run("tarn", *query, *server, "--user", "reader", TARN_PASSWORD=PASSWORD).stdout == "id\n1\n"
     assert "dev/shared" in run("tarn", "status", *server, TARN_TOKEN=token("reader")).stdout
-    assert "log in with" in run("tarn", *query, *server).stderr
+    assert run("tarn", *query, *server, "--token", token("reader"), TARN_USER="stranger").stdout == "id\n1\n"
+    assert "give --user, or set TARN_TOKEN" in run("tarn", *query, *server).stderr
     assert run("tarn", "health", *server).returncode == 0
     local = ["sql", "--data-dir", tmp_path / "lake", "-e"]
     assert "90210" in run("tarn", *local, "FROM hr.salaries").stdout
@@ -107,9 +108,11 @@ def test_an_oidc_token_needs_the_issuers_key_audience_and_time(guarded, issuer):
     Api(guarded.http, issuer.token(groups=[]))(SALES, status=403)
 
     # The connection goes on with a token of the server's, which must end with the issuer's.
-    sql = guarded.log_in(issuer.token(exp=int(time.time()) - 25))
+    sql = guarded.log_in(issuer.token(exp=int(time.time()) - 15))
     assert sql("FROM shop.sales") == [(1,)]
     wait_until(lambda: sql.fails("SELECT 1"), "the token to expire")
+    with pytest.raises(Error, match="UNAUTHENTICATED"):
+        sql("SELECT 1")
 
     issuer.rotate()
     wait_until(lambda: Api(guarded.http, issuer.token()).send(SALES).status_code == 200, "the new key")
@@ -130,6 +133,15 @@ def test_a_change_to_the_file_ends_logins_and_a_mistake_in_it_changes_nothing(gu
     assert guarded.log_in(new)("FROM shop.sales") == [(1,)]
 
 
+def test_a_huge_credential_is_refused_like_any_wrong_one(guarded):
+    Api(guarded.http)("GET api/v2/trees", status=401, headers={"Authorization": "Basic " + "A" * 70_000})
+
+
+def test_only_its_owner_can_read_the_file_that_holds_the_signing_key(tmp_path):
+    run("tarn", "sql", "--data-dir", tmp_path, "-e", "CREATE BRANCH dev")
+    assert (tmp_path / "refs.redb").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_mistake_in_the_file_is_named_and_no_secret_is_repeated(tmp_path):
     grant = '[[grants]]\nroles = ["a"]\nallow = "read"\nrefs = ["main"]\nnamespaces = ["shop"]\n'
     for text, cause in [
@@ -138,7 +150,7 @@ def test_a_mistake_in_the_file_is_named_and_no_secret_is_repeated(tmp_path):
         ("[users.a]\npassword = hunter2", "line 2"),
         ('[users.a]\npasword = "hunter2"', "unknown field `pasword`"),
         ("[users.anonymous]", "reserved"),
-        (grant.replace("roles", "users"), 'names the user "a"'),
+        (grant.replace("shop", "{user}"), "works only in refs"),
         (grant.replace("read", "all"), "line 3"),
         (grant.replace("shop", "sh*"), "grant 1 has the namespace"),
         (grant.replace("main", "a b"), "which no ref can match"),
@@ -150,8 +162,26 @@ def test_a_mistake_in_the_file_is_named_and_no_secret_is_repeated(tmp_path):
             assert (done.returncode, cause in done.stderr, "hunter2" in done.stderr) == (1, True, False), done.stderr
     assert not (tmp_path / "lake").exists()
     [example, *_] = code_blocks("docs/security.md", language="toml")
-    file.write_text(example)
-    assert run("tarn", "access", "check", file).stdout == "No mistakes found\n"
+    for text, said in [
+        (example.replace("[users.admin]", f"[users.admin]\n{password_line()}"), "No mistakes found"),
+        (example, 'warning: the user "admin" has no password or token'),
+        ("", "warning: there are no grants, so nobody may do anything"),
+        (grant, 'warning: grant 1 names the role "a", and no user has it'),
+        (grant.replace("roles", "users"), 'warning: grant 1 names the user "a", and there is none'),
+    ]:
+        file.write_text(text)
+        assert run("tarn", "access", "check", file).stdout == f"{said}\n"
+
+
+def test_a_user_who_is_removed_is_shut_out_although_a_grant_still_names_them(unstarted, tmp_path):
+    unstarted.start_embedded(tmp_path, **with_users(tmp_path))
+    sql, file = unstarted.log_in(token("spy")), tmp_path / "access.toml"
+    assert sql("SELECT 1") == [(1,)]
+    file.write_text(re.sub(r"(?s)\[users\.spy\].*?(?=\[users)", "", file.read_text()))
+    wait_until(lambda: sql.fails("SELECT 1"), "the user to be shut out")
+    assert "and there is none" in unstarted.services[0].logged()
+    local = run("tarn", "status", "--data-dir", tmp_path / "none", TARN_TOKEN=token("spy"))
+    assert "a login counts only with --server" in local.stderr
 
 
 def test_no_secret_reaches_a_log_an_error_or_a_table(unstarted, tmp_path, minio, issuer):
@@ -173,12 +203,19 @@ def test_no_secret_reaches_a_log_an_error_or_a_table(unstarted, tmp_path, minio,
     update = {"action": "set-properties", "updates": {"s3.secret-access-key": SECRET_KEY}}
     said += repr(asking("POST iceberg/dev/v1/namespaces/default/tables/t", {"updates": [update]}, 400))
     sql("USE BRANCH dev")
-    for statement in [
-        "CREATE NAMESPACE n WITH PROPERTIES ('token' = 't')",
-        "CREATE TABLE u (id INT) TBLPROPERTIES ('S3.key' = 'k')",
+    for statement, words in [
+        (f"CREATE NAMESPACE n WITH PROPERTIES ('token' = '{SECRET_KEY}')", "cannot be set: keys"),
+        (f"CREATE TABLE u (id INT) TBLPROPERTIES('a' = 'b', 'S3.key' = '{SECRET_KEY}')", "cannot be set: keys"),
+        (f"ALTER TABLE t SET TBLPROPERTIES (credential = '{SECRET_KEY}')", "cannot be set: keys"),
+        (f"/* job 7 */ SET spark.hadoop.fs.s3a.secret.key = '{SECRET_KEY}'", "spark.hadoop.fs.s3a.secret.key"),
     ]:
-        with pytest.raises(Error, match="cannot be set: keys"):
+        with pytest.raises(Error, match=words) as refusal:
             sql(statement)
+        said += str(refusal.value)
+    sql("SELECT 1 AS properties, 2 AS token, 'whole'")
+    said += repr(sql("FROM system.queries"))
+    assert "'S3.key ..." in said
+    assert "2 AS token, 'whole'" in said
     for flags in [["--server", f"grpc://root:{SECRET_KEY}@{unstarted.services[0].grpc}"], ["--help"]]:
         done = run("tarn", "status", *flags, TARN_TOKEN=token("root"))
         said += done.stdout + done.stderr

@@ -35,10 +35,6 @@ def conflicts(answer):
     return [(own["conflictType"], ".".join(own["key"]["elements"])) for own in answer["errorDetails"]["conflicts"]]
 
 
-def head(sql, ref="main"):
-    return sql(f"SHOW REFERENCE {ref}")[0][2]
-
-
 @pytest.fixture
 def sql(any_lake):
     connection = any_lake.connect()
@@ -65,7 +61,7 @@ def test_the_nessie_command_branches_logs_diffs_and_merges(any_lake, minio, sql,
         return shell(f"nessie --endpoint {any_lake.http}/api/v1 {arguments}")
 
     log = shell(example("The `nessie` command", any_lake, minio))
-    assert head(sql) in log
+    assert sql.head("main") in log
     assert "Create table shop.t" in log
     sql("INSERT INTO shop.`t@etl` VALUES (2)")
     sql("CREATE VIEW shop.`v@etl` AS SELECT 1 AS n")
@@ -77,22 +73,22 @@ def test_the_nessie_command_branches_logs_diffs_and_merges(any_lake, minio, sql,
     assert "shop.t" in nessie("content list --ref etl")
     assert sql.metadata_file("shop.t") in nessie("content view shop.t")
 
-    nessie(f"merge etl -b main -c {head(sql)}")
+    nessie(f"merge etl -b main -c {sql.head('main')}")
     assert sql("SELECT n FROM shop.t ORDER BY n") == [(1,), (2,), (3,)]
     nessie("branch -f etl v1")
-    assert head(sql, "etl") == head(sql, "v1")
+    assert sql.head("etl") == sql.head("v1")
     nessie("branch -d etl")
     assert [name for _, name, _ in sql("LIST REFERENCES")] == ["main", "v1"]
 
 
 def test_refs_are_made_moved_and_deleted_only_as_expected(api, sql):
-    first, old = api("GET config")["noAncestorHash"], head(sql)
+    first, old = api("GET config")["noAncestorHash"], sql.head("main")
     made = api("POST trees?name=etl/dev&type=branch", {"type": "BRANCH", "name": "main", "hash": old})
     assert made == {"reference": {"type": "BRANCH", "name": "etl/dev", "hash": old}} == api("GET trees/etl/dev@")
     assert api("POST trees?name=etl/dev&type=tag", {"name": "main"}, 409)["errorCode"] == "REFERENCE_ALREADY_EXISTS"
     api("POST trees?name=empty&type=TAG", {"type": "DETACHED", "hash": first})
     sql("INSERT INTO shop.`t@etl/dev` VALUES (2)")
-    new = head(sql, "`etl/dev`")
+    new = sql.head("`etl/dev`")
     metadata = api("GET trees/etl%2Fdev?fetch=ALL")["reference"]["metadata"]
     assert (metadata["numCommitsAhead"], metadata["numCommitsBehind"], metadata["commonAncestorHash"]) == (1, 0, old)
     for address, found in {
@@ -116,7 +112,7 @@ def test_refs_are_made_moved_and_deleted_only_as_expected(api, sql):
 
 
 def test_history_entries_contents_and_diffs_take_filters_and_pages(api, sql):
-    old = head(sql)
+    old = sql.head("main")
     sql("CREATE TABLE shop.`a.b` (n INT)")
     sql("INSERT INTO shop.t VALUES (2)")
     hashes, token = [], ""
@@ -148,7 +144,7 @@ def test_history_entries_contents_and_diffs_take_filters_and_pages(api, sql):
 
 
 def test_a_commit_conflicts_only_on_keys_that_have_changed(api, sql):
-    stale, table = head(sql), api("GET trees/main/contents/shop.t")["content"]
+    stale, table = sql.head("main"), api("GET trees/main/contents/shop.t")["content"]
     commit = f"POST trees/main@{stale}/history/commit"
     sql("INSERT INTO shop.t VALUES (2)")
     for operation, conflict in [
@@ -163,12 +159,13 @@ def test_a_commit_conflicts_only_on_keys_that_have_changed(api, sql):
         assert conflicts(api(commit, operations(put("fine", NAMESPACE), operation), 409)) == [conflict]
 
     answer = api(commit, operations(put("a.b", NAMESPACE), put("a", NAMESPACE)))
-    assert (answer["targetBranch"]["hash"], len(answer["addedContents"])) == (head(sql), 2)
+    assert (answer["targetBranch"]["hash"], len(answer["addedContents"])) == (sql.head("main"), 2)
     meta = api("GET trees/main/history")["logEntries"][0]["commitMeta"]
     assert (meta["authors"], meta["message"], meta["allProperties"]) == (["etl"], "By a script", {"job": ["7"]})
     table = api("GET trees/main/contents/shop.t")["content"]
     api(
-        f"POST trees/main@{head(sql)}/history/commit", operations(delete("shop"), delete("shop.t"), put("a.b.u", table))
+        f"POST trees/main@{sql.head('main')}/history/commit",
+        operations(delete("shop"), delete("shop.t"), put("a.b.u", table)),
     )
     assert sql("SELECT sum(n) FROM a.b.u") == [(3,)]
     assert sql("SHOW NAMESPACES") == [("a",), ("default",)]
@@ -180,23 +177,23 @@ def test_merges_and_transplants_go_by_rows_and_report_conflicts(api, sql):
     hashes = []
     for n in [2, 3, 4]:
         sql(f"INSERT INTO shop.`t@dev` VALUES ({n})")
-        hashes.append(head(sql, "dev"))
+        hashes.append(sql.head("dev"))
     for dry, rows in [(True, [(1,)]), (False, [(1,), (2,), (4,)])]:
         body = {"fromRefName": "dev", "hashesToTransplant": hashes[::2], "dryRun": dry}
-        answer = api(f"POST trees/picked@{head(sql, 'picked')}/history/transplant", body)
+        answer = api(f"POST trees/picked@{sql.head('picked')}/history/transplant", body)
         assert (answer["wasApplied"], answer["details"][0]["key"]) == (not dry, key("shop.t"))
         assert sql("SELECT n FROM shop.`t@picked` ORDER BY n") == rows
 
-    merge, body = f"POST trees/main@{head(sql)}/history/merge", {"fromRefName": "dev", "fromHash": hashes[-1]}
+    merge, body = f"POST trees/main@{sql.head('main')}/history/merge", {"fromRefName": "dev", "fromHash": hashes[-1]}
     sql("UPDATE shop.t SET n = 10")
     for extra, applied in [({"dryRun": True}, False), ({}, True), ({}, False)]:
         answer = api(merge, body | extra)
         assert (answer["wasSuccessful"], answer["wasApplied"]) == (True, applied)
-        assert answer["resultantTargetHash"] == head(sql)
+        assert answer["resultantTargetHash"] == sql.head("main")
     assert sql("SELECT sum(n) FROM shop.t") == [(19,)]
 
     sql("UPDATE shop.`t@dev` SET n = 20 WHERE n = 1")
-    body = {"fromRefName": "dev", "fromHash": head(sql, "dev")}
+    body = {"fromRefName": "dev", "fromHash": sql.head("dev")}
     assert conflicts(api(merge, body, 409)) == [("KEY_CONFLICT", "shop.t")]
     assert not api(merge, body | {"returnConflictAsResult": True})["wasSuccessful"]
     api(merge, body | {"keyMergeModes": [{"key": key("shop.t"), "mergeBehavior": "FORCE"}]})
@@ -217,7 +214,7 @@ def test_version_1_has_calls_for_namespaces(any_lake, sql):
 def test_bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing(api, sql):
     sql("CREATE TABLE shop.other (n INT)")
     sql("CREATE TAG v1")
-    before, refs, table = head(sql), sql("LIST REFERENCES"), api("GET trees/main/contents/shop.t")["content"]
+    before, refs, table = sql.head("main"), sql("LIST REFERENCES"), api("GET trees/main/contents/shop.t")["content"]
     commit = f"POST trees/main@{before}/history/commit"
 
     def with_file(location):

@@ -4,16 +4,16 @@ import shutil
 import uuid
 
 import adbc_driver_flightsql.dbapi as flight_sql
-import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from harness.process import free_address, http_get, run, wait_until
+from harness.reflection import channel_to
 from harness.stores import BUCKET, Etcd
 
 
 def health(service, name=""):
-    with grpc.insecure_channel(service.grpc, [("grpc.enable_http_proxy", 0)]) as channel:
+    with channel_to(service.grpc) as channel:
         return health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=name)).status
 
 
@@ -30,7 +30,7 @@ def test_each_process_has_health_and_reflection_and_stops_cleanly(lake):
     for service in lake.services:
         assert [http_get(f"{service.http}/{page}")[0] for page in ["healthz", "readyz"]] == [200, 200]
         assert health(service) == health_pb2.HealthCheckResponse.SERVING
-        with grpc.insecure_channel(service.grpc, [("grpc.enable_http_proxy", 0)]) as channel:
+        with channel_to(service.grpc) as channel:
             reflection = ProtoReflectionDescriptorDatabase(channel)
             for name in reflection.get_services():
                 assert reflection.FindFileContainingSymbol(name).service

@@ -51,8 +51,12 @@ def api(any_lake, sql):
     return Api(f"{any_lake.http}/iceberg/v1")
 
 
-def head(sql):
-    return sql("SHOW REFERENCE")[0][2]
+def test_a_namespace_may_be_named_like_the_version_of_the_api(any_lake, sql):
+    for statement in ["CREATE NAMESPACE v1", "CREATE TABLE v1.t (id INT)"]:
+        sql(statement)
+    for start in ["v1", "v1/main", "main/v1"]:
+        listed = Api(f"{any_lake.http}/iceberg")(f"GET {start}/namespaces/v1/tables")
+        assert listed["identifiers"] == [{"namespace": ["v1"], "name": "t"}]
 
 
 def test_config_names_s3_and_no_keys(unstarted, tmp_path, etcd, minio):
@@ -97,7 +101,7 @@ def test_nested_namespaces_have_properties_and_come_in_pages(api):
 
 
 def test_the_address_picks_the_ref_and_only_the_head_of_a_branch_takes_writes(any_lake, sql):
-    old = head(sql)
+    old = sql.head()
     sql("CREATE TAG v1")
     sql("CREATE BRANCH release/v1")
     sql("CREATE TABLE shop.`u@release/v1` (n INT)")
@@ -195,9 +199,9 @@ def test_each_requirement_that_fails_is_a_conflict(api, sql):
     }
     for kind, (field, true, false) in holding.items():
         for value, status in [(false, 409), (true, 200)]:
-            before, requirement = head(sql), {"type": kind, "ref": "main", field: value}
+            before, requirement = sql.head(), {"type": kind, "ref": "main", field: value}
             api(f"POST {TABLE}", commit(setting(kind), requirements=[requirement]), status)
-            assert (head(sql) != before) == (status == 200)
+            assert (sql.head() != before) == (status == 200)
     api(f"POST {TABLE}", commit(setting("new"), requirements=[{"type": "assert-create"}]), 409)
     stale = metadata["snapshots"][0] | {"snapshot-id": 5}
     answer = api(f"POST {TABLE}", commit({"action": "add-snapshot", "snapshot": stale}), 409)
@@ -206,14 +210,14 @@ def test_each_requirement_that_fails_is_a_conflict(api, sql):
 
 def test_a_transaction_changes_all_its_tables_in_one_commit_or_none(api, sql):
     sql("CREATE TABLE shop.u (n INT)")
-    before, commits = head(sql), len(sql("SHOW LOG"))
+    before, commits = sql.head(), len(sql("SHOW LOG"))
     first = {"identifier": name("t"), **commit(setting("1"))}
     for last, status in [
         (commit(setting("1"), requirements=[{"type": "assert-current-schema-id", "current-schema-id": 9}]), 409),
         (commit({"action": "set-current-schema", "schema-id": 9}), 400),
         (commit(setting("1")), 204),
     ]:
-        assert head(sql) == before
+        assert sql.head() == before
         api("POST transactions/commit", {"table-changes": [first, {"identifier": name("u"), **last}]}, status)
     assert len(sql("SHOW LOG")) == commits + 1
     assert [dict(sql(f"SHOW TBLPROPERTIES shop.{table}"))["k"] for table in "tu"] == ["1", "1"]
@@ -231,11 +235,11 @@ def test_a_request_with_an_idempotency_key_lands_once_on_any_replica(unstarted, 
         ("DELETE namespaces/shop/tables/u", None, 204),
     ]:
         key = {"Idempotency-Key": str(uuid.uuid4())}
-        answer, landed = apis[0](call, body, status, headers=key), head(sql)
+        answer, landed = apis[0](call, body, status, headers=key), sql.head()
         for coordinator in unstarted.replicas("coordinator") if status == 204 else []:
             coordinator.stop()
             coordinator.start()
-        assert (apis[1](call, body, status, headers=key), head(sql)) == (answer, landed)
+        assert (apis[1](call, body, status, headers=key), sql.head()) == (answer, landed)
         apis[1]("POST namespaces", {"namespace": ["other"]}, 400, headers=key)
 
 
@@ -275,7 +279,7 @@ def test_reports_are_counted(any_lake, api):
 def test_bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing(any_lake, api, sql):
     sql("CREATE TABLE shop.other AS SELECT 2 AS n")
     own, other = (api(f"GET namespaces/shop/tables/{table}") for table in ["t", "other"])
-    before, folder = head(sql), own["metadata"]["location"]
+    before, folder = sql.head(), own["metadata"]["location"]
 
     def update(action, **fields):
         return f"POST {TABLE}", commit({"action": action} | {k.replace("_", "-"): v for k, v in fields.items()})
@@ -347,7 +351,7 @@ def test_bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing(any_lake,
     assert (
         "67108864 bytes" in api("POST namespaces", bomb, 413, headers={"Content-Encoding": "gzip"})["error"]["message"]
     )
-    assert head(sql) == before
+    assert sql.head() == before
 
 
 def test_a_commit_cannot_bring_a_file_that_garbage_collection_may_be_deleting(embedded, minio):

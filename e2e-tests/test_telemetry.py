@@ -33,7 +33,7 @@ def test_one_trace_follows_a_statement_and_its_log_lines_name_it(unstarted, tmp_
         "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
         "OTEL_EXPORTER_OTLP_HEADERS": "api-key=sesame",
         "TARN_LOG_FORMAT": "json",
-        "TARN_LOG_LEVEL": "info,tarn_query=debug",
+        "TARN_LOG_LEVEL": "info,tarn_session=debug",
         "TARN_DISTRIBUTE_ABOVE": "0",
     }
     unstarted.start_cluster(tmp_path, etcd, minio, environment)
@@ -117,6 +117,7 @@ def test_metrics_count_what_happened(cluster, minio):
     names = [("scan_rows_total", {}), ("scan_parts_total", {"part": "files", "outcome": "skipped"})]
     cluster.connect()("CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))")
     before = [metric(query, name, **labels) for name, labels in names]
+    cluster.connect()("EXPLAIN SELECT * FROM t WHERE part = 2")
     cluster.connect()("SELECT * FROM t WHERE part = 2")
     assert [metric(query, name, **labels) - was for (name, labels), was in zip(names, before, strict=True)] == [2, 3]
 

@@ -44,7 +44,7 @@ def test_a_cluster_speaks_only_tls(unstarted, tmp_path):
         for service in unstarted.services:
             health = ["health", "--server", f"grpc+tls://{service.grpc}"]
             assert run("tarn", *health, "--tls-ca", ours.file).returncode == 0
-            assert "UnknownIssuer" in run("tarn", *health, "--tls-ca", theirs.file).stderr
+            assert "UnknownIssuer; give the certificate" in run("tarn", *health, "--tls-ca", theirs.file).stderr
             assert run("tarn", "health", "--server", service.grpc).returncode == 1
             assert http_get(f"{service.http.replace('https', 'http')}/healthz")[0] == 0
 

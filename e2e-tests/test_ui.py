@@ -67,7 +67,7 @@ class Ui:
         return self.cells()
 
     def head(self, ref):
-        return self.sql(f"SHOW REFERENCE {ref}")[0][2]
+        return self.sql.head(ref)
 
 
 @pytest.fixture

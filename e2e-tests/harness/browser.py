@@ -23,7 +23,7 @@ FLAGS = [
 def chromium() -> Iterator[Browser]:
     program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     if program is None:
-        raise RuntimeError("there is no Chromium; run `make tools`, or name it in CHROMIUM")
+        raise RuntimeError("there is no Chromium; install it, or name it in CHROMIUM")
     expect.set_options(timeout=WAIT_MILLISECONDS)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=FLAGS) as browser:
         yield browser

@@ -45,6 +45,9 @@ class Connection:
             return True
         return False
 
+    def head(self, ref: str = "") -> str:
+        return str(self(f"SHOW REFERENCE {ref}")[0][2])
+
     def metadata_file(self, table: str) -> str:
         return str(self.value(f"SELECT file FROM {table}.metadata_log_entries ORDER BY timestamp DESC LIMIT 1"))
 

@@ -201,12 +201,11 @@ impl Caller {
 
     /// Requires that giving a ref such a commit shows them nothing new.
     pub fn require_no_gain(&self, name: &str, at: &Rights) -> Result<()> {
-        match self.gains(name, at) {
-            false => Ok(()),
-            true => Err(self.deny(format_args!(
-                "may not bring that commit to {name}, where they may read namespaces that they may not read in it"
-            ))),
-        }
+        let Some(namespace) = at.first_uncovered(&self.on(name)) else { return Ok(()) };
+        Err(self.deny(format_args!(
+            "may not bring that commit to {name}: they may read {namespace} there, and have no such grant on the \
+             ref that it comes from"
+        )))
     }
 
     /// Records something that they were allowed to do.

@@ -1,6 +1,7 @@
 //! The access file: users, the OIDC issuer, grants and protected refs.
 //!
-//! A mistake refuses the whole file, since one that was skipped could allow too much. No error repeats a value that
+//! A mistake refuses the whole file, since one that was skipped could allow too much. What can only allow too
+//! little is a warning, so that a leftover never keeps a user who was removed. No error repeats a value that
 //! may be a secret.
 
 use std::collections::{BTreeMap, HashMap};
@@ -92,14 +93,35 @@ impl AccessFile {
             }
         }
         let checked = |(grant, number): (Grant, usize)| {
-            let rights = grant.check(oidc.is_none().then_some(&users));
-            Ok((grant, rights.map_err(|cause| format!("grant {number} {cause}"))?))
+            let rights = grant.check().map_err(|cause| format!("grant {number} {cause}"))?;
+            Ok((grant, rights))
         };
         let grants = grants.into_iter().zip(1..).map(checked).collect::<Result<_, String>>()?;
         let protected = protected.iter().map(|pattern| Pattern::check(pattern).map(|()| Pattern::new(pattern)));
         let protected = protected.collect::<Result<_, _>>().map_err(|cause| format!("protected {cause}"))?;
         let issuer = oidc.map(|settings| Issuer::new(settings, path)).transpose()?;
         Ok(Self { path: path.to_owned(), text, users, tokens, issuer, protected, grants })
+    }
+
+    /// What has no effect, and is probably not meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let shut_out = self.users.iter().filter(|(_, user)| user.password.is_none() && user.tokens.is_empty());
+        let mut all = Vec::from_iter(shut_out.map(|(name, _)| format!("the user {name:?} has no password or token")));
+        all.extend(self.grants.is_empty().then(|| "there are no grants, so nobody may do anything".to_owned()));
+        // An issuer brings users and roles of its own.
+        for ((grant, _), number) in self.grants.iter().zip(1..).filter(|_| self.issuer.is_none()) {
+            let users = grant.users.iter().filter(|name| *name != ALL && !self.users.contains_key(*name));
+            all.extend(users.map(|name| format!("grant {number} names the user {name:?}, and there is none")));
+            let roles = grant.roles.iter().filter(|role| !self.users.values().any(|user| user.roles.contains(role)));
+            all.extend(roles.map(|role| format!("grant {number} names the role {role:?}, and no user has it")));
+        }
+        all
+    }
+
+    pub(crate) fn log(&self) {
+        let file = self.path.display();
+        tracing::info!(%file, users = self.users.len(), grants = self.grants.len(), "logins are required");
+        self.warnings().iter().for_each(|warning| tracing::warn!(%file, "{warning}"));
     }
 
     /// A user's rights, by pattern of refs.
@@ -152,19 +174,14 @@ impl User {
 }
 
 impl Grant {
-    /// `known` has all users, unless OIDC brings others.
-    fn check(&self, known: Option<&BTreeMap<String, User>>) -> Result<Rights, String> {
+    fn check(&self) -> Result<Rights, String> {
         if (self.users.is_empty() && self.roles.is_empty()) || self.refs.is_empty() || self.namespaces.is_empty() {
             return Err("needs users or roles, refs, and namespaces".to_owned());
-        }
-        if let Some(name) =
-            self.users.iter().find(|name| *name != ALL && known.is_some_and(|all| !all.contains_key(*name)))
-        {
-            return Err(format!("names the user {name:?}, and there is none"));
         }
         self.refs.iter().try_for_each(|pattern| Pattern::check(&pattern.replace(OWN_NAME, "user")))?;
         let namespace = |name: &String| match Key::new(name.split('.')) {
             _ if name == ALL => Ok((self.allow, None)),
+            _ if name.contains(OWN_NAME) => Err(format!("has the namespace {name:?}; {OWN_NAME} works only in refs")),
             Ok(key) if !name.contains(ALL) => Ok((self.allow, Some(key))),
             _ => Err(format!("has the namespace {name:?}; give * or a name, which includes all that lies in it")),
         };

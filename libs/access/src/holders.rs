@@ -38,7 +38,7 @@ impl Holders {
 
     /// The caller's rights in a commit. It is a denial if they have none.
     pub async fn enter(&self, caller: &Caller, commit: Hash) -> Result<Rights> {
-        let rights = self.rights(caller, commit, |_| true).await?;
+        let rights = self.rights(caller, commit, None).await?;
         match rights.allows_some(Level::Read) {
             true => Ok(rights),
             false => Err(caller.deny(format_args!("has no read grant on a ref that holds the commit {commit}"))),
@@ -47,7 +47,7 @@ impl Holders {
 
     /// The same as far as one name goes, which is quicker.
     pub async fn enter_for(&self, caller: &Caller, commit: Hash, key: &Key) -> Result<Rights> {
-        let rights = self.rights(caller, commit, |rights| rights.shows(key)).await?;
+        let rights = self.rights(caller, commit, Some(key)).await?;
         if rights.shows(key) {
             Ok(rights)
         } else {
@@ -55,15 +55,16 @@ impl Holders {
         }
     }
 
-    async fn rights(&self, caller: &Caller, commit: Hash, matters: impl Fn(&Rights) -> bool) -> Result<Rights> {
+    /// A grant that does not hold is the slow one to settle, so none is looked into that could add nothing.
+    async fn rights(&self, caller: &Caller, commit: Hash, only: Option<&Key>) -> Result<Rights> {
         let is_known =
             |pattern: &Pattern| pattern.is_all() || self.known.get(&(pattern.text.clone(), commit)).is_some();
-        let grants = caller.0.grants.iter().filter(|(_, rights)| matters(rights));
+        let grants = caller.0.grants.iter().filter(|(_, rights)| only.is_none_or(|key| rights.shows(key)));
         let (known, mut open): (Vec<_>, Vec<_>) = grants.partition(|(pattern, _)| is_known(pattern));
         let mut rights = Rights(known.into_iter().flat_map(|(_, rights)| rights.0.iter().cloned()).collect());
         for source in [Heads::Live, Heads::Hidden, Heads::Former] {
             open.retain(|(_, more)| !rights.covers(more));
-            if open.is_empty() {
+            if open.is_empty() || only.is_some_and(|key| rights.allows(Level::Read, key)) {
                 break;
             }
             let (refs, wanted) = (self.heads(source).await?, self.history.named_commit(commit).await?);

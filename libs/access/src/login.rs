@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock, Weak};
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use tarn_proto::access::v1::{Login, Proof};
@@ -45,6 +45,7 @@ impl Access {
     /// Lets in the users of `file`, and follows its changes. Without one it lets in anyone.
     pub fn new(file: Option<AccessFile>, signing_key: &[u8]) -> Self {
         let (Some(file), signer) = (file, Signer::new(signing_key)) else { return Self::default() };
+        file.log();
         let users = Arc::new(Users { file: RwLock::new(Arc::new(file)), signer, passwords: Passwords::new() });
         tokio::spawn(follow_file(Arc::downgrade(&users)));
         Self(Some(users))
@@ -221,9 +222,7 @@ fn credential(headers: &HeaderMap) -> Option<(&str, &str)> {
 
 /// Go's Flight client leaves the padding out.
 fn basic(encoded: &str) -> Option<(String, String)> {
-    let digits = encoded.trim_end_matches('=');
-    let padded = format!("{digits:=<width$}", width = digits.len().next_multiple_of(4));
-    let text = String::from_utf8(STANDARD.decode(padded).ok()?).ok()?;
+    let text = String::from_utf8(STANDARD_NO_PAD.decode(encoded.trim_end_matches('=')).ok()?).ok()?;
     text.split_once(':').map(|(user, secret)| (user.to_owned(), secret.to_owned()))
 }
 
@@ -245,10 +244,14 @@ async fn follow_file(users: Weak<Users>) {
         };
         match file {
             Ok(file) => {
+                file.log();
                 *users.file.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(file);
                 audit::record("allowed", None, None, &format!("reload {}", held.path.display()));
             }
-            Err(error) => tracing::error!(%error, "the earlier users and grants stay in force"),
+            Err(error) => {
+                audit::record("denied", None, None, &format!("reload: {error}"));
+                tracing::error!(%error, "the earlier users and grants stay in force");
+            }
         }
     }
 }

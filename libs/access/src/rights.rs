@@ -66,8 +66,19 @@ impl Rights {
 
     /// Whether these let all be read that `other` does.
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        self.allows_all(Level::Read)
-            || other.at(Level::Read).all(|namespace| namespace.is_some_and(|key| self.allows(Level::Read, key)))
+        self.first_uncovered(other).is_none()
+    }
+
+    /// The first namespace that `other` lets be read and these do not, as a grant spells it.
+    pub(crate) fn first_uncovered(&self, other: &Self) -> Option<String> {
+        let is_covered = |namespace: &Option<&Key>| match namespace {
+            Some(key) => self.allows(Level::Read, key),
+            None => self.allows_all(Level::Read),
+        };
+        other
+            .at(Level::Read)
+            .find(|namespace| !is_covered(namespace))
+            .map(|namespace| namespace.map_or("*".to_owned(), Key::to_string))
     }
 
     fn at(&self, level: Level) -> impl Iterator<Item = Option<&Key>> {

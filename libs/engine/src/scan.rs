@@ -1,7 +1,7 @@
 //! The plan node that reads data files.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use arrow::datatypes::Schema;
 use datafusion::common::stats::Precision;
@@ -52,6 +52,15 @@ pub struct ScanExec {
     shares: Vec<Vec<Split>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
+    /// Only where it was planned. Its copies share this.
+    pruning: Option<Arc<Pruning>>,
+}
+
+/// How many parts are read, and how many there are.
+struct Pruning {
+    manifests: (usize, usize),
+    files: (usize, usize),
+    counted: Once,
 }
 
 impl ScanSource {
@@ -68,12 +77,11 @@ impl ScanExec {
             format!("manifests={} of {}", plan.manifests_read, plan.total_manifests),
             format!("files={} of {}", plan.files.len(), plan.total_files),
         ];
-        count_parts("manifests", plan.manifests_read, plan.total_manifests - plan.manifests_read);
-        count_parts(
-            "files",
-            plan.files.len(),
-            usize::try_from(plan.total_files).unwrap_or(0).saturating_sub(plan.files.len()),
-        );
+        let pruning = Pruning {
+            manifests: (plan.manifests_read, plan.total_manifests),
+            files: (plan.files.len(), usize::try_from(plan.total_files).unwrap_or(0)),
+            counted: Once::new(),
+        };
         let rows =
             plan.files.iter().try_fold(0usize, |sum, task| sum.checked_add(task.file.record_count.try_into().ok()?));
         let rows = rows.map_or(Precision::Absent, Precision::Exact);
@@ -82,7 +90,17 @@ impl ScanExec {
             && source.conditions.is_empty()
             && plan.files.iter().all(|task| task.deletes.is_empty());
         source.rows = if is_exact { rows } else { rows.to_inexact() };
-        Self::new(source, share_out(plan.files, threads))
+        Self { pruning: Some(pruning.into()), ..Self::new(source, share_out(plan.files, threads)) }
+    }
+
+    /// Adds what it skips to the metrics. That is for a plan that runs, since a query may be planned several times.
+    pub fn count_pruning(&self) {
+        let Some(Pruning { manifests, files, counted }) = self.pruning.as_deref() else { return };
+        counted.call_once(|| {
+            for (part, (read, all)) in [("manifests", *manifests), ("files", *files)] {
+                count_parts(part, read, all.saturating_sub(read));
+            }
+        });
     }
 
     /// A scan of these shares.
@@ -101,6 +119,7 @@ impl ScanExec {
             shares,
             properties: Arc::new(properties),
             metrics: ExecutionPlanMetricsSet::new(),
+            pruning: None,
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
 use arrow::error::ArrowError;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
@@ -109,6 +109,10 @@ impl Executor {
         may_spread: bool,
     ) -> Result<Batches> {
         let mut local = state.create_physical_plan(logical).await?;
+        local.apply(|node| {
+            node.downcast_ref().into_iter().for_each(tarn_engine::ScanExec::count_pruning);
+            Ok(TreeNodeRecursion::Continue)
+        })?;
         let place = if may_spread { self.place(logical, state, &local, destination).await } else { Place::Here };
         if let Place::Spread(plan, state) = place {
             PLANS.of(["distributed"]).inc();

@@ -46,7 +46,7 @@ impl Values {
 }
 
 impl Estimate {
-    pub(crate) fn unknown(rows: f64, width: usize) -> Self {
+    fn unknown(rows: f64, width: usize) -> Self {
         let rows = rows.max(1.0);
         Self { rows, columns: vec![Values::unknown(rows); width] }
     }

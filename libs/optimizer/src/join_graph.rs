@@ -25,7 +25,7 @@ pub(crate) struct JoinGraph<'a> {
 }
 
 /// What is left of a plan without the projections on top of it that only pick columns.
-pub(crate) fn below_picks(mut plan: &LogicalPlan) -> &LogicalPlan {
+fn below_picks(mut plan: &LogicalPlan) -> &LogicalPlan {
     while let LogicalPlan::Projection(projection) = plan
         && projection.expr.iter().all(|expr| matches!(expr, Expr::Column(_)))
     {

@@ -62,6 +62,12 @@ pub struct AllowArgs {
     pub allow_location: Vec<Location>,
 }
 
+/// What some flags are when neither an argument nor a variable sets them. Each must have a default.
+pub fn defaults<A: Args>() -> A {
+    let command = A::augment_args(clap::Command::new("tarn")).mut_args(|flag| flag.env(None));
+    A::from_arg_matches(&command.get_matches_from(["tarn"])).expect("the flags have been checked")
+}
+
 /// Reads a flag that takes an S3 location, or a folder in any spelling.
 pub fn parse_location(text: &str) -> tarn_store::Result<Location> {
     if !text.contains(":/") {

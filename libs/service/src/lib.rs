@@ -11,6 +11,7 @@ mod channel;
 mod cluster;
 mod cpu;
 mod hosts;
+mod http;
 mod listeners;
 mod logs;
 mod process;
@@ -19,12 +20,15 @@ mod server;
 mod tls;
 mod traces;
 
-pub use args::{AllowArgs, Pem, S3Args, parse_bytes, parse_cache_size, parse_location, parse_size, read_backup};
+pub use args::{
+    AllowArgs, Pem, S3Args, defaults, parse_bytes, parse_cache_size, parse_location, parse_size, read_backup,
+};
 pub use callers::{REPLICA_SERVICES, guarded, peer};
 pub use channel::InMemoryServer;
 #[cfg(feature = "etcd")]
 pub use cluster::{ClusterArgs, Node, Role};
 pub use cpu::{cpu, on_cpu};
+pub use http::read_body;
 pub use logs::LogArgs;
 pub use process::{report_restored, run};
 pub use security::{Security, SecurityArgs};

@@ -5,21 +5,14 @@ use std::task::Poll;
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::header::CONNECTION;
-use axum::http::{HeaderValue, StatusCode};
-use axum::response::Response;
 use futures::{FutureExt, Stream, StreamExt, stream};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
-use tower::ServiceExt;
 
+use crate::http::converse;
 use crate::tls::handshake;
 
 /// A client that vanishes without closing its socket is noticed by pings.
@@ -31,8 +24,6 @@ const CALL_WINDOW_BYTES: u32 = 4 << 20;
 /// With HTTP/2's 16 KiB, a bulk load spends much of its time handing frames from thread to thread.
 const FRAME_BYTES: u32 = 1 << 20;
 const MAX_HANDSHAKES: usize = 1024;
-/// How long an HTTP connection may go without a whole request line and its headers.
-const IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 /// Accepting fails when the process has run out of files.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -104,26 +95,4 @@ pub(crate) async fn serve_http(listener: TcpListener, tls: Option<TlsAcceptor>, 
             }
         });
     }
-}
-
-async fn converse(
-    socket: impl AsyncRead + AsyncWrite + Unpin,
-    pages: Router,
-    peer: std::net::SocketAddr,
-) -> Option<()> {
-    let pages = pages.map_request(move |mut request: hyper::Request<hyper::body::Incoming>| {
-        request.extensions_mut().insert(peer);
-        request
-    });
-    // These may have left the body unread, which ends the connection. A client that is not told would use it again.
-    let pages = pages.map_response(|mut response: Response| {
-        if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN, StatusCode::PAYLOAD_TOO_LARGE].contains(&response.status())
-        {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        response
-    });
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-    builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(pages)).await.ok()
 }

@@ -29,7 +29,7 @@ pub struct Description {
 impl Runner {
     /// Describes a statement. It changes nothing.
     pub async fn describe(&self, sql: &str, connection: &Connection) -> Result<Description> {
-        self.explained(self.description(sql, connection).await, sql).await
+        self.explained(crate::queries::aside(sql, Box::pin(self.description(sql, connection))).await, sql).await
     }
 
     async fn description(&self, sql: &str, connection: &Connection) -> Result<Description> {

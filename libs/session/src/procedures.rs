@@ -165,12 +165,11 @@ impl Scope<'_> {
         let target = self.target(key, revision).await?;
         if matches!(procedure, Procedure::RegisterTable | Procedure::AddFiles) {
             self.runner.caller.require_outside_files(&target.branch.name, &target.key)?;
-        }
-        if procedure == Procedure::RegisterTable {
-            return procedure.result(&self.register(&target, &arguments.text("metadata_file")?).await?);
-        }
-        if procedure == Procedure::AddFiles {
-            return procedure.result(&self.add_files(&target, &arguments).await?);
+            let _slot = self.runner.queries.admit().await?;
+            return match procedure {
+                Procedure::AddFiles => procedure.result(&self.add_files(&target, &arguments).await?),
+                _ => procedure.result(&self.register(&target, &arguments.text("metadata_file")?).await?),
+            };
         }
         let (key, table) = self.table_to_change(&target).await?;
         let snapshot_id = choose_snapshot(procedure, &table.with_history().await?, &arguments, &self.connection.zone())

@@ -22,7 +22,7 @@ use tonic::Code;
 use crate::batch::Batch;
 use crate::error::forgive;
 use crate::listing::Listing;
-use crate::queries::{Gate, Queries, Slot};
+use crate::queries::{Gate, Queries, Slot, aside, without_secrets};
 use crate::refs::head;
 use crate::scope::Scope;
 use crate::{Admission, Connection, Error, Ingest, Parameters, Result, results};
@@ -141,9 +141,11 @@ impl Runner {
     /// Runs a statement that has effects, or fixes the commits that a query will read. A write runs once for each row
     /// of `parameters`, as one commit.
     pub async fn submit(&self, sql: &str, parameters: &Parameters, connection: &Connection) -> Result<Submitted> {
+        tracing::debug!(sql = &*without_secrets(sql), reference = connection.reference, "statement");
         let id = new_id();
         let run = self.start(&id, sql, connection);
-        let submitted = run.watch(Box::pin(self.gated(connection, &run.gate).submit(id, sql, parameters))).await;
+        let submitted =
+            run.watch(aside(sql, Box::pin(self.gated(connection, &run.gate).submit(id, sql, parameters)))).await;
         let submitted = self.explained(submitted, sql).await;
         match &submitted {
             Ok(Submitted::Read(..)) => run.forget(),
@@ -156,18 +158,24 @@ impl Runner {
     /// Produces the rows of a submitted query. Dropping them stops it.
     pub async fn read(&self, read: &Read, parameters: &Parameters) -> Result<Rows> {
         let run = self.start(&read.id, &read.sql, &read.connection);
-        let opened = run.watch(Box::pin(self.open(read, parameters))).await.inspect_err(|error| run.end(Err(error)))?;
+        let opened = run
+            .watch(aside(&read.sql, Box::pin(self.open(read, parameters))))
+            .await
+            .inspect_err(|error| run.end(Err(error)))?;
         Ok(run.stream(opened, self.settings.client_timeout))
     }
 
-    async fn open(&self, read: &Read, parameters: &Parameters) -> Result<(Rows, Option<Slot>)> {
+    async fn open(&self, read: &Read, parameters: &Parameters) -> Result<(Rows, Slot)> {
         let started = DateTime::from_timestamp_micros(read.started_micros).unwrap_or_default();
         let (mut scope, zone) = (Scope::new(self, &read.connection, started), read.connection.zone());
         for (label, hash) in &read.commits {
             scope.commits.insert(label.clone(), hash.parse()?);
         }
         let statement = parameters.bind_once(&Template::parse(&read.sql)?, &zone)?;
-        let slot = if scope.only_lists_queries(&statement) { None } else { Some(self.queries.admit().await?) };
+        let slot = match scope.only_lists_queries(&statement) {
+            true => self.queries.admit_inspection().await?,
+            false => self.queries.admit().await?,
+        };
         let rows = match scope.resolve(&statement).await? {
             Some(Readable::Query(plan)) => self.rows(&plan).await?,
             Some(Readable::Listing(listing)) => zone.label_batch(listing.rows(Some(&self.lake)).await?)?.into(),

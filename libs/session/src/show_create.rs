@@ -1,9 +1,9 @@
-//! `SHOW CREATE TABLE`: a statement that would make the same table again, with no rows.
+//! `SHOW CREATE TABLE`: a statement with a table's columns, partitioning and properties.
 
 use arrow::array::RecordBatch;
 use arrow::util::display::array_value_to_string;
 use tarn_format::{NestedField, PrimitiveType, Schema, Transform, Type};
-use tarn_history::{Content, Entry};
+use tarn_history::{Content, Entry, quoted};
 use tarn_table::Table;
 
 use crate::Result;
@@ -97,11 +97,6 @@ fn path_to(fields: &[tarn_format::NestedFieldRef], id: i32) -> Option<String> {
         Type::Struct(inner) => Some(format!("{}.{}", quoted(&field.name), path_to(inner.fields(), id)?)),
         _ => None,
     })
-}
-
-fn quoted(name: &str) -> String {
-    let is_plain = name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
 fn literal(text: &str) -> String {

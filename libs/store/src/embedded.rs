@@ -1,6 +1,8 @@
 //! The ref store of a lake that runs in one process: a redb file in the data directory.
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -12,6 +14,8 @@ use crate::disk::{Folders, sync_folder};
 use crate::{Error, ErrorKind, Order, RefStore, Result, Revision, Swap, Versioned};
 
 const FILE_NAME: &str = "refs.redb";
+/// redb would keep up to 1 GiB of pages, which the system caches as well.
+const CACHE_BYTES: usize = 16 << 20;
 const KEYS: TableDefinition<&str, (i64, &[u8])> = TableDefinition::new("keys");
 /// The last revision. It outlives deleted keys, so none is used twice.
 const REVISION: TableDefinition<(), i64> = TableDefinition::new("revision");
@@ -46,7 +50,9 @@ impl EmbeddedRefStore {
         let unusable = |error| Error::io(format_args!("use {shown} as a data directory"), &error);
         Folders::default().create(&std::path::absolute(data_dir).map_err(unusable)?).map_err(unusable)?;
         let file = data_dir.join(FILE_NAME);
-        let database = match Database::create(&file) {
+        // It holds the signing key.
+        File::options().append(true).create(true).mode(0o600).open(&file).map_err(unusable)?;
+        let database = match builder().create(&file) {
             Ok(database) => database,
             Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
             Err(error) => {
@@ -87,13 +93,19 @@ fn with_recovery<T>(
     let write = || shared.write().unwrap_or_else(PoisonError::into_inner);
     let is_closed = read().is_none();
     if is_closed && let closed @ None = &mut *write() {
-        *closed = Some(Database::open(file)?);
+        *closed = Some(builder().open(file)?);
     }
     let result = read().as_ref().map_or(Err(redb::Error::PreviousIo), work);
     if matches!(result, Err(redb::Error::Io(_) | redb::Error::PreviousIo)) {
         *write() = None;
     }
     result
+}
+
+fn builder() -> redb::Builder {
+    let mut builder = Database::builder();
+    builder.set_cache_size(CACHE_BYTES);
+    builder
 }
 
 fn create_tables(database: &Database) -> Result<(), redb::Error> {

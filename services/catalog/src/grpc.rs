@@ -140,21 +140,13 @@ impl CatalogService for Catalog {
         respond(request, |caller, ListEntriesRequest { commit, parent, page_token, page_size: asked }| async move {
             let parent = parent.map(|parent| Key::new(parent.parts)).transpose()?;
             let outer = parent.iter().flat_map(Key::parts);
-            let mut after = (!page_token.is_empty()).then(|| Key::new(outer.chain([&page_token]))).transpose()?;
+            let after = (!page_token.is_empty()).then(|| Key::new(outer.chain([&page_token]))).transpose()?;
             let (commit, rights) = match &parent {
                 Some(parent) => self.enter_for(&caller, &commit, parent).await?,
                 None => self.enter(&caller, &commit).await?,
             };
-            let (size, mut entries) = (page_size(asked), Vec::new());
-            while entries.len() < size {
-                let page = self.history.children(&commit, parent.as_ref(), after.as_ref(), size).await?;
-                after = page.get(size - 1).map(|last| last.key.clone());
-                entries.extend(page.into_iter().filter_map(|entry| rights.shown(entry)));
-                if after.is_none() {
-                    break;
-                }
-            }
-            entries.truncate(size);
+            let (size, place) = (page_size(asked), (parent.as_ref(), after.as_ref()));
+            let entries = self.history.pick_children(&commit, place, size, |entry| rights.shown(entry)).await?;
             let next_page_token = next_token(&entries, size, |entry| entry.key.name());
             Ok(ListEntriesResponse { entries: entries.iter().map(Into::into).collect(), next_page_token })
         })

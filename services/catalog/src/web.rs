@@ -6,17 +6,16 @@ use std::io::Read;
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tarn_rpc::{Error, Result};
@@ -30,7 +29,6 @@ use crate::front::Front;
 const MAX_BODY_BYTES: usize = 64 << 20;
 /// For a call that comes before its caller is known.
 const MAX_PUBLIC_BODY_BYTES: usize = 64 << 10;
-const BODY_TIMEOUT: Duration = Duration::from_mins(5);
 /// Those that the APIs give.
 const STATUSES: [&str; 12] = ["200", "204", "304", "400", "401", "403", "404", "409", "413", "422", "500", "503"];
 
@@ -96,29 +94,20 @@ impl Api {
             let caller = front.access.identify(&head.headers, peer).await?;
             (front, limit) = (front.of(caller), MAX_BODY_BYTES);
         }
-        let body = tokio::time::timeout(BODY_TIMEOUT, read_body(body, &head.headers, limit)).await;
-        let body = body.map_err(|_| invalid(format!("the body did not come within {BODY_TIMEOUT:?}")))??;
+        let body = unzip(tarn_service::read_body(body, limit).await?, &head.headers, limit)?;
         let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         Ok((front, Call { segments, query, method: head.method, headers: head.headers, peer, body }))
     }
 }
 
-async fn read_body(body: Body, headers: &HeaderMap, limit: usize) -> Result<Bytes> {
-    let unread = |cause: &dyn std::fmt::Display| invalid(format!("cannot read the body: {cause}"));
-    let check = |bytes: usize| match bytes <= limit {
-        true => Ok(()),
-        false => Err(Error::new(Code::OutOfRange, format!("the body has more than {limit} bytes, zipped or not"))),
-    };
-    let (mut chunks, mut sent) = (body.into_data_stream(), Vec::new());
-    while let Some(chunk) = chunks.try_next().await.map_err(|error| unread(&error))? {
-        check(sent.len() + chunk.len())?;
-        sent.extend_from_slice(&chunk);
-    }
+fn unzip(sent: Vec<u8>, headers: &HeaderMap, limit: usize) -> Result<Bytes> {
     if sent.is_empty() || headers.get(header::CONTENT_ENCODING).is_none_or(|encoding| encoding != "gzip") {
         return Ok(sent.into());
     }
     let (mut unzipped, mut plain) = (flate2::read::GzDecoder::new(sent.as_slice()).take(limit as u64 + 1), Vec::new());
-    check(unzipped.read_to_end(&mut plain).map_err(|error| unread(&error))?)?;
+    if unzipped.read_to_end(&mut plain).map_err(|error| invalid(format!("cannot unzip the body: {error}")))? > limit {
+        return Err(Error::new(Code::OutOfRange, format!("unzipped, the body has more than {limit} bytes")));
+    }
     Ok(plain.into())
 }
 

@@ -6,6 +6,7 @@ use std::sync::Once;
 
 use anyhow::{Context, ensure};
 use tarn_store::EmbeddedRefStore;
+use tempfile::TempDir;
 
 use crate::client::{Client, literal, without_position};
 use crate::data_dir::DataDirArgs;
@@ -84,6 +85,7 @@ impl TargetArgs {
             ensure!(self.lake.warehouse.is_none(), "--warehouse cannot be used with --server");
             return login.link(uri);
         }
+        login.warn_if_given();
         let data_dir = if missing == Missing::Create { local.find_or_new()? } else { local.existing()? };
         let is_new = local.find()?.is_none();
         match sharing::reach(&data_dir).await? {
@@ -96,6 +98,15 @@ impl TargetArgs {
             }
             Found::Host(link) => self.check_settings(&link).await.map(|()| link),
         }
+    }
+
+    /// A dry run creates no lake. It gets an empty one instead, which lasts as long as the folder.
+    pub(crate) async fn link_for_writing(&self, is_dry_run: bool) -> anyhow::Result<(Link, Option<TempDir>)> {
+        if !is_dry_run || self.vacancy()?.is_none() {
+            return Ok((self.link(Missing::Create).await?, None));
+        }
+        let folder = tempfile::Builder::new().prefix("tarn-").tempdir()?;
+        Ok((self.link_to_throwaway(folder.path()).await?, Some(folder)))
     }
 
     /// Where a lake would be created, if the flags lead to no trace of one.

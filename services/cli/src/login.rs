@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use anyhow::{Context, ensure};
 use tarn_access::AccessFile;
@@ -13,6 +13,7 @@ use crate::sharing::Link;
 
 /// It is no flag, since any user of the machine can read those.
 const PASSWORD: &str = "TARN_PASSWORD";
+const TOKEN: &str = "TARN_TOKEN";
 
 /// The flags that go with `--server`.
 #[derive(clap::Args, Clone)]
@@ -22,7 +23,7 @@ pub(crate) struct LoginArgs {
     user: Option<String>,
 
     /// An API token or an OIDC token for the server
-    #[arg(long, env = "TARN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    #[arg(long, env = TOKEN, value_name = "TOKEN", hide_env_values = true)]
     token: Option<String>,
 
     #[command(flatten)]
@@ -44,14 +45,40 @@ impl TrustArgs {
 }
 
 impl LoginArgs {
-    /// A user wins over a token, which may only be in the environment.
+    /// For a local lake, where someone who tries out grants would take them for broken.
+    pub(crate) fn warn_if_given(&self) {
+        static WARNING: Once = Once::new();
+        if self.user.is_some() || self.token.is_some() {
+            WARNING.call_once(|| eprintln!("warning: a login counts only with --server; here you have every right"));
+        }
+    }
+
+    /// A user wins over a token that is only in the environment.
     pub(crate) fn link(&self, uri: &str) -> anyhow::Result<Link> {
+        let is_flag = |token: &String| std::env::var(TOKEN).ok().as_ref() != Some(token);
         let credential = match (&self.user, &self.token) {
-            (Some(user), _) => Some(Credential::basic(user, password_of(user)?)?),
-            (None, Some(token)) => Some(Credential::bearer(token.trim())?),
-            (None, None) => None,
+            (Some(user), token) if !token.as_ref().is_some_and(is_flag) => {
+                Some(Credential::basic(user, password_of(user)?)?)
+            }
+            (_, Some(token)) => Some(Credential::bearer(token.trim())?),
+            (_, None) => None,
         };
         self.trust.link(uri, credential)
+    }
+}
+
+/// Adds the flag that mends a failure to reach a server. The TLS and HTTP/2 libraries tell the cause only in words.
+pub(crate) fn with_remedy(message: String) -> String {
+    let remedies = [
+        ("log in with a user and a password", "give --user, or set TARN_TOKEN"),
+        ("invalid peer certificate: UnknownIssuer", "give the certificate of its authority with --tls-ca"),
+        ("frame with invalid size", "if that is the gRPC port and it has TLS, use grpc+tls://"),
+        ("NoApplicationProtocol", "that is not the gRPC port"),
+    ];
+    let is_about_another = message.contains("s3://") || message.contains("https://");
+    match remedies.iter().find(|(cause, _)| message.contains(cause) && !is_about_another) {
+        Some((_, remedy)) => format!("{message}; {remedy}"),
+        None => message,
     }
 }
 
@@ -89,8 +116,11 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             writeln!(out, "The token, for its user: {token}\nFor the access file: tokens = [\"{hash}\"]")?;
         }
         Command::Check { file } => {
-            AccessFile::read(&file)?;
-            writeln!(out, "No mistakes found")?;
+            let warnings = AccessFile::read(&file)?.warnings();
+            warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
+            if warnings.is_empty() {
+                writeln!(out, "No mistakes found")?;
+            }
         }
     }
     Ok(())

@@ -50,7 +50,9 @@ fn subject(task: &Task) -> Option<(&str, Key)> {
 
 /// A job runs with the rights of the service, so this is the only check.
 fn permit(caller: &Caller, task: &Task, verb: &str) -> Result<()> {
-    let action = format!("{verb} {}", task.procedure.as_ref().map_or("", tarn_rpc::procedure_name));
+    let is_dry = matches!(&task.procedure, Some(Procedure::Gc(gc)) if gc.dry_run);
+    let name = task.procedure.as_ref().map_or("", tarn_rpc::procedure_name);
+    let action = format!("{verb} {name}{}", if is_dry { " as a dry run" } else { "" });
     match subject(task) {
         Some((branch, key)) => caller.require_maintenance(branch, &key, &action),
         None => caller.administer(action),

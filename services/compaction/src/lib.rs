@@ -41,7 +41,7 @@ pub struct JobArgs {
 
 impl Default for JobArgs {
     fn default() -> Self {
-        Self { gc_grace: Duration::from_hours(7 * 24), compaction_memory_limit: 1 << 30 }
+        tarn_service::defaults()
     }
 }
 

@@ -52,7 +52,10 @@ impl Permit {
 /// It names nothing, since the caller may not know the names.
 fn beyond_grants(caller: &Caller, name: &str) -> Error {
     let name = TransactionName::branch_of(name);
-    caller.deny(format_args!("may not do that to {name}: it would change a namespace that they may not write"))
+    caller.deny(format_args!(
+        "may not do that to {name}: it would change a namespace that they may not write, and perhaps not see. Ask one \
+         who may, or work on a new branch"
+    ))
 }
 
 fn keys(pair: &[Option<Entry>; 2]) -> impl Iterator<Item = &Key> {

@@ -101,7 +101,7 @@ impl Request {
         match &self.operation {
             Operation::Set(RefChange::Create { hash, .. }) if is_protected => Some(format!("create {name} at {hash}")),
             Operation::Set(RefChange::Assign { hash, .. }) => Some(format!("assign {name} to {hash}")),
-            Operation::Set(RefChange::Drop { .. }) => Some(format!("drop {name}")),
+            Operation::Set(RefChange::Drop { read, .. }) => Some(format!("drop {name} at {}", read.hash)),
             Operation::Advance(_, Work::Merge { source, .. }) if is_protected => {
                 Some(format!("merge {source} into {name}"))
             }

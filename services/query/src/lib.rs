@@ -40,20 +40,14 @@ pub use ui::Ui;
 /// The gRPC service's full name.
 pub const SERVICE_NAME: &str = <FlightServiceServer<()> as tonic::server::NamedService>::NAME;
 
-/// The catalog's name unless `--catalog` gives another.
-const DEFAULT_CATALOG: &str = "tarn";
-const DEFAULT_TRANSACTION_SECONDS: u32 = 3600;
-const DEFAULT_MAX_STATEMENTS: u32 = 128;
-const DEFAULT_MAX_QUEUED: u32 = 1024;
-
 /// The flags of the query service.
 #[derive(clap::Args, Clone, Debug)]
 pub struct QueryArgs {
     /// The catalog's name in SQL
-    #[arg(long, env = "TARN_CATALOG", value_name = "NAME", default_value = DEFAULT_CATALOG, value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, env = "TARN_CATALOG", value_name = "NAME", default_value = "tarn", value_parser = NonEmptyStringValueParser::new())]
     pub catalog: String,
 
-    /// How much memory all statements together may use for sorts, joins, aggregates and writes, such as 512MiB
+    /// How much memory all statements together may use for sorts, joins and aggregates, such as 512MiB
     #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = tarn_service::parse_size)]
     pub memory_limit: usize,
 
@@ -65,7 +59,7 @@ pub struct QueryArgs {
     #[command(flatten)]
     pub allow: tarn_service::AllowArgs,
     /// How long a transaction may stay open
-    #[arg(long, env = "TARN_TRANSACTION_TIMEOUT", value_name = "SECONDS", default_value_t = DEFAULT_TRANSACTION_SECONDS, value_parser = clap::value_parser!(u32).range(1..=604_800))]
+    #[arg(long, env = "TARN_TRANSACTION_TIMEOUT", value_name = "SECONDS", default_value_t = 3600, value_parser = clap::value_parser!(u32).range(1..=604_800))]
     pub transaction_timeout: u32,
 
     /// How long a statement may run, such as 5m, unless its connection sets statement_timeout; 0s is no limit
@@ -73,11 +67,11 @@ pub struct QueryArgs {
     pub statement_timeout: Duration,
 
     /// How many statements may read or write rows at once
-    #[arg(long, env = "TARN_MAX_STATEMENTS", value_name = "COUNT", default_value_t = DEFAULT_MAX_STATEMENTS, help_heading = "Limits", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, env = "TARN_MAX_STATEMENTS", value_name = "COUNT", default_value_t = 128, help_heading = "Limits", value_parser = clap::value_parser!(u32).range(1..))]
     max_statements: u32,
 
     /// How many more may wait for them; the rest are refused
-    #[arg(long, env = "TARN_MAX_QUEUED", value_name = "COUNT", default_value_t = DEFAULT_MAX_QUEUED, help_heading = "Limits")]
+    #[arg(long, env = "TARN_MAX_QUEUED", value_name = "COUNT", default_value_t = 1024, help_heading = "Limits")]
     max_queued: u32,
 
     /// How long one may wait
@@ -91,18 +85,7 @@ pub struct QueryArgs {
 
 impl Default for QueryArgs {
     fn default() -> Self {
-        Self {
-            catalog: DEFAULT_CATALOG.to_owned(),
-            memory_limit: 4 << 30,
-            data_cache: 1 << 30,
-            allow: Default::default(),
-            transaction_timeout: DEFAULT_TRANSACTION_SECONDS,
-            statement_timeout: Duration::ZERO,
-            max_statements: DEFAULT_MAX_STATEMENTS,
-            max_queued: DEFAULT_MAX_QUEUED,
-            queue_timeout: Duration::from_mins(5),
-            client_timeout: Duration::from_mins(15),
-        }
+        tarn_service::defaults()
     }
 }
 

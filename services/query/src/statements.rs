@@ -27,7 +27,6 @@ impl Bound {
 
 impl FlightSql {
     async fn submit(&self, sql: &str, parameters: &Parameters, state: &CallState) -> Result<Submitted> {
-        tracing::debug!(sql, reference = state.connection.reference, "statement");
         let submitted = self.runner.submit(sql, parameters, &state.connection).await?;
         if let Submitted::Done(done) = &submitted {
             state.change_to(done.connection.clone())?;

@@ -69,7 +69,7 @@ spec:
     metadata:
       labels:
         {{- include "tarn.selector" (list $ $name) | nindent 8 }}
-      annotations: {{ toJson $.Values.podAnnotations }}
+      annotations: {{ toJson (merge (dict) $.Values.podAnnotations (dict "prometheus.io/scheme" (lower $scheme))) }}
     spec:
       serviceAccountName: {{ include "tarn.name" $ }}
       # Kubernetes would add variables that start with TARN_.

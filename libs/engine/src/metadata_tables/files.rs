@@ -18,7 +18,7 @@ use super::readable::{partition_summaries, readable_metrics};
 use super::{Columns, instants, map_names};
 use crate::external;
 
-pub(super) fn ints<T>(items: &[T], of: impl Fn(&T) -> Option<i32>) -> ArrayRef {
+fn ints<T>(items: &[T], of: impl Fn(&T) -> Option<i32>) -> ArrayRef {
     Arc::new(Int32Array::from_iter(items.iter().map(of)))
 }
 

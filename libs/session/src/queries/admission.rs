@@ -9,6 +9,9 @@ use tonic::Code;
 
 use crate::{Error, Result};
 
+/// For queries that look for the statements which hold up the others.
+const SPARE_SLOTS: usize = 4;
+
 /// What the operator has chosen.
 #[derive(Clone, Copy, Debug)]
 pub struct Admission {
@@ -26,6 +29,7 @@ pub(crate) type Slot = OwnedSemaphorePermit;
 pub(super) struct Slots {
     limits: Admission,
     running: Arc<Semaphore>,
+    spare: Arc<Semaphore>,
     waiting: Semaphore,
 }
 
@@ -45,7 +49,14 @@ impl Slots {
         let [running, waiting] = [limits.running, limits.waiting].map(|count| Semaphore::new(count as usize));
         // So the series is there before any has to wait.
         STATEMENTS_WAITING.of([]).inc_by(0);
-        Self { limits, running: running.into(), waiting }
+        Self { limits, running: running.into(), spare: Semaphore::new(SPARE_SLOTS).into(), waiting }
+    }
+
+    pub(super) async fn take_spare(&self) -> Result<Slot> {
+        match self.spare.clone().try_acquire_owned() {
+            Ok(slot) => Ok(slot),
+            Err(_) => self.take().await,
+        }
     }
 
     pub(super) async fn take(&self) -> Result<Slot> {

@@ -1,9 +1,11 @@
 //! Statements as they run: `system.queries`, cancelling, time-outs, and waiting to start.
 
 mod admission;
+mod aside;
 mod gate;
 mod registry;
 mod replicas;
+mod secrets;
 
 use std::sync::Arc;
 
@@ -11,12 +13,14 @@ pub use admission::Admission;
 pub(crate) use admission::Slot;
 use admission::Slots;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
+pub(crate) use aside::aside;
 use datafusion::catalog::TableProvider;
 use datafusion::error::DataFusionError;
 use futures::{StreamExt, TryStreamExt, stream};
 pub(crate) use gate::Gate;
 use registry::Registry;
 pub(crate) use registry::Run;
+pub(crate) use secrets::without_secrets;
 use tarn_access::{Caller, Level};
 use tarn_data::Zone;
 use tarn_execution::Peers;
@@ -46,6 +50,11 @@ impl Queries {
     /// Waits until a statement may read or write rows.
     pub(crate) async fn admit(&self) -> Result<Slot> {
         self.slots.take().await
+    }
+
+    /// The same for a query of `system.queries`, of which a few may run on a full server.
+    pub(crate) async fn admit_inspection(&self) -> Result<Slot> {
+        self.slots.take_spare().await
     }
 
     /// Adds the service by which other replicas ask this one.

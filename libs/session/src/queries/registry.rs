@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::Code;
 use tracing::Instrument;
 
-use super::{Gate, Slot};
+use super::{Gate, Slot, without_secrets};
 use crate::{Error, Result, Rows};
 
 const MAX_ENDED: usize = 1000;
@@ -56,7 +56,7 @@ impl Registry {
     pub(crate) fn start(&self, id: &str, sql: &str, (user, reference): (&str, &str), timeout: Option<Duration>) -> Run {
         let query = Query {
             id: id.to_owned(),
-            sql: sql[..sql.floor_char_boundary(MAX_SQL_BYTES)].to_owned(),
+            sql: without_secrets(&sql[..sql.floor_char_boundary(MAX_SQL_BYTES)]).into_owned(),
             reference: reference.to_owned(),
             user: user.to_owned(),
             state: QueryState::Running.into(),
@@ -114,7 +114,7 @@ impl Run {
     }
 
     /// The same rows from a task of their own, so that a stop frees their memory even if the client does not read.
-    pub(crate) fn stream(self, (Rows { schema, mut batches }, slot): (Rows, Option<Slot>), patience: Duration) -> Rows {
+    pub(crate) fn stream(self, (Rows { schema, mut batches }, slot): (Rows, Slot), patience: Duration) -> Rows {
         let (mut sender, receiver) = mpsc::channel(0);
         let produce = async move {
             let _slot = slot;

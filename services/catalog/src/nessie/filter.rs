@@ -14,6 +14,8 @@ use crate::web::{Call, invalid};
 const MAX_BYTES: usize = 8192;
 /// Each loop that is in another, or goes over another's result, can multiply the work. The parser bounds all other depth.
 const MAX_NESTED_LOOPS: usize = 2;
+/// For one item, as far as the text shows. Two loops over long lists would take millions.
+const MAX_STEPS: usize = 20_000;
 
 pub(super) struct Filter(Option<IdedExpr>);
 
@@ -45,6 +47,9 @@ impl Filter {
         let expression = call.param("filter").map(parse).transpose()?;
         if expression.as_ref().map_or(0, nested_loops) > MAX_NESTED_LOOPS {
             return Err(unusable(format_args!("it has more than {MAX_NESTED_LOOPS} loops inside one another")).into());
+        }
+        if expression.as_ref().map_or(0, steps) > MAX_STEPS {
+            return Err(unusable(format_args!("its loops take more than {MAX_STEPS} steps")).into());
         }
         Ok(Self(expression))
     }
@@ -84,15 +89,28 @@ impl Filter {
     }
 }
 
-fn nested_loops(IdedExpr { expr, .. }: &IdedExpr) -> usize {
+fn nested_loops(expression: &IdedExpr) -> usize {
+    let is_loop = matches!(expression.expr, Expr::Comprehension(_));
+    usize::from(is_loop) + operands(expression).into_iter().map(nested_loops).max().unwrap_or(0)
+}
+
+/// A loop counts as having an item for each step that its list takes.
+fn steps(expression: &IdedExpr) -> usize {
+    match &expression.expr {
+        Expr::Comprehension(each) => steps(&each.iter_range).saturating_mul(steps(&each.loop_step)),
+        _ => operands(expression).into_iter().map(steps).fold(1, usize::saturating_add),
+    }
+}
+
+fn operands(IdedExpr { expr, .. }: &IdedExpr) -> Vec<&IdedExpr> {
     fn parts(entry: &IdedEntryExpr) -> Vec<&IdedExpr> {
         match &entry.expr {
             EntryExpr::StructField(field) => vec![&field.value],
             EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
         }
     }
-    let inner = match expr {
-        Expr::Comprehension(each) => return 1 + nested_loops(&each.iter_range).max(nested_loops(&each.loop_step)),
+    match expr {
+        Expr::Comprehension(each) => vec![&each.iter_range, &each.loop_step],
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
         Expr::List(list) => list.elements.iter().collect(),
         Expr::Map(MapExpr { entries }) | Expr::Struct(StructExpr { entries, .. }) => {
@@ -100,8 +118,7 @@ fn nested_loops(IdedExpr { expr, .. }: &IdedExpr) -> usize {
         }
         Expr::Select(select) => vec![&*select.operand],
         Expr::Unspecified | Expr::Ident(_) | Expr::Literal(_) => Vec::new(),
-    };
-    inner.into_iter().map(nested_loops).max().unwrap_or(0)
+    }
 }
 
 /// A key in all its forms, with one more field.

@@ -99,11 +99,12 @@ async fn route(front: &Front, call: &Call) -> Result<Response> {
 /// The ref, which comes before `v1` or as the prefix after it, and the path of the call.
 fn split(segments: &[String]) -> Option<(&[String], &[String])> {
     let is_root = |segment: &String| ROOTS.contains(&segment.as_str());
-    if let Some(at) = segments.windows(2).position(|pair| pair[0] == "v1" && is_root(&pair[1])) {
-        return Some((&segments[..at], &segments[at + 1..]));
+    let first_root = segments.iter().position(is_root)?;
+    if segments[0] == "v1" && segments[..first_root].last().is_some_and(|before| before != "v1") {
+        return Some(segments[1..].split_at(first_root - 1));
     }
-    let (_, rest) = segments.split_first().filter(|(version, _)| *version == "v1")?;
-    Some(rest.split_at(rest.iter().position(is_root)?))
+    let at = segments.windows(2).position(|pair| pair[0] == "v1" && is_root(&pair[1]))?;
+    Some((&segments[..at], &segments[at + 1..]))
 }
 
 fn config(Front { s3, .. }: &Front) -> Response {

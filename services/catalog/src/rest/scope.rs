@@ -157,17 +157,13 @@ impl<'a> Scope<'a> {
         let size = self.call.parsed::<NonZeroUsize>("pageSize", "a positive number")?.map_or(PAGE_SIZE, usize::from);
         let size = self.call.params("pageToken").next().map_or(usize::MAX, |_| size);
         let name = |name: String| Key::new(parent.iter().flat_map(|parent| parent.parts()).chain([&name]));
-        let mut after = self.call.param("pageToken").map(web::place).transpose()?.map(name).transpose()?;
-        let mut keys = Vec::new();
-        while keys.len() <= size {
-            let entries = self.front.history.children(&self.head, parent, after.as_ref(), PAGE_SIZE).await?;
-            after = entries.get(PAGE_SIZE - 1).map(|last| last.key.clone());
-            let entries = entries.into_iter().filter_map(|entry| self.rights.shown(entry));
-            keys.extend(entries.filter(|entry| wanted(&entry.content)).map(|entry| entry.key));
-            if after.is_none() {
-                break;
-            }
-        }
+        let after = self.call.param("pageToken").map(web::place).transpose()?.map(name).transpose()?;
+        let pick = |entry| self.rights.shown(entry).filter(|entry| wanted(&entry.content)).map(|entry| entry.key);
+        let mut keys = self
+            .front
+            .history
+            .pick_children(&self.head, (parent, after.as_ref()), size.saturating_add(1), pick)
+            .await?;
         let next = (keys.len() > size).then(|| web::token(keys[size - 1].name()));
         keys.truncate(size);
         Ok((keys, next))

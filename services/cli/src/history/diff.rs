@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, ensure};
 use reedline::Color;
-use tarn_history::{Content, Entry, Key, MAIN};
+use tarn_history::{Content, Entry, Key, MAIN, quoted};
 
 use super::{Lake, Point};
 use crate::client::literal;
@@ -45,7 +45,7 @@ struct Side {
 
 impl Side {
     fn name(&self, key: &Key) -> String {
-        let last = format!("`{}@{}#{}`", key.name().replace('`', "``"), self.holder, self.point.hash);
+        let last = quoted(&format!("{}@{}#{}", key.name(), self.holder, self.point.hash));
         key.parent().map_or_else(|| last.clone(), |namespace| format!("{namespace}.{last}"))
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct Args {
     into: Option<String>,
 
     /// Look for conflicts and say what would change, but change nothing
-    #[arg(short = 'n', long, env = "TARN_DRY_RUN")]
+    #[arg(short = 'n', long)]
     dry_run: bool,
 
     /// For tables that the source changed: normal, strict (no table may have changed on both sides), force (take
@@ -112,7 +112,7 @@ fn list_conflicts(error: anyhow::Error, source: &str, target: &str) -> anyhow::E
     let more = if error.to_string().contains(" more. ") { "\n  and more" } else { "" };
     anyhow!(
         "{source} conflicts with {target}, so nothing was merged{lines}{more}\n\
-         To see what each side did: tarn diff {source} --ref {target}, and tarn diff {target} --ref {source}\n\
+         To see what each side did: tarn diff {target}...{source}, and tarn diff {source}...{target}\n\
          Undo one side's change, or choose a side for the whole table:\n  \
          --behavior {first}=force  takes it from {source}, and discards all that {target} did to it\n  \
          --behavior {first}=drop   keeps it as on {target}, and discards all that {source} did to it"

@@ -13,7 +13,7 @@ use tarn_sql::Revision;
 use tonic::Code;
 
 use super::upload;
-use crate::client::Client;
+use crate::client::{Client, has_code, literal};
 
 pub(super) struct Destination {
     pub(super) namespace: Vec<String>,
@@ -48,9 +48,7 @@ impl Destination {
 
     async fn columns(&self, client: &mut Client) -> anyhow::Result<Option<SchemaRef>> {
         let described = match rows(client, &format!("DESCRIBE {}", self.sql())).await {
-            Err(error) if error.downcast_ref::<tarn_rpc::Error>().is_some_and(|e| e.code() == Code::NotFound) => {
-                return Ok(None);
-            }
+            Err(error) if has_code(&error, Code::NotFound) => return Ok(None),
             described => described?,
         };
         let required = self.required_columns(client).await?;
@@ -68,7 +66,6 @@ impl Destination {
     }
 
     async fn required_columns(&self, client: &mut Client) -> anyhow::Result<Vec<String>> {
-        let literal = |text: &str| format!("'{}'", text.replace('\'', "''"));
         let sql = format!(
             "SELECT column_name FROM information_schema.columns
              WHERE lower(table_schema) = lower({}) AND lower(table_name) = lower({}) AND is_nullable = 'NO'",

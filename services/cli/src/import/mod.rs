@@ -28,7 +28,8 @@ const MAX_ATTEMPTS: u32 = 5;
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let (name, files) = (args.table_name()?, args.files.clone());
     let inputs: Arc<[Input]> = in_thread(move || Input::find(&files)).await??.into();
-    let mut client = args.connect.open().await?;
+    let (link, _folder) = args.connect.target.link_for_writing(args.dry_run).await?;
+    let mut client = args.connect.start(link).await?;
     let mut attempts = 0;
     loop {
         attempts += 1;

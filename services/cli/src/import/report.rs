@@ -7,11 +7,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Args;
 use super::destination::Destination;
-use crate::terminal::escape;
+use crate::terminal::{count, escape};
 
 pub(super) fn print(destination: &Destination, import: &Import, args: &Args) {
     let is_new = destination.schema.is_none();
-    let rows = format!("{} row{}", grouped(import.rows()), if import.rows() == 1 { "" } else { "s" });
+    let rows = count(import.rows(), "row");
     let table = format!("{destination} on {}", destination.branch);
     let mut lines = vec![match (is_new, args.replace, args.dry_run) {
         (true, _, false) => format!("Created {table} with {rows}"),
@@ -35,11 +35,4 @@ pub(super) fn print(destination: &Destination, import: &Import, args: &Args) {
     let mut out = std::io::stdout().lock();
     // The rows are committed, and a failure now would invite a second import of them.
     let _ = lines.iter().try_for_each(|line| writeln!(out, "{}", escape(line)));
-}
-
-fn grouped(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
-    }
 }

@@ -16,7 +16,7 @@ use tonic::Code;
 
 use self::copy::{Branch, Outcome, Target, key_of};
 use self::remote::{Item, Items, Reference, Remote};
-use crate::connect::{Missing, TargetArgs};
+use crate::connect::TargetArgs;
 
 /// How long it may take to build one ref.
 const BUILD_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -40,7 +40,7 @@ pub(crate) struct Args {
     branch: String,
 
     /// Check everything and say what would happen, but change nothing
-    #[arg(long, env = "TARN_DRY_RUN")]
+    #[arg(long)]
     dry_run: bool,
 
     #[command(flatten)]
@@ -56,7 +56,7 @@ struct Migration {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let remote = Remote::new(&args.from, args.from_token)?;
-    let link = args.target.link(Missing::Create).await?;
+    let (link, _folder) = args.target.link_for_writing(args.dry_run).await?;
     let client = link.lake();
     let (lake, own) = (client.lake_info().await?, args.target.lake.s3.storage().s3());
     let s3: S3Config = if own.endpoint.is_some() { own } else { S3Config { authorities: own.authorities, ..lake.s3 } };

@@ -20,6 +20,8 @@ const NARROWEST_TEXT: usize = 12;
 /// A result with so few values, such as a definition, has its text wrapped and not cut.
 const WRAPPED_CELLS: usize = 4;
 const MAX_CELL_BYTES: usize = 32 << 10;
+/// A column with no alias is named by its whole expression.
+const WIDEST_NAME: usize = 256;
 
 type Row = Vec<Option<String>>;
 
@@ -99,7 +101,7 @@ impl Grid {
 
     fn heading(&self, index: usize) -> [String; 2] {
         let field = self.schema.field(index);
-        [escape(field.name()).into_owned(), type_name(field.data_type())]
+        [fit(&escape(field.name()), WIDEST_NAME).into_owned(), type_name(field.data_type())]
     }
 
     /// Takes the first column, the last, and then the others from the left while they fit. What room is left goes to

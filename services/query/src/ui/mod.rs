@@ -12,10 +12,9 @@ mod login;
 mod statements;
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, to_bytes};
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::middleware::{from_fn, map_response};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -32,7 +31,6 @@ use self::failure::{Failure, Result};
 
 /// The longest statement fits, even if JSON escapes all of it.
 const MAX_REQUEST_BYTES: usize = 64 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// The web UI of a query service.
 #[derive(Clone)]
@@ -99,8 +97,7 @@ where
 }
 
 async fn read<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T> {
-    let bytes = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, limit)).await.map_err(Failure::malformed)?;
-    serde_json::from_slice(&bytes.map_err(Failure::malformed)?).map_err(Failure::malformed)
+    serde_json::from_slice(&tarn_service::read_body(body, limit).await?).map_err(Failure::malformed)
 }
 
 fn reply(json: String) -> Response {

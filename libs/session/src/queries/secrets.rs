@@ -1,0 +1,27 @@
+//! Keeps keys out of the log and of `system.queries`.
+//!
+//! Tarn refuses them as properties and settings, but other engines take them, so people send them. The statement may
+//! not even parse, so this goes by its words.
+
+use std::borrow::Cow;
+
+/// A statement, cut short where it starts to give a key.
+pub(crate) fn without_secrets(sql: &str) -> Cow<'_, str> {
+    let is_in_word = |c: char| c.is_alphanumeric() || ".-_".contains(c);
+    let (mut end, mut in_settings) = (0, false);
+    for piece in sql.split_inclusive(|c| !is_in_word(c)) {
+        let word = piece.trim_end_matches(|c| !is_in_word(c)).to_ascii_lowercase();
+        let (before, after) = sql.split_at(end + word.len());
+        end += piece.len();
+        if word.is_empty() {
+            continue;
+        }
+        if in_settings && (tarn_table::is_for_connecting(&word) || word.contains("secret") || word.contains("password"))
+        {
+            return format!("{before} ...").into();
+        }
+        let opens_list = (word.ends_with("properties") || word == "options") && after.trim_start().starts_with('(');
+        in_settings |= opens_list || word == "set";
+    }
+    sql.into()
+}
