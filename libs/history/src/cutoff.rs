@@ -148,14 +148,7 @@ impl History {
 
     /// Of `head` and its first parents, the one that took the place of `commit`.
     async fn successor(&self, head: Arc<Commit>, commit: &Commit) -> Result<Option<Arc<Commit>>> {
-        let mut next = head;
-        while next.depth > commit.depth + 1
-            && let Some(&parent) = next.parents.first()
-        {
-            next = self
-                .commit(next.skip.filter(|skip| skip.depth > commit.depth).map_or(parent, |skip| skip.hash))
-                .await?;
-        }
+        let next = self.at_depth(head, commit.depth + 1).await?;
         Ok((next.parents.first() == Some(&commit.hash)).then_some(next))
     }
 }

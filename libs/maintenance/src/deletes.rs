@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use tarn_data::FileRead;
-use tarn_format::{DataFile, EntryStatus, FileContent, FileFormat, FileTask, Filter, FormatVersion, ManifestContent};
+use tarn_format::{DataFile, FileContent, FileFormat, FileTask, Filter, FormatVersion, ManifestContent};
 use tarn_rpc::{Action, Result};
 use tarn_table::{Intent, RowChange, Table};
 
@@ -29,7 +29,7 @@ pub(crate) fn has_scattered_deletes(table: &Table, task: &FileTask) -> bool {
 pub(crate) async fn delete_files(table: &Table) -> Result<Vec<DataFile>> {
     let list = table.manifests(table.metadata().current_snapshot().map(AsRef::as_ref)).await?;
     let manifests = list.iter().filter(|manifest| manifest.content == ManifestContent::Deletes).collect();
-    let entries = table.entries(manifests, |entry| entry.status != EntryStatus::Deleted).await?;
+    let entries = table.entries(manifests, tarn_format::ManifestEntry::is_live).await?;
     Ok(entries.into_iter().map(|entry| entry.file).collect())
 }
 

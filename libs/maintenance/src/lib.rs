@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tarn_history::{Entry, Hash, Key, Ref};
-use tarn_rpc::{Action, Change, Error, LakeClient, Result};
+use tarn_rpc::{Action, Change, Error, LakeClient, Result, invalid};
 use tarn_table::{Table, TableIo};
 use tokio::sync::Semaphore;
 use tonic::Code;
@@ -111,8 +111,4 @@ impl Maintainer {
         let change = Change { key: subject.key.clone(), action };
         self.lake.commit(&subject.branch, format!("{verb} {}", subject.key), vec![change]).await
     }
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(Code::InvalidArgument, message)
 }

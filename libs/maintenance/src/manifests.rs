@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use tarn_format::{EntryStatus, ManifestContent, ManifestEntry, ManifestFile};
+use tarn_format::{ManifestContent, ManifestEntry, ManifestFile};
 use tarn_rpc::{Action, Result};
 use tarn_table::FILES_PER_MANIFEST;
 
@@ -33,7 +33,7 @@ impl Maintainer {
         subject.progress.start(old.len() as u64);
         let (mut added, mut entries) = (Vec::new(), Vec::new());
         for (position, manifest) in old.iter().enumerate() {
-            entries.extend(table.entries(vec![manifest], |entry| entry.status != EntryStatus::Deleted).await?);
+            entries.extend(table.entries(vec![manifest], ManifestEntry::is_live).await?);
             if entries.len() >= FILES_IN_MEMORY || position + 1 == old.len() {
                 entries.sort_by(by_partition);
                 added.extend(table.write_manifests(std::mem::take(&mut entries)).await?);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use futures::StreamExt;
-use tarn_format::{DataFile, EntryStatus, FileContent, ManifestFile, SnapshotRef};
+use tarn_format::{DataFile, FileContent, ManifestFile, SnapshotRef};
 use tarn_rpc::{Error, Result};
 use tarn_table::{FileKey, Table, file_key};
 
@@ -91,7 +91,7 @@ impl Walk {
 
 /// The metrics go at once, since they are most of an entry.
 async fn live_files(table: &Table, manifest: &ManifestFile) -> Result<Vec<DataFile>> {
-    let entries = table.entries(vec![manifest], |entry| entry.status != EntryStatus::Deleted).await?;
+    let entries = table.entries(vec![manifest], tarn_format::ManifestEntry::is_live).await?;
     Ok(entries.into_iter().map(|entry| DataFile { columns: Default::default(), ..entry.file }).collect())
 }
 

@@ -15,6 +15,11 @@ const IF_MISSING: &str = ". If it belongs to a past version, that has expired; o
 /// The result of a call, or of a service's work.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The refusal of a request that makes no sense.
+pub fn invalid(message: impl ToString) -> Error {
+    Error::new(Code::InvalidArgument, message.to_string())
+}
+
 /// A failure with its gRPC code.
 #[derive(Clone, Debug)]
 pub struct Error(Status);

@@ -20,7 +20,7 @@ pub use change::{Action, Change, Source, decode_behavior};
 pub use channel::{CONNECTION_WINDOW_BYTES, Credential, Stamp, Stamped, Trust, connect};
 pub use client::{Label, LakeClient, Landed, MergeRequest, Turn};
 pub use compaction::{CompactionClient, procedure_name};
-pub use error::{Error, Result};
+pub use error::{Error, Result, invalid};
 pub use file::{decode_file, encode_file};
 pub use filter::{decode_filter, encode_filter};
 pub use replicas::{Members, Replicas};

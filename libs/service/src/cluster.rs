@@ -1,6 +1,5 @@
 //! A process as one replica of a cluster: how it makes itself known, and how it finds the others.
 
-use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
@@ -23,8 +22,6 @@ use crate::{DrainArgs, Pem, S3Args, Security, SecurityArgs, Server, parse_locati
 /// A watch can lag or be cut off unnoticed, so after this long without news it is made anew.
 const WATCH_LIFETIME: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
-
-type Channels = BTreeMap<String, Channel>;
 
 /// The flags of every service in a cluster.
 #[derive(Args, Clone, Debug)]
@@ -180,9 +177,9 @@ async fn own_ip(unspecified: IpAddr, etcd: &[String]) -> Option<IpAddr> {
 
 impl Node {
     /// A channel to each replica of a service, by address. It is kept up to date until its last receiver is dropped.
-    pub async fn discover(&self, role: Role) -> anyhow::Result<watch::Receiver<Channels>> {
+    pub async fn discover(&self, role: Role) -> anyhow::Result<watch::Receiver<tarn_rpc::Members>> {
         let (membership, (sender, receiver)) =
-            (Membership::new(self.etcd.clone(), role.name()), watch::channel(Channels::new()));
+            (Membership::new(self.etcd.clone(), role.name()), watch::channel(tarn_rpc::Members::new()));
         let dial = self.dial.clone();
         update(role, (&sender, &dial), membership.list().await?);
         tokio::spawn(async move {
@@ -220,7 +217,7 @@ impl Node {
 async fn follow(
     role: Role,
     membership: &Membership,
-    channels: (&watch::Sender<Channels>, &Dial),
+    channels: (&watch::Sender<tarn_rpc::Members>, &Dial),
 ) -> tarn_store::Result<()> {
     let mut changes = membership.watch().await?;
     while let Ok(Some(())) = tokio::time::timeout(WATCH_LIFETIME, changes.next()).await {
@@ -229,7 +226,7 @@ async fn follow(
     Ok(())
 }
 
-fn update(role: Role, (sender, dial): (&watch::Sender<Channels>, &Dial), listed: Vec<String>) {
+fn update(role: Role, (sender, dial): (&watch::Sender<tarn_rpc::Members>, &Dial), listed: Vec<String>) {
     REPLICAS.of([role.name()]).set(listed.len() as i64);
     // All leases can run out while etcd is away, and then the last list is the best guess.
     if listed.is_empty() || listed.iter().eq(sender.borrow().keys()) {

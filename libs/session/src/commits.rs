@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::error::DataFusionError;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -51,9 +51,7 @@ fn log(
 }
 
 fn rows(name: &str, until: Option<i64>, commits: &[Commit], zone: &Zone) -> Result<RecordBatch> {
-    let instants = |of: &dyn Fn(&Commit) -> Option<i64>| -> ArrayRef {
-        Arc::new(TimestampMicrosecondArray::from_iter(commits.iter().map(of)).with_timezone(zone.name()))
-    };
+    let instants = |of: &dyn Fn(&Commit) -> Option<i64>| crate::results::instants(commits.iter().map(of), zone.name());
 
     batch([
         ("ref", texts(commits.iter().map(|_| name))),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, AsArray, BooleanArray, Float64Array, Int32Array, Int64Array, Int64Builder, MapBuilder, MapFieldNames,
-    RecordBatch, StringArray, StringBuilder, TimestampMicrosecondArray,
+    RecordBatch, StringArray, StringBuilder,
 };
 use arrow::datatypes::{DataType, Int64Type};
 use tarn_history::Key;
@@ -148,9 +148,7 @@ impl Scope<'_> {
     pub(crate) async fn system_jobs(&self) -> Result<RecordBatch> {
         let jobs = self.runner.compaction.jobs().await?;
         let tasks: Vec<_> = jobs.iter().map(|job| job.task.clone().unwrap_or_default()).collect();
-        let instants = |of: fn(&Job) -> Option<i64>| -> ArrayRef {
-            Arc::new(TimestampMicrosecondArray::from_iter(jobs.iter().map(of)).with_timezone(tarn_data::UTC))
-        };
+        let instants = |of: fn(&Job) -> Option<i64>| crate::results::instants(jobs.iter().map(of), tarn_data::UTC);
         let names = MapFieldNames { entry: "entries".to_owned(), key: "key".to_owned(), value: "value".to_owned() };
         let mut results = MapBuilder::new(Some(names), StringBuilder::new(), Int64Builder::new());
         for job in &jobs {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{BooleanArray, RecordBatch};
 use tarn_history::{Entry, Hash, Key};
 use tarn_rpc::LakeClient;
 use tarn_sql::{Revision, Show};
@@ -115,8 +115,7 @@ async fn log(lake: Option<&LakeClient>, commit: Hash, limit: usize) -> Result<Re
         None => Vec::new(),
     };
     let authors = texts(commits.iter().map(|commit| &commit.author));
-    let times = TimestampMicrosecondArray::from_iter_values(commits.iter().map(|commit| commit.time_micros));
-    let times = Arc::new(times.with_timezone(tarn_data::UTC));
+    let times = crate::results::instants(commits.iter().map(|commit| Some(commit.time_micros)), tarn_data::UTC);
     batch([
         ("author", authors.clone()),
         ("committer", authors),

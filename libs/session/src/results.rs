@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder};
+use arrow::array::{
+    ArrayRef, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder, TimestampMicrosecondArray,
+};
 use tarn_history::{Entry, MergeStep, Ref, RefKind};
 use tarn_sql::Write;
 
@@ -16,6 +18,11 @@ pub(crate) fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<Re
 
 pub(crate) fn texts(values: impl IntoIterator<Item = impl AsRef<str>>) -> ArrayRef {
     Arc::new(StringArray::from_iter_values(Vec::from_iter(values)))
+}
+
+/// From microseconds since 1970.
+pub(crate) fn instants(values: impl Iterator<Item = Option<i64>>, zone: &str) -> ArrayRef {
+    Arc::new(TimestampMicrosecondArray::from_iter(values).with_timezone(zone))
 }
 
 pub(crate) fn unless_empty<'a>(values: impl Iterator<Item = &'a str>) -> ArrayRef {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tarn_format::{DataFile, FileContent, FileId, Filter, ManifestEntry, ManifestFile, TableMetadata};
 
 use crate::deletes::canonical;
-use crate::scan::{is_live, may_matter};
+use crate::scan::may_matter;
 use crate::schema::unreadable;
 use crate::{Error, Result, Table, TableVersion};
 
@@ -159,7 +159,7 @@ pub(crate) async fn entries_between(from: &TableVersion, to: &TableVersion) -> R
     for (side, (version, own, other)) in sides.iter_mut().zip([(from, &old, &new), (to, &new, &old)]) {
         let shared: HashSet<_> = other.iter().map(|manifest| &manifest.path).collect();
         let own: Vec<&ManifestFile> = own.iter().filter(|manifest| !shared.contains(&manifest.path)).collect();
-        *side = version.table.entries(own, is_live).await?;
+        *side = version.table.entries(own, ManifestEntry::is_live).await?;
     }
     // A file that left and came back is hit by other deletes than before.
     let id = |entry: &ManifestEntry| (entry.file.id(), entry.sequence_number);

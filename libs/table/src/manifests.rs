@@ -9,7 +9,6 @@ use tarn_format::{
 use tarn_store::Location;
 
 use crate::deletes::canonical;
-use crate::scan::is_live;
 use crate::{Error, Result, Table};
 
 /// Keeps a manifest at a few megabytes, so that a scan can skip or read them side by side.
@@ -40,7 +39,7 @@ impl<'a> NextManifests<'a> {
         self.rewrite(ManifestContent::Data, |entry| ids.contains(&entry.file.id())).await?;
         let gone: HashSet<_> = self.removed().map(|file| canonical(&file.path)).collect();
         let kept = self.kept.iter().filter(|manifest| manifest.content == ManifestContent::Data);
-        let rewritten = self.entries.iter().filter(|entry| is_live(entry)).map(|entry| entry.sequence_number);
+        let rewritten = self.entries.iter().filter(|entry| entry.is_live()).map(|entry| entry.sequence_number);
         let oldest_data = kept.map(|manifest| manifest.min_sequence_number).chain(rewritten).min().unwrap_or(i64::MAX);
         let is_spent = |ManifestEntry { file, sequence_number, .. }: &ManifestEntry| {
             ids.contains(&file.id())
@@ -81,7 +80,7 @@ impl<'a> NextManifests<'a> {
     }
 
     pub(crate) fn removed(&self) -> impl Iterator<Item = &DataFile> {
-        self.entries.iter().filter(|entry| !is_live(entry)).map(|entry| &entry.file)
+        self.entries.iter().filter(|entry| !entry.is_live()).map(|entry| &entry.file)
     }
 
     /// Once enough small manifests of one kind have piled up, they are written again as few. So are
@@ -101,7 +100,7 @@ impl<'a> NextManifests<'a> {
         let is_merged =
             |manifest: &mut ManifestFile| manifest.deleted.is_none() || (is_small(manifest) && is_due(manifest));
         let merged: Vec<_> = self.kept.extract_if(.., is_merged).collect();
-        let entries = self.table.entries(merged.iter().rev().collect(), is_live).await?;
+        let entries = self.table.entries(merged.iter().rev().collect(), ManifestEntry::is_live).await?;
         self.entries.extend(entries.into_iter().map(|entry| ManifestEntry { status: EntryStatus::Existing, ..entry }));
         Ok(())
     }
@@ -162,7 +161,7 @@ impl<'a> NextManifests<'a> {
                 true => self.table.io.manifest(&manifest, specs.get(manifest.spec_id)?).await?,
                 false => Default::default(),
             };
-            let live = || entries.iter().filter(|entry| is_live(entry));
+            let live = || entries.iter().filter(|entry| entry.is_live());
             if !live().any(&is_removed) {
                 kept.push(manifest);
                 continue;

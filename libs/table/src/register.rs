@@ -22,7 +22,7 @@ impl Table {
             let list = self.manifests(Some(snapshot)).await?;
             let new: Vec<_> = list.iter().filter(|manifest| seen.insert(manifest.path.clone())).collect();
             new.iter().try_for_each(|manifest| places.check_outside(&manifest.path).map(drop))?;
-            for entry in self.entries(new, crate::scan::is_live).await? {
+            for entry in self.entries(new, tarn_format::ManifestEntry::is_live).await? {
                 places.check_outside(&entry.file.path)?;
                 check_readable(&entry.file)?;
             }

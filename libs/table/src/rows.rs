@@ -13,7 +13,6 @@ use tarn_data::FileRead;
 use tarn_format::{DataFile, FileTask, ManifestContent, ManifestEntry, ManifestFile, Positions};
 
 use crate::origins::Origins;
-use crate::scan::is_live;
 use crate::{Error, FileKey, Result, RowSet, TableVersion, file_key};
 
 const CONCURRENT_FILES: usize = 16;
@@ -139,7 +138,7 @@ async fn candidates<const N: usize>(versions: [Option<&TableVersion>; N]) -> Res
     for (version, list) in versions.iter().zip(&lists) {
         let Some(version) = version else { continue };
         let deletes = list.iter().filter(|manifest| manifest.content == ManifestContent::Deletes).collect();
-        indexes.push(version.index_deletes(version.table.entries(deletes, is_live).await?));
+        indexes.push(version.index_deletes(version.table.entries(deletes, ManifestEntry::is_live).await?));
     }
     let is_hit_differently = |entry: &ManifestEntry| {
         let hits = |index: &crate::deletes::DeleteIndex| {
@@ -158,9 +157,9 @@ async fn candidates<const N: usize>(versions: [Option<&TableVersion>; N]) -> Res
             .iter()
             .filter(|manifest| manifest.content == ManifestContent::Data)
             .partition(|manifest| is_shared(manifest));
-        let mut entries = table.entries(own, is_live).await?;
+        let mut entries = table.entries(own, ManifestEntry::is_live).await?;
         if deletes_differ {
-            entries.extend(table.entries(shared, |entry| is_live(entry) && is_hit_differently(entry)).await?);
+            entries.extend(table.entries(shared, |entry| entry.is_live() && is_hit_differently(entry)).await?);
         }
         let task = |entry: ManifestEntry| FileTask {
             deletes: index.applying_to(&entry),

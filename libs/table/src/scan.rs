@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use tarn_format::{
-    DataFile, EntryStatus, FileContent, FileFormat, FileTask, Filter, ManifestContent, ManifestEntry, ManifestFile,
-    Partitioning, Pruner, Schema, Snapshot,
+    DataFile, FileContent, FileFormat, FileTask, Filter, ManifestContent, ManifestEntry, ManifestFile, Partitioning,
+    Pruner, Schema, Snapshot,
 };
 
 use crate::deletes::DeleteIndex;
@@ -75,10 +75,6 @@ impl Table {
     }
 }
 
-pub(crate) fn is_live(entry: &ManifestEntry) -> bool {
-    entry.status != EntryStatus::Deleted
-}
-
 /// A delete file's bounds describe its own columns, so only its partition says which rows it may hit.
 pub(crate) fn may_matter(pruners: &HashMap<i32, Pruner<'_>>, file: &DataFile) -> bool {
     pruners.get(&file.spec_id).is_none_or(|pruner| match file.content {
@@ -111,7 +107,7 @@ impl TableVersion {
         };
         let chosen: Vec<_> = list.iter().rev().filter(may_match).collect();
         let manifests_read = chosen.len();
-        let entries = self.table.entries(chosen, |entry| is_live(entry) && may_matter(&pruners, &entry.file)).await?;
+        let entries = self.table.entries(chosen, |entry| entry.is_live() && may_matter(&pruners, &entry.file)).await?;
         entries.iter().try_for_each(|entry| check_readable(&entry.file))?;
         let (data, deletes): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|entry| entry.file.content == FileContent::Data);

@@ -18,6 +18,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
+pub(crate) use tarn_rpc::invalid;
 use tarn_rpc::{Error, Result};
 use tarn_telemetry::metrics::{HTTP_CALLS, HTTP_SECONDS};
 use tonic::Code;
@@ -159,10 +160,6 @@ pub(crate) fn token(place: &str) -> String {
 pub(crate) fn place(token: &str) -> Result<String> {
     let place = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     place.ok_or_else(|| invalid("the page token is not valid"))
-}
-
-pub(crate) fn invalid(message: impl Into<String>) -> Error {
-    Error::new(Code::InvalidArgument, message)
 }
 
 pub(crate) fn reply(body: &Json) -> Response {

@@ -8,16 +8,11 @@ use tarn_format::{Filter, NullOrder, SortDirection, Term, Transform};
 use tarn_maintenance::Strategy;
 use tarn_planner::{Planner, Relation};
 use tarn_proto::compaction::v1::{Condition, RewriteDataFiles};
-use tarn_rpc::{Error, Result};
+use tarn_rpc::{Result, invalid};
 use tarn_sql::{Fragment, Ordering};
 use tarn_table::Table;
-use tonic::Code;
 
 use crate::procedures::from_engine;
-
-fn invalid(message: impl ToString) -> Error {
-    Error::new(Code::InvalidArgument, message.to_string())
-}
 
 pub(crate) fn strategy(
     table: &Table,

@@ -10,8 +10,8 @@ use tarn_proto::compaction::v1::{
     CancelJobRequest, CancelJobResponse, CheckLakeRequest, CheckLakeResponse, ListJobsRequest, ListJobsResponse,
     ResumeGcRequest, ResumeGcResponse, RunJobRequest, RunJobResponse, Task,
 };
-use tarn_rpc::{Error, Result};
-use tonic::{Code, Request, Response, Status};
+use tarn_rpc::{Error, Result, invalid};
+use tonic::{Request, Response, Status};
 
 use crate::worker::{Worker, new_job};
 
@@ -19,10 +19,6 @@ use crate::worker::{Worker, new_job};
 const MAX_TASK_BYTES: usize = 64 << 10;
 
 pub(crate) struct Service(pub(crate) Arc<Worker>);
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(Code::InvalidArgument, message)
-}
 
 fn checked(task: Option<Task>) -> Result<Task> {
     let mut task =

@@ -7,7 +7,7 @@ use tarn_access::{Caller, Level};
 use tarn_history::{Behaviors, Commit, Key, MAIN, Ref, TransactionName};
 use tarn_proto::coordinator::v1::coordinator_service_server::CoordinatorService;
 use tarn_proto::coordinator::v1::*;
-use tarn_rpc::{Error, Result, decode_behavior};
+use tarn_rpc::{Error, Result, decode_behavior, invalid};
 use tonic::{Code, Request, Response, Status};
 
 use crate::Coordinator;
@@ -158,10 +158,6 @@ impl Coordinator {
             self.workspace.history.lake().reserve_ids(&tarn_table::field_counter(table), floor, count.into()).await?;
         Ok(fits(first).filter(|_| first <= tarn_table::MAX_COUNTED_FIELD_ID).unwrap_or(own))
     }
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(Code::InvalidArgument, message)
 }
 
 /// Who makes a call, and its message.

@@ -39,6 +39,13 @@ pub struct ManifestEntry {
     pub file: DataFile,
 }
 
+impl ManifestEntry {
+    /// Whether the snapshots that list the manifest have the file.
+    pub fn is_live(&self) -> bool {
+        self.status != EntryStatus::Deleted
+    }
+}
+
 /// One of the maps from field id to a metric: its name, and its own, key and value ids.
 struct MetricMap(&'static str, i32, i32, i32);
 
@@ -99,15 +106,14 @@ pub fn decode_manifest(
             file: read_file(record.record(2)?, partitioning)?,
         })
     })?;
-    let unnumbered =
-        entries.iter_mut().filter(|entry| entry.status != EntryStatus::Deleted && entry.file.first_row_id.is_none());
+    let unnumbered = entries.iter_mut().filter(|entry| entry.is_live() && entry.file.first_row_id.is_none());
     let mut next_row_id = manifest.first_row_id;
     for ManifestEntry { file, .. } in unnumbered {
         file.first_row_id = next_row_id;
         next_row_id = next_row_id.map(|id| id.saturating_add(file.record_count));
     }
     // An Avro file that is cut between two blocks reads as whole.
-    let live = entries.iter().filter(|entry| entry.status != EntryStatus::Deleted).count() as i64;
+    let live = entries.iter().filter(|entry| entry.is_live()).count() as i64;
     match manifest.live_files() {
         Some(listed) if live < listed => Err(Error::Invalid(format!("it has {live} of its {listed} files"))),
         _ => Ok(entries),

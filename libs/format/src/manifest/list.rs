@@ -91,7 +91,7 @@ impl ManifestFile {
                 rows: sum.rows.saturating_add(entry.file.record_count),
             }))
         };
-        let live = entries.iter().filter(|entry| entry.status != EntryStatus::Deleted);
+        let live = entries.iter().filter(|entry| entry.is_live());
         Self {
             path,
             length: length as i64,

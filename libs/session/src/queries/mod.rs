@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use admission::Admission;
 pub(crate) use admission::Slot;
 use admission::Slots;
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{Int64Array, RecordBatch};
 pub(crate) use aside::aside;
 use datafusion::catalog::TableProvider;
 use datafusion::error::DataFusionError;
@@ -141,9 +141,7 @@ fn rows(lists: &[ListQueriesResponse], zone: &Zone) -> Result<RecordBatch> {
     let mut all = Vec::from_iter(lists.iter().flat_map(|list| list.queries.iter().map(|query| (&list.replica, query))));
     all.sort_by_key(|(_, query)| query.started_micros);
     let queries = || all.iter().map(|(_, query)| *query);
-    let instants = |of: fn(&Query) -> Option<i64>| -> ArrayRef {
-        Arc::new(TimestampMicrosecondArray::from_iter(queries().map(of)).with_timezone(zone.name()))
-    };
+    let instants = |of: fn(&Query) -> Option<i64>| crate::results::instants(queries().map(of), zone.name());
     let state = |query: &Query| query.state().as_str_name().trim_start_matches("QUERY_STATE_").to_lowercase();
     batch([
         ("id", texts(queries().map(|query| &query.id))),

@@ -16,7 +16,7 @@ use super::TableEdit;
 use crate::change::entries_between;
 use crate::error::model;
 use crate::properties::{NESSIE_PREFIX, refuse_reserved};
-use crate::scan::{check_readable, is_live};
+use crate::scan::check_readable;
 use crate::schema::{unreadable, widens};
 use crate::{Error, Folder, Places, Result, RowIds, Table, TableVersion};
 
@@ -280,7 +280,7 @@ async fn check_held(table: &Table, mut files: HashSet<Location>) -> Result<()> {
     for snapshot in table.snapshots().await?.values() {
         let list = table.manifests(Some(snapshot)).await?;
         let manifests = Vec::from_iter(list.iter().filter(|manifest| seen.insert(manifest.path.clone())));
-        let entries = table.entries(manifests.clone(), is_live).await?;
+        let entries = table.entries(manifests.clone(), tarn_format::ManifestEntry::is_live).await?;
         let paths = manifests.iter().map(|manifest| &manifest.path).chain(entries.iter().map(|entry| &entry.file.path));
         for location in paths.filter_map(|path| path.parse::<Location>().ok()) {
             files.remove(&location);

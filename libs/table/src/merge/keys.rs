@@ -8,7 +8,6 @@ use tarn_data::{FileRead, Fingerprints};
 use tarn_format::{DataFile, FileContent, FileTask, ManifestContent, NestedFieldRef};
 
 use super::{Side, TableMerge};
-use crate::scan::is_live;
 use crate::{Error, Result, Table};
 
 /// More keys than this are compared in several passes.
@@ -104,6 +103,6 @@ async fn equality_deletes(table: &Table) -> Result<Vec<Arc<DataFile>>> {
     let list = table.current().manifests().await?;
     let manifests = list.iter().filter(|manifest| manifest.content == ManifestContent::Deletes).collect();
     let entries =
-        table.entries(manifests, |entry| is_live(entry) && entry.file.content == FileContent::EqualityDeletes).await?;
+        table.entries(manifests, |entry| entry.is_live() && entry.file.content == FileContent::EqualityDeletes).await?;
     Ok(entries.into_iter().map(|entry| Arc::new(entry.file)).collect())
 }
