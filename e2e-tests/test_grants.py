@@ -137,7 +137,7 @@ def test_a_forbidden_commit_cannot_be_brought_to_a_ref_that_would_show_it(guarde
             )
     assert root.head("dev/mine") == mine["hash"]
 
-    denied(spy, "CREATE BRANCH own/spy/x FROM main", "may read namespaces that they may not read in it")
+    denied(spy, "CREATE BRANCH own/spy/x FROM main", r"may read \* there, and have no such grant")
     first = root("SHOW LOG")[-1][2]
     root(f"CREATE BRANCH own/spy/empty FROM main AT {first}")
     for statement in [
@@ -199,7 +199,7 @@ def test_one_who_reads_more_on_main_publishes_all_but_what_that_would_show(guard
     writer("CREATE BRANCH dev/load")
     writer("INSERT INTO shop.`sales@dev/load` VALUES (2)")
     root("INSERT INTO hr.`salaries@dev/shared` VALUES (1)")
-    denied(writer, "MERGE BRANCH dev/shared INTO main", "may read namespaces that they may not read in it")
+    denied(writer, "MERGE BRANCH dev/shared INTO main", "may read hr there, and have no such grant")
     root("MERGE BRANCH dev/shared INTO main")
     writer("MERGE BRANCH main INTO dev/load")
     writer("MERGE BRANCH dev/load INTO main")

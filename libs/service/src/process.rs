@@ -10,6 +10,9 @@ use crate::{LogArgs, cpu, logs, traces};
 
 /// Query planning recurses over the statement.
 const STACK_BYTES: usize = 32 << 20;
+/// Parsing and planning move to a new stack when less than this is left. Unoptimised, one subquery takes more than the
+/// default.
+const SPARE_STACK_BYTES: usize = 1 << 20;
 /// How long file system calls that are still running get at exit, and the last spans.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -20,6 +23,8 @@ pub fn run(
     work: impl Future<Output = anyhow::Result<()>>,
 ) -> ExitCode {
     crate::allocator::return_memory_promptly();
+    recursive::set_minimum_stack_size(SPARE_STACK_BYTES);
+    recursive::set_stack_allocation_size(8 * SPARE_STACK_BYTES);
     let result = (|| {
         let (network, cpu) = (runtime("network")?, runtime("cpu")?);
         cpu::RUNTIME.get_or_init(|| cpu.handle().clone());
