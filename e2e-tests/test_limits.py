@@ -29,6 +29,10 @@ def served(tmp_path_factory):
         yield lake
 
 
+def nested_value(depth):
+    return "named_struct('f', " * depth + "1" + ")" * depth
+
+
 def nested_type(depth):
     return "ARRAY<" * depth + "INT" + ">" * depth
 
@@ -49,6 +53,11 @@ STATEMENTS = {
         lambda size: f"SELECT {'CASE WHEN ' * size}true{' THEN true END' * size}",
         8,
         "conditions of CASE are nested more than 8 deep",
+    ),
+    "dots": (
+        lambda size: f"SELECT s{'.f' * size} AS n FROM (SELECT {nested_value(size)} AS s)",
+        20,
+        "more than 20 dots",
     ),
     "unions": (lambda size: "SELECT 1" + " UNION ALL SELECT 1" * size, 1000, "more than 1000 joins and set"),
     "words": (lambda size: f"SELECT CASE{' WHEN false THEN 1' * size} END", 12_499, "more than 50000 words"),
@@ -119,6 +128,8 @@ def test_a_statement_far_beyond_the_limits_is_refused_and_the_server_lives(serve
         for count in [12_000, 24_000, 200_000]:
             with pytest.raises(pa.ArrowInvalid, match=r"too large|too deeply"):
                 wire.rows(client, start + link * count)
+    with pytest.raises(pa.ArrowInvalid, match="more than 20 dots"):
+        wire.rows(client, f"SELECT a{'.b' * 60}.+")
     assert wire.rows(client, "SELECT 1 AS n") == [{"n": 1}]
 
 

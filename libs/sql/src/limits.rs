@@ -21,6 +21,8 @@ const MAX_NESTED_CONDITIONS: usize = 8;
 /// Each of these makes the tree of a query, or its plan, one level deeper.
 const CHAINING_WORDS: [&str; 5] = ["UNION", "INTERSECT", "EXCEPT", "MINUS", "JOIN"];
 const MAX_CHAINED: usize = 1000;
+/// If what follows a path such as `a.b.c` is wrong, the parser tries again at each dot, which doubles its time.
+const MAX_DOTS: usize = 20;
 /// The depth of an expression is known only once it is built. This keeps one from being too deep to drop.
 const MAX_TOKENS_WITHOUT_COMMA: usize = 50_000;
 
@@ -36,20 +38,30 @@ pub(crate) fn check_text(text: &str) -> Result<()> {
 }
 
 pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
-    // For each open bracket: the tokens of the item around it, and how many `[..]` have come in a row there.
-    let (mut outer, mut run, mut subscripts, mut chained, mut before) = (Vec::new(), 0, 0, 0, &Token::EOF);
+    // For each open bracket: the tokens of the item around it, how many `[..]` have come in a row there, and its dots.
+    let (mut outer, mut run, mut subscripts, mut chained, mut before) =
+        (Vec::<(usize, usize, usize)>::new(), 0, 0, 0, &Token::EOF);
     // At its own limit the parser would take the next NOT for a name.
     let mut negations = 0;
+    // Those of the paths around a bracket count inside it too.
+    let mut dots = 0;
     for TokenWithSpan { token, span } in tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
         run += 1;
         negations = if is_word(token, "NOT") { negations + 1 } else { 0 };
+        match (before, token) {
+            (_, Token::Period) => dots += 1,
+            (Token::Period, _) | (_, Token::LParen | Token::LBracket) => {}
+            _ => dots = outer.last().map_or(0, |(.., around)| *around),
+        }
         match token {
             Token::LParen | Token::LBracket | Token::LBrace => {
                 let follows = (before, token) == (&Token::RBracket, &Token::LBracket);
                 subscripts = if follows { subscripts + 1 } else { 0 };
-                outer.push((std::mem::take(&mut run), subscripts));
+                outer.push((std::mem::take(&mut run), subscripts, dots));
             }
-            Token::RParen | Token::RBracket | Token::RBrace => (run, subscripts) = outer.pop().unwrap_or_default(),
+            Token::RParen | Token::RBracket | Token::RBrace => {
+                (run, subscripts, dots) = outer.pop().unwrap_or_default()
+            }
             Token::Comma => run = 0,
             Token::VerticalBarRightAngleBracket => chained += 1,
             word => chained += usize::from(CHAINING_WORDS.iter().any(|own| is_word(word, own))),
@@ -58,6 +70,7 @@ pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
             _ if outer.len().max(subscripts) > MAX_BRACKETS => {
                 format!("brackets are nested more than {MAX_BRACKETS} deep")
             }
+            _ if dots > MAX_DOTS => format!("a path has more than {MAX_DOTS} dots; reach deeper fields as a['b']"),
             _ if negations > MAX_BRACKETS => format!("NOT is nested more than {MAX_BRACKETS} deep"),
             _ if chained > MAX_CHAINED => format!("it has more than {MAX_CHAINED} joins and set operations"),
             _ if run > MAX_TOKENS_WITHOUT_COMMA => {
