@@ -1,6 +1,6 @@
 //! What queries keep of data files: footers, bloom filters, deleted positions and decoded columns.
 //!
-//! A file never changes, so an entry is never wrong. It leaves only to make room.
+//! A file never changes, so an entry is never wrong.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use parquet::bloom_filter::Sbbf;
 use tarn_format::{FileId, FileTask, Positions, TableMetadata};
+use tarn_store::Probation;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::footer::Footer;
@@ -21,10 +22,8 @@ const POSITION_BYTES: u64 = 64 << 20;
 const FILLING_SHARE: usize = 4;
 /// What an entry costs besides its content.
 const ENTRY_BYTES: usize = 1024;
-/// For the caches that have an entry for each file. Small files are soon compacted, and theirs should not pile up.
-const MAX_FILES: u64 = 16_384;
-/// What a column counts as at least, for the same reason.
-const MIN_CHUNK_BYTES: usize = 16 << 10;
+/// A column of this size is from no small file, and so is not about to be compacted.
+const LASTING_CHUNK_BYTES: usize = 128 << 10;
 
 /// Names a data file. Its path would not do: the owner of an outside file may write a new one there, and add that.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,8 +63,10 @@ impl ReadCache {
     /// Makes caches that hold up to `column_bytes` of decoded columns.
     pub fn new(column_bytes: usize) -> Self {
         // Under LRU, one scan of a table that does not fit would push out all else, and gain nothing itself.
-        let columns =
-            || Shelf::new("columns", (column_bytes as u64, MIN_CHUNK_BYTES), EvictionPolicy::tiny_lfu(), chunk_bytes);
+        let columns = || {
+            let probation = Probation::unless(|chunk| chunk_bytes(chunk) >= LASTING_CHUNK_BYTES);
+            Shelf::new("columns", column_bytes as u64, (EvictionPolicy::tiny_lfu(), probation), chunk_bytes)
+        };
         Self {
             footers: Shelf::by_file("footers", FOOTER_BYTES, |footer| footer.memory()),
             bloom_filters: Shelf::by_file("bloom_filters", BLOOM_FILTER_BYTES, |filter| filter.num_blocks() * 32),
@@ -83,13 +84,14 @@ impl ReadCache {
 }
 
 impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Shelf<K, V> {
-    fn new(name: &'static str, (bytes, least): (u64, usize), policy: EvictionPolicy, weigh: fn(&V) -> usize) -> Self {
-        let weigher = move |_: &K, value: &V| u32::try_from(least.max(ENTRY_BYTES + weigh(value))).unwrap_or(u32::MAX);
-        Self(name, Cache::builder().max_capacity(bytes).eviction_policy(policy).weigher(weigher).build())
+    fn new(name: &'static str, bytes: u64, policy: (EvictionPolicy, Probation<V>), weigh: fn(&V) -> usize) -> Self {
+        let weigher = move |_: &K, value: &V| u32::try_from(ENTRY_BYTES + weigh(value)).unwrap_or(u32::MAX);
+        let cache = Cache::builder().max_capacity(bytes).eviction_policy(policy.0).expire_after(policy.1);
+        Self(name, cache.weigher(weigher).build())
     }
 
     fn by_file(name: &'static str, bytes: u64, weigh: fn(&V) -> usize) -> Self {
-        Self::new(name, (bytes, (bytes / MAX_FILES) as usize), EvictionPolicy::lru(), weigh)
+        Self::new(name, bytes, (EvictionPolicy::lru(), Probation::for_all()), weigh)
     }
 
     pub(crate) fn get(&self, key: &K) -> Option<V> {

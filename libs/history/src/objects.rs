@@ -6,7 +6,7 @@ use bytes::Bytes;
 use moka::sync::Cache;
 use prost::Message;
 use tarn_proto::storage::v1 as stored;
-use tarn_store::{ErrorKind, Lake, Location};
+use tarn_store::{ErrorKind, Lake, Location, Probation};
 
 use crate::tree::Node;
 use crate::{Commit, Error, Hash, Result};
@@ -135,6 +135,7 @@ fn cache<T: Send + Sync + 'static>() -> Objects<T> {
         .max_capacity(CACHE_BYTES)
         // The newest objects are the ones in use, and the default policy would not admit them.
         .eviction_policy(moka::policy::EvictionPolicy::lru())
+        .expire_after(Probation::for_all())
         .weigher(|_, (_, weight): &(Arc<T>, u32)| *weight)
         .build()
 }

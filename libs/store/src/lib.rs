@@ -14,6 +14,7 @@ mod location;
 #[cfg(feature = "etcd")]
 mod members;
 mod memory;
+mod probation;
 mod ref_store;
 mod s3;
 mod signing;
@@ -32,6 +33,7 @@ pub use location::Location;
 #[cfg(feature = "etcd")]
 pub use members::Membership;
 pub use memory::MemoryRefStore;
+pub use probation::Probation;
 pub use ref_store::{Order, RefStore, Revision, Swap, Versioned};
 pub use s3::S3Config;
 pub use signing::{S3Request, S3Signer};

@@ -1,4 +1,4 @@
-//! Reads a table's metadata files through caches. The files never change, so entries never expire.
+//! Reads a table's metadata files through caches. The files never change, so an entry is never wrong.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use moka::future::Cache;
 use tarn_format::{
     FileId, ManifestEntry, ManifestFile, Partitioning, Positions, PrimitiveType, Snapshot, TableMetadata, ViewMetadata,
 };
-use tarn_store::{Location, Storage};
+use tarn_store::{Location, Probation, Storage};
 
 use crate::{Error, Origins, Result, Table};
 
@@ -16,8 +16,8 @@ const POSITION_CACHE_BYTES: u64 = 32 << 20;
 const ORIGIN_CACHE_BYTES: u64 = 96 << 20;
 const LIST_CACHE_BYTES: u64 = 32 << 20;
 const MANIFEST_CACHE_BYTES: u64 = 256 << 20;
-/// In each cache. Every commit leaves small entries that are soon of no use, and would go on piling up for hours.
-const MAX_ENTRIES: u64 = 16_384;
+/// What an entry costs besides its content.
+const ENTRY_BYTES: usize = 1024;
 /// A manifest of this size is decoded on another thread, so that a scan of many uses all cores.
 const PARALLEL_MANIFEST_BYTES: usize = 32 << 10;
 
@@ -60,9 +60,9 @@ impl TableIo {
                 let fields: usize = metadata.schemas_iter().map(|schema| schema.field_id_to_fields().len()).sum();
                 1024 * (4 + fields + metadata.snapshots().len()) + 256 * metadata.metadata_log().len()
             }),
-            live: cache(share * POSITION_CACHE_BYTES, |live: &Positions| 512 + live.serialized_size()),
+            live: cache(share * POSITION_CACHE_BYTES, Positions::serialized_size),
             origins: cache(share * ORIGIN_CACHE_BYTES, Origins::memory),
-            lists: cache(share * LIST_CACHE_BYTES, |list: &Vec<ManifestFile>| 512 * (1 + list.len())),
+            lists: cache(share * LIST_CACHE_BYTES, |list: &Vec<ManifestFile>| 512 * list.len()),
             manifests: cache(share * MANIFEST_CACHE_BYTES, move |entries: &Vec<_>| entries.iter().map(entry).sum()),
         }
     }
@@ -204,8 +204,7 @@ where
         .max_capacity(capacity)
         // The newest files are the ones in use, and the default policy would not admit them.
         .eviction_policy(moka::policy::EvictionPolicy::lru())
-        .weigher(move |_, value: &Arc<V>| {
-            u32::try_from((weigh(value) as u64).max(capacity / MAX_ENTRIES)).unwrap_or(u32::MAX)
-        })
+        .expire_after(Probation::for_all())
+        .weigher(move |_, value: &Arc<V>| u32::try_from(ENTRY_BYTES + weigh(value)).unwrap_or(u32::MAX))
         .build()
 }

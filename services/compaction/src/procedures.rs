@@ -147,7 +147,9 @@ impl Procedures {
         progress: &Progress,
     ) -> Result<Output> {
         let mut output = Output::default();
-        for found in (Collection { age, only, usual_grace: self.grace, dry_run }).run(&self.history, progress).await? {
+        // With caches of its own, since it reads old commits that nothing else will.
+        let history = History::new(self.history.lake().clone());
+        for found in (Collection { age, only, usual_grace: self.grace, dry_run }).run(&history, progress).await? {
             if output.tables.len() <= MAX_LISTED_TABLES {
                 let (name, location, pinned_by) = (found.name, found.location, Vec::from_iter(found.pinned_by));
                 let is_named = output.tables.len() < MAX_LISTED_TABLES;

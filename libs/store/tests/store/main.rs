@@ -4,5 +4,6 @@
 mod etcd;
 mod lake;
 mod location;
+mod probation;
 mod ref_store;
 mod storage;
