@@ -2,13 +2,14 @@
 //!
 //! The library would put its own rendering of the schema in the header, and it treats logical types
 //! as types of their own. So the header gets the JSON as given, and the records are encoded against
-//! a copy without logical types, which yields the same bytes.
+//! a copy without logical types, which yields the same bytes. The blocks are framed here too, since the
+//! library would reserve a whole block's memory for each file, however small.
 
 use std::collections::HashMap;
 
 use apache_avro::types::Value as Avro;
 use apache_avro::writer::datum::GenericDatumWriter;
-use apache_avro::{Codec, DeflateSettings, Schema, Writer};
+use apache_avro::{Codec, DeflateSettings, Schema};
 use serde_json::{Value as Json, json};
 
 use crate::Result;
@@ -66,24 +67,30 @@ pub(super) fn write_records(
         .collect();
     let marker = uuid::Uuid::new_v4().into_bytes();
     let mut file = MAGIC.to_vec();
-    let header_schema = Schema::map(Schema::Bytes).build();
-    GenericDatumWriter::builder(&header_schema).build()?.write_value(&mut file, Avro::Map(header))?;
+    write_value(&mut file, &Schema::map(Schema::Bytes).build(), Avro::Map(header))?;
     file.extend(marker);
 
     remove_logical_types(&mut schema);
     let schema = Schema::parse(schema)?;
-    let mut writer = Writer::builder()
-        .schema(&schema)
-        .writer(file)
-        .codec(Codec::Deflate(DeflateSettings::default()))
-        .block_size(BLOCK_BYTES)
-        .marker(marker)
-        .has_header(true)
-        .build()?;
-    for record in records {
-        writer.unvalidated_append_value(record?)?;
+    let (encoder, mut records) =
+        (GenericDatumWriter::builder(&schema).validate(false).build()?, records.into_iter().peekable());
+    while records.peek().is_some() {
+        let (mut block, mut count) = (Vec::new(), 0);
+        while let Some(record) = records.next_if(|_| block.len() < BLOCK_BYTES) {
+            encoder.write_value(&mut block, record?)?;
+            count += 1;
+        }
+        Codec::Deflate(DeflateSettings::default()).compress(&mut block)?;
+        write_value(&mut file, &Schema::Long, Avro::Long(count))?;
+        write_value(&mut file, &Schema::Bytes, Avro::Bytes(block))?;
+        file.extend(marker);
     }
-    Ok(writer.into_inner()?)
+    Ok(file)
+}
+
+fn write_value(file: &mut Vec<u8>, schema: &Schema, value: Avro) -> Result<()> {
+    GenericDatumWriter::builder(schema).build()?.write_value(file, value)?;
+    Ok(())
 }
 
 fn remove_logical_types(schema: &mut Json) {
