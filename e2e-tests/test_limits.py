@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -217,15 +218,19 @@ def test_statements_run_then_wait_and_then_are_refused(unstarted, tmp_path):
 
 
 def test_statements_that_take_ages_to_plan_hold_up_no_other(unstarted, tmp_path):
-    unstarted.start_embedded(tmp_path, TOKIO_WORKER_THREADS="1")
-    slow = f"SELECT {'length(CAST(' * 40}value{' AS STRING))' * 40} FROM range(1)"
+    # More than the server has threads for blocking work.
+    count = 20 + 4 * os.cpu_count()
+    unstarted.start_embedded(tmp_path, "--max-statements", 2 * count, TOKIO_WORKER_THREADS="1")
+    slow = f"SELECT {'(SELECT ' * 40}1{')' * 40}"
     sql, client = unstarted.connect(), flight.connect(unstarted.uri)
-    with ThreadPoolExecutor() as pool:
-        pool.submit(client.get_flight_info, wire.statement(slow))
+    with ThreadPoolExecutor(count) as pool:
+        for _ in range(count):
+            pool.submit(client.get_flight_info, wire.statement(slow))
         try:
-            running = "SELECT id FROM system.queries WHERE statement LIKE 'SELECT length%' AND state = 'running'"
-            wait_until(lambda: sql(running), "the planning to begin")
-            assert sql("SELECT 1") == [(1,)]
+            running = "SELECT count(*) FROM system.queries WHERE statement LIKE 'SELECT (%' AND state = 'running'"
+            wait_until(lambda: sql.value(running) == count, "the planning to begin")
+            sql("CREATE TABLE t AS SELECT 1 AS n")
+            assert sql("FROM t") == [(1,)]
         finally:
             unstarted.services[0].kill()
 

@@ -48,7 +48,15 @@ pub fn run(
 }
 
 fn runtime(name: &str) -> std::io::Result<Runtime> {
-    Builder::new_multi_thread().enable_all().thread_name(name).thread_stack_size(STACK_BYTES).build()
+    let mut builder = Builder::new_multi_thread();
+    builder.enable_all().thread_name(name).thread_stack_size(STACK_BYTES);
+    builder.max_blocking_threads(max_blocking_threads()).build()
+}
+
+/// For files, decoding and slow planning. The allocator keeps several MiB for each thread that has worked, and under a
+/// steady load the hundreds that a burst would start all take turns, so that none ever ends.
+fn max_blocking_threads() -> usize {
+    16 + 4 * std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Tells the operator what comes after a restore.
