@@ -3,6 +3,7 @@
 import re
 import ssl
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,13 @@ def test_one_process_serves_tls_to_the_rust_client_and_takes_up_a_renewed_certif
     assert shown() == first
     authority.issue("tarn", "127.0.0.1")
     assert shown() == Path(certificate).read_text() != first
+
+    assert "has expired" not in server.logged()
+    authority.issue("tarn", "127.0.0.1", until=datetime(2020, 1, 2, tzinfo=UTC))
+    assert shown() == shown()
+    [line] = [line for line in server.logged().splitlines() if "the certificate has expired" in line]
+    assert certificate in line
+    assert "2020-01-02T00:00:00Z" in line
 
     other = authority.issue("other", "127.0.0.1")[1]
     done = run("tarn", "serve", "--data-dir", tmp_path / "new", "--tls-cert", certificate, "--tls-key", other)

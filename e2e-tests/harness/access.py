@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 import time
+from datetime import datetime
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -154,9 +155,10 @@ class Authority:
         self.authority.cert_pem.write_to_path(self.file)
         self.authority.configure_trust(TRUSTED)
 
-    def issue(self, name: str, *hosts: str) -> tuple[str, str]:
+    def issue(self, name: str, *hosts: str, until: datetime | None = None) -> tuple[str, str]:
         """The files of a certificate and of its key."""
-        issued, files = self.authority.issue_cert(*hosts), (f"{self.folder}/{name}.crt", f"{self.folder}/{name}.key")
+        issued = self.authority.issue_cert(*hosts, not_after=until)
+        files = (f"{self.folder}/{name}.crt", f"{self.folder}/{name}.key")
         issued.cert_chain_pems[0].write_to_path(files[0])
         issued.private_key_pem.write_to_path(files[1])
         return files

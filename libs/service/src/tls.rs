@@ -9,12 +9,13 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::client::verify_server_cert_signed_by_trust_anchor;
 use tokio_rustls::rustls::crypto::ring::default_provider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::server::{ClientHello, ResolvesServerCert};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use tokio_rustls::rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
 use tokio_rustls::rustls::sign::CertifiedKey;
+use tokio_rustls::rustls::{CertificateError, Error, RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,12 +27,37 @@ type Stamps = [Option<SystemTime>; 2];
 pub(crate) struct Certificate {
     /// The chain and the key.
     files: [PathBuf; 2],
-    held: Mutex<(Stamps, Arc<CertifiedKey>)>,
+    held: Mutex<Held>,
+}
+
+#[derive(Debug)]
+struct Held {
+    stamps: Stamps,
+    pair: Arc<CertifiedKey>,
+    /// When it expires, until that has been logged.
+    end: Option<SystemTime>,
+}
+
+impl Held {
+    fn read(files: &[PathBuf; 2]) -> anyhow::Result<Self> {
+        let (stamps, pair) = (stamps(files), read(files)?);
+        Ok(Self { stamps, end: end_of(&pair), pair })
+    }
+
+    /// It is served all the same: only clients know how strict they are.
+    fn report_expiry(&mut self, [chain, _]: &[PathBuf; 2]) {
+        if let Some(end) = self.end.take_if(|end| *end < SystemTime::now()) {
+            let since = humantime::format_rfc3339_seconds(end);
+            tracing::error!(file = %chain.display(), %since, "the certificate has expired, so clients will refuse it");
+        }
+    }
 }
 
 impl Certificate {
     pub(crate) fn load(files: [PathBuf; 2]) -> anyhow::Result<Arc<Self>> {
-        Ok(Arc::new(Self { held: Mutex::new((stamps(&files), read(&files)?)), files }))
+        let mut held = Held::read(&files)?;
+        held.report_expiry(&files);
+        Ok(Arc::new(Self { held: Mutex::new(held), files }))
     }
 
     /// `protocol` is the one that the port speaks, by its name in ALPN.
@@ -46,13 +72,14 @@ impl Certificate {
 impl ResolvesServerCert for Certificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let (now, mut held) = (stamps(&self.files), self.held.lock().unwrap_or_else(PoisonError::into_inner));
-        if std::mem::replace(&mut held.0, now) != now {
-            match read(&self.files) {
-                Ok(renewed) => held.1 = renewed,
+        if std::mem::replace(&mut held.stamps, now) != now {
+            match Held::read(&self.files) {
+                Ok(renewed) => *held = renewed,
                 Err(error) => tracing::warn!(error = format!("{error:#}"), "the earlier certificate stays in use"),
             }
         }
-        Some(held.1.clone())
+        held.report_expiry(&self.files);
+        Some(held.pair.clone())
     }
 }
 
@@ -71,6 +98,18 @@ fn read([chain, key]: &[PathBuf; 2]) -> anyhow::Result<Arc<CertifiedKey>> {
     Ok(pair
         .with_context(|| format!("{} and {} are not a certificate and its key", chain.display(), key.display()))?
         .into())
+}
+
+/// rustls tells a certificate's end only by refusing it for a later time.
+fn end_of(pair: &CertifiedKey) -> Option<SystemTime> {
+    let parsed = ParsedCertificate::try_from(pair.end_entity_cert().ok()?).ok()?;
+    let never = UnixTime::since_unix_epoch(Duration::MAX);
+    match verify_server_cert_signed_by_trust_anchor(&parsed, &RootCertStore::empty(), &[], never, &[]) {
+        Err(Error::InvalidCertificate(CertificateError::ExpiredContext { not_after, .. })) => {
+            SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(not_after.as_secs()))
+        }
+        _ => None,
+    }
 }
 
 /// `None` if the client fails or stalls.
