@@ -1,6 +1,8 @@
 """Grants hold on every indirect way to a table, and a protected branch gives write-audit-publish."""
 
+import base64
 import json
+from pathlib import Path
 
 import pyarrow.flight as flight
 import pyarrow.parquet
@@ -226,9 +228,13 @@ def test_a_writer_cannot_give_a_table_the_files_of_another(guarded, user):
     Api(guarded.http, token("writer"))("POST iceberg/dev/shared/v1/namespaces/shop/tables/sales", move)
     read = {"name": "dev/shared", "kind": "REF_KIND_BRANCH", "hash": root.head("dev/shared"), "epoch": 1}
     file = {"content": 1, "path": path, "format": 1, "record_count": 1, "size_bytes": size}
+    twin = json.loads(Path(root.metadata_file("hr.salaries").removeprefix("file://")).read_text())
+    twin |= {"current-snapshot-id": None, "snapshots": [], "snapshot-log": [], "refs": {}}
+    create = {"create_table": {"metadata_json": base64.b64encode(json.dumps(twin).encode()).decode()}}
     for action, words in [
         ({"write_rows": {"added": [file], "intent": "INTENT_APPEND"}}, "folder of another table"),
         ({"replace_manifests": {}}, "takes admin"),
+        ({"name": {"parts": ["shop", "twin"]}} | create, "is that of another table"),
     ]:
         commit = {
             "attempt": {"request_id": "r"},

@@ -3,8 +3,10 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use uuid::Uuid;
+
 use crate::tree::{Child, Node};
-use crate::{Commit, Entry, History, Identity, Key, Result};
+use crate::{Commit, Entry, Error, History, Identity, Key, Result};
 
 /// A name that stands for different things in two commits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,6 +82,15 @@ impl History {
             entries.extend(cursor.advance(self).await?);
         }
         Ok(entries)
+    }
+
+    /// Refuses a UUID for `key` that another table or view of the commit has. It reads the whole commit.
+    pub async fn check_uuid_is_free(&self, commit: &Commit, key: &Key, uuid: Uuid) -> Result<()> {
+        let has_it = |entry: &Entry| entry.key != *key && entry.identity() == Identity::Object(uuid);
+        match self.entries(commit).await?.iter().any(has_it) {
+            true => Err(Error::Invalid(format!("the UUID {uuid} is that of another table or view"))),
+            false => Ok(()),
+        }
     }
 
     /// Lists the names in which two commits differ, by key.

@@ -67,11 +67,7 @@ impl Front {
         }
         let chosen = claimed.or(folder.map(|folder| folder.uuid));
         if let Some(uuid) = chosen {
-            let has_it =
-                |entry: &Entry| entry.key != *key && entry.content.object().is_some_and(|own| own.uuid == uuid);
-            if self.history.entries(head).await?.iter().any(has_it) {
-                return Err(invalid(format!("the UUID {uuid} is that of another table or view")));
-            }
+            self.history.check_uuid_is_free(head, key, uuid).await?;
         }
         let uuid = chosen.unwrap_or_else(|| self.io.storage().world().new_id());
         let location = match location {

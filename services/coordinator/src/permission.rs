@@ -11,6 +11,7 @@ use tarn_rpc::{Action, Change, Error, Result, Source};
 use tarn_store::Location;
 use tarn_table::Places;
 use tonic::Code;
+use uuid::Uuid;
 
 use crate::Coordinator;
 use crate::request::{Operation, RefChange, Work};
@@ -75,6 +76,8 @@ impl Coordinator {
                         Action::Rename(to) => caller.require_commit(&read.name, to)?,
                         // Their entries are not checked, so they could name any table's files.
                         Action::ReplaceManifests { .. } => caller.require_admin("replace manifests")?,
+                        Action::CreateTable(table) => self.permit_uuid(&caller, read, key, table.uuid()).await?,
+                        Action::CreateView(view) => self.permit_uuid(&caller, read, key, view.uuid()).await?,
                         _ => {}
                     }
                 }
@@ -93,6 +96,15 @@ impl Coordinator {
             }
         }
         Ok(permit)
+    }
+
+    /// A UUID opens its folder, and a merge follows it. One who may write everything gains nothing by that, and is
+    /// spared the search.
+    async fn permit_uuid(&self, caller: &Caller, read: &Ref, key: &Key, uuid: Uuid) -> Result<()> {
+        if caller.on(&read.name).allows_all(Level::Write) {
+            return Ok(());
+        }
+        Ok(self.workspace.history.check_uuid_is_free(self.head(read).await?.as_ref(), key, uuid).await?)
     }
 
     async fn permit_ref_change(&self, caller: &Caller, change: &RefChange) -> Result<()> {
