@@ -6,7 +6,6 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
@@ -28,11 +27,8 @@ impl OptimizerRule for AlignScales {
         if !matches!(plan, LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_)) {
             return Ok(Transformed::no(plan));
         }
-        let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-        plan.map_expressions(|expr| {
-            let name = names.save(&expr);
-            Ok(expr.transform_up(|expr| Ok(align(expr, &schema)))?.update_data(|expr| name.restore(expr)))
-        })
+        let schema = merge_schema(&plan.inputs());
+        crate::map_keeping_names(plan, |expr| expr.transform_up(|expr| Ok(align(expr, &schema))))
     }
 }
 

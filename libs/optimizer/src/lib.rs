@@ -10,6 +10,7 @@ mod estimate;
 mod join_graph;
 mod key_filters;
 mod marks;
+mod names;
 mod not_in;
 mod order;
 mod reorder;
@@ -33,6 +34,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 pub use crate::decimals::AlignScales;
 use crate::marks::Mark;
+pub use crate::names::map_keeping_names;
 use crate::repeats::Repeat;
 use crate::sides::Rows;
 

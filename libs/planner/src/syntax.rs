@@ -8,6 +8,8 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use tarn_sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, SelectItem, VisitMut, VisitorMut};
 
+use crate::repair::namesakes;
+
 pub(crate) fn translate(node: &mut impl VisitMut, state: &SessionState) -> Result<()> {
     node.visit(&mut Translator(state)).break_value().map_or(Ok(()), Err)
 }
@@ -15,6 +17,12 @@ pub(crate) fn translate(node: &mut impl VisitMut, state: &SessionState) -> Resul
 struct Translator<'a>(&'a SessionState);
 
 impl Translator<'_> {
+    /// The own name of a scalar function that is called by another, as `power` is by `pow`.
+    fn own_name(&self, call: &ast::Function) -> Option<&str> {
+        let name = call.name.to_string().to_lowercase();
+        self.0.scalar_functions().get(&name).map(|function| function.name()).filter(|own| *own != name)
+    }
+
     /// DataFusion would run a scalar function as if these clauses were not there.
     fn check_clauses(&self, call: &ast::Function) -> Result<()> {
         let name = call.name.to_string().to_lowercase();
@@ -96,11 +104,25 @@ impl VisitorMut for Translator<'_> {
         flow(crate::repair::mark_outer_using(select))
     }
 
+    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<DataFusionError> {
+        namesakes::alias_items(select);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<DataFusionError> {
+        namesakes::mark(&mut query.body, query.order_by.as_mut(), self.0);
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<DataFusionError> {
         match expr {
             ast::Expr::Function(call) => {
                 rename(call);
-                return flow(self.check_clauses(call));
+                flow(self.check_clauses(call))?;
+                // DataFusion wraps a call by another name in an alias, each of which doubles the time to find its type.
+                if let Some(own) = self.own_name(call) {
+                    call.name = Ident::new(own).into();
+                }
             }
             ast::Expr::AnyOp { left, compare_op: ast::BinaryOperator::Eq, right, .. } => {
                 if let ast::Expr::Subquery(subquery) = right.as_ref() {
@@ -135,6 +157,8 @@ fn rename(call: &mut ast::Function) {
     let FunctionArguments::List(list) = &mut call.args else { return };
     let name = match call.name.to_string().to_lowercase().as_str() {
         "array" => "make_array",
+        // DataFusion's own takes no decimals, and would make them floats.
+        "nvl" | "ifnull" if list.args.len() == 2 => "coalesce",
         "map" if list.args.is_empty() => {
             let none = ast::Expr::Array(ast::Array { elem: Vec::new(), named: false });
             list.args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(none)); 2];

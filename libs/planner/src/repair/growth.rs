@@ -7,21 +7,16 @@ use datafusion::common::plan_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::coalesce;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, LogicalPlan};
 
-use super::shield::{is_bitwise, is_regex};
+use super::shield::{GUARDED_FUNCTIONS, is_bitwise, is_regex};
 
 /// Each part of an expression may come to this many times its nodes, and to `SPARE_NODES` more.
 const MAX_GROWTH: usize = 32;
 const SPARE_NODES: usize = 2000;
 
 pub(super) fn repair(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let names = NamePreserver::new(&plan);
-    plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(bound(expr)?.update_data(|expr| name.restore(expr)))
-    })
+    tarn_optimizer::map_keeping_names(plan, bound)
 }
 
 /// Flattens what can be, and refuses what is still too much. Types must have been coerced.
@@ -31,7 +26,7 @@ pub(super) fn bound(expr: Expr) -> Result<Transformed<Expr>> {
 }
 
 fn is_coalesce(expr: &Expr) -> bool {
-    matches!(expr, Expr::ScalarFunction(call) if ["coalesce", "nvl"].contains(&call.name()))
+    matches!(expr, Expr::ScalarFunction(call) if call.name() == "coalesce")
 }
 
 fn flatten(expr: Expr) -> Transformed<Expr> {
@@ -72,7 +67,7 @@ fn sizes(expr: &Expr) -> Result<(usize, usize)> {
 fn repeats(expr: &Expr, position: usize, operand: &Expr) -> bool {
     match expr {
         Expr::ScalarFunction(call) if is_coalesce(expr) => position + 1 < call.args.len(),
-        Expr::ScalarFunction(call) => ["log", "nvl2", "power", "regexp_like"].contains(&call.name()),
+        Expr::ScalarFunction(call) => call.name() == "nvl2" || GUARDED_FUNCTIONS.contains(&call.name()),
         Expr::BinaryExpr(BinaryExpr { op, .. }) if is_bitwise(*op) => {
             !matches!(operand, Expr::BinaryExpr(link) if is_bitwise(link.op))
         }

@@ -5,6 +5,7 @@ mod decimals;
 mod floats;
 mod function;
 mod growth;
+pub(crate) mod namesakes;
 mod outer_using;
 mod overflow;
 mod rewrite;
@@ -48,6 +49,7 @@ impl AnalyzerRule for Rule {
 pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     let own = |rule| Arc::new(rule) as Arc<dyn AnalyzerRule + Send + Sync>;
     let before = [
+        Rule("namesakes", namesakes::unmark),
         Rule("set_operations", set_operations::repair),
         Rule("subqueries", subqueries::repair),
         Rule("widen", widen::repair),

@@ -9,6 +9,8 @@ use datafusion::logical_expr::{BinaryExpr, Case, Cast, Expr, ExprSchemable, Oper
 use super::function::Kernel;
 
 pub(super) const AS_IS: Kernel = Kernel::new("as_is", |arrays| Ok(arrays[0].clone()));
+/// These get a guard that repeats their operands.
+pub(super) const GUARDED_FUNCTIONS: [&str; 3] = ["log", "power", "regexp_like"];
 
 pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let is_nullable = |expr: &Expr| expr.nullable(schema).unwrap_or(true);
@@ -44,9 +46,7 @@ pub(super) fn repair(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
             operands
         }
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_regex(*op) => vec![*left.clone(), *right.clone()],
-        Expr::ScalarFunction(function) if ["power", "log", "regexp_like"].contains(&function.name()) => {
-            function.args.clone()
-        }
+        Expr::ScalarFunction(function) if GUARDED_FUNCTIONS.contains(&function.name()) => function.args.clone(),
         _ => return Ok(Transformed::no(expr)),
     };
     let nullable = strict_in.into_iter().filter(|operand| is_nullable(operand) && !operand.is_volatile());

@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 use super::{decimals, rewrite};
 
 /// Functions whose arguments all take one type.
-const UNIFYING: [&str; 7] = ["coalesce", "nvl", "nullif", "nanvl", "greatest", "least", "make_array"];
+const UNIFYING: [&str; 6] = ["coalesce", "nullif", "nanvl", "greatest", "least", "make_array"];
 
 pub(super) fn repair(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     match plan {

@@ -115,6 +115,6 @@ macro_rules! cases {
 
 cases! {
     add_column assignment compaction compaction_merges decimals evolution expressions letter_case merge merge_definitions
-    merge_rows namespaces not_in overwrite partitioning procedures pushdown queries refs refusals repairs repeats retention
-    row_changes snapshot_window table_changes tables time_travel time_zones transactions types undo unknown_names views
+    merge_rows namesakes namespaces not_in overwrite partitioning procedures pushdown queries refs refusals repairs repeats
+    retention row_changes snapshot_window table_changes tables time_travel time_zones transactions types undo unknown_names views
 }

@@ -1,0 +1,290 @@
+//! Keeps apart expressions that DataFusion would give one name.
+//!
+//! Its names leave out casts and brackets, and it finds columns by name. So it refuses `count(a), count(TRY_CAST(a AS INT))`,
+//! and may sort by a column that only has the name of the sort key. A select that has such namesakes gets a mark around
+//! each cast and inner operation, which shows in the name. The marks go as soon as the plan has its names.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::internal_err;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{
+    Cast, ColumnarValue, Expr, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TryCast,
+    Volatility,
+};
+use tarn_sql::ast::{
+    self, FunctionArguments, GroupByExpr, Ident, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+};
+
+const MARK: &str = "as written";
+
+/// Aliases each item that would have the name of another.
+pub(crate) fn alias_items(select: &mut ast::Select) {
+    let repeated = repeated_columns(select);
+    let mut seen = HashSet::new();
+    for (position, item) in select.projection.iter_mut().enumerate() {
+        let SelectItem::UnnamedExpr(expr) = item else { continue };
+        if repeated.contains(&position) || (column(expr).is_none() && !seen.insert(name(&outline(expr)))) {
+            let alias = Ident::with_quote('"', format!("{expr}:{}", position + 1));
+            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
+        }
+    }
+}
+
+/// The positions of the columns that a wildcard or an earlier item gives too.
+fn repeated_columns(select: &ast::Select) -> HashSet<usize> {
+    let has_one_table = matches!(&select.from[..], [only] if only.joins.is_empty());
+    let is_plain = |options: &ast::WildcardAdditionalOptions| options.to_string().is_empty();
+    let (mut has_all, mut tables) = (false, HashSet::new());
+    for item in &select.projection {
+        match item {
+            SelectItem::Wildcard(options) => has_all |= is_plain(options),
+            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options)
+                if is_plain(options) =>
+            {
+                has_all |= has_one_table;
+                tables.extend(table.0.last().and_then(|part| Some(part.as_ident()?.value.as_str())));
+            }
+            _ => {}
+        }
+    }
+    let (mut earlier, mut repeated) = (HashMap::<&str, Vec<Option<&str>>>::new(), HashSet::new());
+    for (position, item) in select.projection.iter().enumerate() {
+        let SelectItem::UnnamedExpr(expr) = item else { continue };
+        let Some((table, name)) = column(expr) else { continue };
+        let others = earlier.entry(name).or_default();
+        if has_all
+            || table.is_some_and(|table| tables.contains(table))
+            || others.iter().any(|other| other.is_none() || table.is_none() || *other == table)
+        {
+            repeated.insert(position);
+        }
+        others.push(table);
+    }
+    repeated
+}
+
+/// The table, if it is given, and the name.
+fn column(expr: &ast::Expr) -> Option<(Option<&str>, &str)> {
+    match expr {
+        ast::Expr::Identifier(name) => Some((None, &name.value)),
+        ast::Expr::CompoundIdentifier(parts) => {
+            parts.last_chunk().map(|[table, name]| (Some(table.value.as_str()), name.value.as_str()))
+        }
+        ast::Expr::Nested(inner) => column(inner),
+        _ => None,
+    }
+}
+
+/// Marks the selects of a query that have namesakes.
+pub(crate) fn mark(body: &mut SetExpr, order: Option<&mut ast::OrderBy>, state: &SessionState) {
+    let mut found = Outlines::default();
+    // A sort looks up each part of its keys.
+    order.iter().for_each(|order| found.add_parts(&**order, |part| column(part).is_none()));
+    match body {
+        SetExpr::SetOperation { left, right, .. } => {
+            [left, right].into_iter().for_each(|side| mark(side, None, state));
+        }
+        SetExpr::Select(select) => {
+            found.add_columns(select, state);
+            if found.has_namesakes {
+                rewrite(&mut select.projection, put_mark);
+                rewrite(&mut select.distinct, put_mark);
+                rewrite(&mut select.group_by, put_mark);
+                rewrite(&mut select.having, put_mark);
+                rewrite(&mut select.qualify, put_mark);
+                rewrite(&mut select.named_window, put_mark);
+            }
+        }
+        _ => {}
+    }
+    if let Some(order) = order.filter(|_| found.has_namesakes) {
+        rewrite(order, put_mark);
+    }
+}
+
+/// Expressions by their likely names.
+#[derive(Default)]
+struct Outlines {
+    by_name: HashMap<String, ast::Expr>,
+    has_namesakes: bool,
+}
+
+impl Outlines {
+    /// Adds all that becomes a column of its own: aggregates, windows and group keys.
+    fn add_columns(&mut self, select: &ast::Select, state: &SessionState) {
+        let is_call = |expr: &ast::Expr| {
+            matches!(expr, ast::Expr::Function(call)
+            if call.over.is_some() || state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase()))
+        };
+        self.add_parts(&select.projection, is_call);
+        self.add_parts(&select.having, is_call);
+        self.add_parts(&select.qualify, is_call);
+        self.add_parts(&select.named_window, |_| true);
+        let keys = match &select.group_by {
+            GroupByExpr::Expressions(keys, _) if keys.is_empty() => return,
+            GroupByExpr::Expressions(keys, _) => &keys[..],
+            GroupByExpr::All(_) => &[],
+        };
+        for key in keys {
+            match key {
+                ast::Expr::Rollup(sets) | ast::Expr::Cube(sets) | ast::Expr::GroupingSets(sets) => {
+                    sets.iter().flatten().for_each(|key| self.add(key));
+                }
+                key => self.add(key),
+            }
+        }
+        // A key may be the position or the alias of an item.
+        for item in &select.projection {
+            if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item {
+                self.add(expr);
+            }
+        }
+    }
+
+    fn add(&mut self, expr: &ast::Expr) {
+        let outline = outline(expr);
+        self.has_namesakes |= *self.by_name.entry(name(&outline)).or_insert_with(|| outline.clone()) != outline;
+    }
+
+    fn add_parts(&mut self, node: &impl ast::Visit, is_wanted: impl Fn(&ast::Expr) -> bool) {
+        let ControlFlow::Continue(()) = ast::visit_expressions::<_, Infallible, _>(node, |part| {
+            if !self.has_namesakes && is_wanted(part) {
+                self.add(part);
+            }
+            ControlFlow::Continue(())
+        });
+    }
+}
+
+/// The expression without what may differ between two spellings of it.
+fn outline(expr: &ast::Expr) -> ast::Expr {
+    let mut outline = expr.clone();
+    rewrite(&mut outline, |part| match part {
+        ast::Expr::Nested(inner) => *part = take(inner),
+        ast::Expr::Function(call) => call.name = Ident::new(call.name.to_string().to_lowercase()).into(),
+        _ => {
+            if let Some((_, name)) = column(part) {
+                *part = ast::Expr::Identifier(Ident::new(name));
+            }
+        }
+    });
+    outline
+}
+
+/// Outlines have the same text here if DataFusion may give them the same name.
+fn name(outline: &ast::Expr) -> String {
+    let mut bare = outline.clone();
+    rewrite(&mut bare, |part| {
+        if let ast::Expr::Cast { expr, .. } = part {
+            *part = take(expr);
+        }
+    });
+    bare.to_string()
+}
+
+/// It goes by the operators and not by the brackets, so that two spellings of one expression stay equal.
+fn put_mark(expr: &mut ast::Expr) {
+    match expr {
+        ast::Expr::Cast { .. } => wrap(expr),
+        ast::Expr::BinaryOp { left, op, right } => {
+            if is_operation(left, Some(op)) {
+                wrap(left);
+            }
+            if is_operation(right, None) {
+                wrap(right);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn is_operation(expr: &ast::Expr, other_than: Option<&ast::BinaryOperator>) -> bool {
+    match expr {
+        ast::Expr::Nested(inner) => is_operation(inner, other_than),
+        ast::Expr::BinaryOp { op, .. } => Some(op) != other_than,
+        ast::Expr::UnaryOp { op, .. } => *op == ast::UnaryOperator::Not,
+        _ => matches!(expr, ast::Expr::IsNull(_) | ast::Expr::IsNotNull(_)),
+    }
+}
+
+fn wrap(expr: &mut ast::Expr) {
+    let args = vec![ast::FunctionArg::Unnamed(take(expr).into())];
+    *expr = ast::Expr::Function(ast::Function {
+        name: Ident::new(MARK).into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(ast::FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    });
+}
+
+/// From the leaves up.
+fn rewrite(node: &mut impl ast::VisitMut, change: impl Fn(&mut ast::Expr)) {
+    let ControlFlow::Continue(()) = ast::visit_expressions_mut::<_, Infallible, _>(node, |expr| {
+        change(expr);
+        ControlFlow::Continue(())
+    });
+}
+
+fn take(expr: &mut ast::Expr) -> ast::Expr {
+    std::mem::replace(expr, ast::Expr::value(ast::Value::Null))
+}
+
+/// The function that stands for a mark while a statement is planned.
+pub(crate) fn function(name: &str) -> Option<Arc<ScalarUDF>> {
+    (name == MARK).then(|| Arc::new(ScalarUDF::new_from_impl(Mark(Signature::any(1, Volatility::Immutable)))))
+}
+
+pub(super) fn unmark(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let unmarked = |expr| match expr {
+        Expr::ScalarFunction(mut call) if call.name() == MARK => Ok(Transformed::yes(call.args.remove(0))),
+        other => Ok(Transformed::no(other)),
+    };
+    tarn_optimizer::map_keeping_names(plan, |expr| expr.transform_up(unmarked))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Mark(Signature);
+
+impl ScalarUDFImpl for Mark {
+    fn name(&self) -> &str {
+        MARK
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        Ok(match arguments {
+            [Expr::Cast(Cast { expr, field })] => format!("CAST({} AS {})", expr.schema_name(), field.data_type()),
+            [Expr::TryCast(TryCast { expr, field })] => {
+                format!("TRY_CAST({} AS {})", expr.schema_name(), field.data_type())
+            }
+            [other] => format!("({})", other.schema_name()),
+            _ => MARK.to_owned(),
+        })
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(arguments[0].clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        call.args.into_iter().next().map_or_else(|| internal_err!("a mark has no operand"), Ok)
+    }
+}
