@@ -38,52 +38,77 @@ pub(crate) fn check_text(text: &str) -> Result<()> {
 }
 
 pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
-    // For each open bracket: the tokens of the item around it, how many `[..]` have come in a row there, and its dots.
-    let (mut outer, mut run, mut subscripts, mut chained, mut before) =
-        (Vec::<(usize, usize, usize)>::new(), 0, 0, 0, &Token::EOF);
-    // At its own limit the parser would take the next NOT for a name.
-    let mut negations = 0;
-    // Those of the paths around a bracket count inside it too.
-    let mut dots = 0;
+    let (mut counts, mut before) = (Counts::default(), &Token::EOF);
     for TokenWithSpan { token, span } in tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
-        run += 1;
-        negations = if is_word(token, "NOT") { negations + 1 } else { 0 };
+        counts.add(std::mem::replace(&mut before, token), token);
+        if let Some(problem) = counts.problem() {
+            return too_large(format!("{problem}{}", span.start));
+        }
+    }
+    Ok(())
+}
+
+/// What has come before a token.
+#[derive(Default)]
+struct Counts {
+    item: Item,
+    /// The item around each open bracket.
+    outer: Vec<Item>,
+    /// In a row. At its own limit the parser would take the next `NOT` for a name.
+    negations: usize,
+    chained: usize,
+}
+
+/// What has come since the last comma or open bracket.
+#[derive(Clone, Copy, Default)]
+struct Item {
+    tokens: usize,
+    /// The `[..]` in a row.
+    subscripts: usize,
+    /// Those of the paths around a bracket count inside it too.
+    dots: usize,
+}
+
+impl Counts {
+    fn add(&mut self, before: &Token, token: &Token) {
+        let item = &mut self.item;
+        item.tokens += 1;
+        self.negations = if is_word(token, "NOT") { self.negations + 1 } else { 0 };
         match (before, token) {
-            (_, Token::Period) => dots += 1,
+            (_, Token::Period) => item.dots += 1,
             (Token::Period, _) | (_, Token::LParen | Token::LBracket) => {}
-            _ => dots = outer.last().map_or(0, |(.., around)| *around),
+            _ => item.dots = self.outer.last().map_or(0, |around| around.dots),
         }
         match token {
             Token::LParen | Token::LBracket | Token::LBrace => {
                 let follows = (before, token) == (&Token::RBracket, &Token::LBracket);
-                subscripts = if follows { subscripts + 1 } else { 0 };
-                outer.push((std::mem::take(&mut run), subscripts, dots));
+                item.subscripts = if follows { item.subscripts + 1 } else { 0 };
+                self.outer.push(*item);
+                item.tokens = 0;
             }
-            Token::RParen | Token::RBracket | Token::RBrace => {
-                (run, subscripts, dots) = outer.pop().unwrap_or_default()
-            }
-            Token::Comma => run = 0,
-            Token::VerticalBarRightAngleBracket => chained += 1,
-            word => chained += usize::from(CHAINING_WORDS.iter().any(|own| is_word(word, own))),
+            Token::RParen | Token::RBracket | Token::RBrace => *item = self.outer.pop().unwrap_or_default(),
+            Token::Comma => item.tokens = 0,
+            Token::VerticalBarRightAngleBracket => self.chained += 1,
+            word => self.chained += usize::from(CHAINING_WORDS.iter().any(|own| is_word(word, own))),
         }
-        let problem = match () {
-            _ if outer.len().max(subscripts) > MAX_BRACKETS => {
+    }
+
+    fn problem(&self) -> Option<String> {
+        Some(match () {
+            _ if self.outer.len().max(self.item.subscripts) > MAX_BRACKETS => {
                 format!("brackets are nested more than {MAX_BRACKETS} deep")
             }
-            _ if dots > MAX_DOTS => format!("a path has more than {MAX_DOTS} dots; reach deeper fields as a['b']"),
-            _ if negations > MAX_BRACKETS => format!("NOT is nested more than {MAX_BRACKETS} deep"),
-            _ if chained > MAX_CHAINED => format!("it has more than {MAX_CHAINED} joins and set operations"),
-            _ if run > MAX_TOKENS_WITHOUT_COMMA => {
+            _ if self.item.dots > MAX_DOTS => {
+                format!("a path has more than {MAX_DOTS} dots; reach deeper fields as a['b']")
+            }
+            _ if self.negations > MAX_BRACKETS => format!("NOT is nested more than {MAX_BRACKETS} deep"),
+            _ if self.chained > MAX_CHAINED => format!("it has more than {MAX_CHAINED} joins and set operations"),
+            _ if self.item.tokens > MAX_TOKENS_WITHOUT_COMMA => {
                 format!("an expression has more than {MAX_TOKENS_WITHOUT_COMMA} words and signs")
             }
-            _ => {
-                before = token;
-                continue;
-            }
-        };
-        return too_large(format!("{problem}{}", span.start));
+            _ => return None,
+        })
     }
-    Ok(())
 }
 
 pub(crate) fn check_depth(tree: &impl Visit) -> Result<()> {
