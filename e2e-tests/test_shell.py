@@ -99,6 +99,7 @@ def test_tab_completes_keywords_tables_columns_refs_and_commands(shell):
     completes("FROM shop.sales s WHERE s.it", "FROM shop.sales s WHERE s.item")
     completes("MERGE BRANCH fe", "MERGE BRANCH feature/prices")
     completes("FROM shop.`sales@fe", "FROM shop.`sales@feature/prices")
+    completes("FROM system.ta", "FROM system.table_health")
     completes(".sch", ".schema")
     shell.enter("CREATE TABLE brand_new (id INT);")
     completes("DESCRIBE bra", "DESCRIBE brand_new")

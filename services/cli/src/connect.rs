@@ -1,7 +1,7 @@
 //! The flags by which a command chooses its lake and its ref.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Once;
 
 use anyhow::{Context, ensure};
@@ -100,13 +100,12 @@ impl TargetArgs {
         }
     }
 
-    /// A dry run creates no lake. It gets an empty one instead, which lasts as long as the folder.
+    /// A dry run creates no lake. It gets a throwaway one instead.
     pub(crate) async fn link_for_writing(&self, is_dry_run: bool) -> anyhow::Result<(Link, Option<TempDir>)> {
         if !is_dry_run || self.vacancy()?.is_none() {
             return Ok((self.link(Missing::Create).await?, None));
         }
-        let folder = tempfile::Builder::new().prefix("tarn-").tempdir()?;
-        Ok((self.link_to_throwaway(folder.path()).await?, Some(folder)))
+        self.link_to_throwaway().await.map(|(link, folder)| (link, Some(folder)))
     }
 
     /// Where a lake would be created, if the flags lead to no trace of one.
@@ -122,11 +121,11 @@ impl TargetArgs {
         Ok(is_vacant.then_some(data_dir))
     }
 
-    /// To a new lake in `folder`, with these settings.
-    pub(crate) async fn link_to_throwaway(&self, folder: &Path) -> anyhow::Result<Link> {
-        Ok(Link::private(
-            Embedded::open(EmbeddedRefStore::open(folder)?, folder, &self.lake, (None, None)).await?.into(),
-        ))
+    /// To a new lake with these settings, which lasts as long as the folder.
+    pub(crate) async fn link_to_throwaway(&self) -> anyhow::Result<(Link, TempDir)> {
+        let folder = tempfile::Builder::new().prefix("tarn-").tempdir()?;
+        let refs = EmbeddedRefStore::open(folder.path())?;
+        Ok((Link::private(Embedded::open(refs, folder.path(), &self.lake, (None, None)).await?.into()), folder))
     }
 
     /// The process that has the lake open runs it by its own flags.

@@ -23,7 +23,6 @@ pub(super) const KEYWORDS: &str = "\
     REFERENCES RENAME REPLACE RESTORE REVERT RIGHT ROLLBACK SELECT SET SHOW STRING STRUCT TABLE TABLES TAG \
     TBLPROPERTIES TEMPORARY THEN TIMESTAMP TIMESTAMP_NTZ TO TRUE TRUNCATE UNION UPDATE USE USING VALUES VERSION VIEW \
     VIEWS WHEN WHERE WITH";
-const SYSTEM_TABLES: [&str; 5] = ["commits", "jobs", "queries", "refs", "table_health"];
 
 type Rows = Vec<Vec<String>>;
 
@@ -97,7 +96,7 @@ impl Names {
     fn table_names(&mut self) -> Vec<String> {
         let (tables, current) = (self.tables(), self.look_up("SHOW CURRENT NAMESPACE").concat().pop());
         let near = tables.iter().filter(|key| key.parent().map(|parent| parent.to_string()) == current);
-        let system = SYSTEM_TABLES.map(|name| format!("system.{name}"));
+        let system = self.look_up("SHOW TABLES IN system").into_iter().map(|row| row[..2].join("."));
         near.map(|key| written(key.name())).chain(tables.iter().map(Key::to_string)).chain(system).collect()
     }
 

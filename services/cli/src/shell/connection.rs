@@ -68,8 +68,8 @@ impl Connection {
     pub(crate) async fn open(args: ConnectArgs) -> anyhow::Result<Self> {
         let (client, stand_in) = match args.target.vacancy()? {
             Some(data_dir) => {
-                let folder = tempfile::Builder::new().prefix("tarn-").tempdir()?;
-                let client = args.start(args.target.link_to_throwaway(folder.path()).await?).await;
+                let (link, folder) = args.target.link_to_throwaway().await?;
+                let client = args.start(link).await;
                 let client =
                     client.map_err(|error| anyhow!("{error:#}; there is no lake in {}", data_dir.display()))?;
                 if std::io::stderr().is_terminal() {
