@@ -95,6 +95,19 @@ def test_several_snapshots_of_one_commit_get_row_ids_that_no_other_branch_has(em
     assert attach_duckdb(embedded, minio, "main").execute(counted).fetchall() == [(15, 5)]
 
 
+def test_transactions_that_are_open_together_give_out_different_row_ids(embedded, minio):
+    first, second, plain = (embedded.connect() for _ in range(3))
+    plain("CREATE TABLE t (n BIGINT) TBLPROPERTIES ('format-version' = '3')")
+    first("BEGIN")
+    second("BEGIN")
+    for n, sql in enumerate([first, second, plain] * 2):
+        sql(f"INSERT INTO t VALUES ({n}), ({n})")
+    second("COMMIT")
+    first("COMMIT")
+    counted = 'SELECT sum(n), count(DISTINCT _row_id), max(_row_id) < 1000 FROM tarn."default".t'
+    assert attach_duckdb(embedded, minio, "main").execute(counted).fetchall() == [(30, 12, True)]
+
+
 @pytest.mark.through_proxy
 def test_no_row_is_lost_while_pyiceberg_duckdb_and_sql_write_to_one_table(lake, minio, sql):
     table, database = pyiceberg_catalog(lake, minio).load_table("shop.t"), attach_duckdb(lake, minio)
