@@ -6,6 +6,7 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod aliases;
 mod context;
 mod fields;
 mod order_by_all;

@@ -60,7 +60,7 @@ fn name(item: &SelectItem) -> Option<String> {
 }
 
 /// Unnesting a struct gives a column for each field.
-fn is_unnest(expr: &ast::Expr) -> bool {
+pub(crate) fn is_unnest(expr: &ast::Expr) -> bool {
     matches!(expr, ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("unnest"))
 }
 

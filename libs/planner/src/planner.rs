@@ -81,6 +81,8 @@ impl Planner {
         options.sql_parser.parse_float_as_decimal = true;
         options.sql_parser.map_string_types_to_utf8view = false;
         options.execution.time_zone = Some(tarn_data::UTC.to_owned());
+        // It takes `a IS TRUE` to be nullable in one of its two plans only.
+        options.execution.skip_physical_aggregate_schema_check = true;
         // It panics on NaN.
         options.optimizer.enable_topk_aggregation = false;
         // Tarn has its own.

@@ -8,8 +8,7 @@ use tarn_sql::ast::{self, SelectItem, SelectItemQualifiedWildcardKind, TableFact
 
 /// DataFusion expands `t.*` only if it is spelled like the table, and takes the first table that `t.c` fits.
 pub(crate) fn resolve(select: &mut ast::Select) -> Result<()> {
-    let mut tables = Vec::new();
-    select.from.iter().for_each(|from| exposed_names(from, &mut tables));
+    let tables = tables(select);
     let fitting =
         |qualifier: &[String]| Vec::from_iter(tables.iter().filter(|table| words(table).ends_with(qualifier)));
     let ambiguous = |qualifier: &[String]| {
@@ -36,6 +35,19 @@ pub(crate) fn resolve(select: &mut ast::Select) -> Result<()> {
         length.map_or(ControlFlow::Continue(()), |length| ControlFlow::Break(parts[..length].to_vec()))
     });
     found.break_value().map_or(Ok(()), |qualifier| ambiguous(&qualifier))
+}
+
+/// The names by which a select knows its tables.
+pub(crate) fn tables(select: &ast::Select) -> Vec<ast::ObjectName> {
+    let mut tables = Vec::new();
+    select.from.iter().for_each(|from| exposed_names(from, &mut tables));
+    tables
+}
+
+/// Whether a name after `qualifier` is a column of these tables, and not a struct's field or an outer query's column.
+pub(crate) fn is_column(qualifier: &[ast::Ident], tables: &[ast::ObjectName]) -> bool {
+    let qualifier = Vec::from_iter(qualifier.iter().map(|part| part.value.clone()));
+    qualifier.is_empty() || tables.iter().any(|table| words(table).ends_with(&qualifier))
 }
 
 fn exposed_names(from: &ast::TableWithJoins, found: &mut Vec<ast::ObjectName>) {

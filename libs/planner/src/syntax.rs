@@ -8,19 +8,26 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use tarn_sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, SelectItem, VisitMut, VisitorMut};
 
+use crate::aliases;
 use crate::repair::namesakes;
 
 pub(crate) fn translate(node: &mut impl VisitMut, state: &SessionState) -> Result<()> {
-    node.visit(&mut Translator(state)).break_value().map_or(Ok(()), Err)
+    node.visit(&mut Translator { state, looked_up: Vec::new() }).break_value().map_or(Ok(()), Err)
 }
 
-struct Translator<'a>(&'a SessionState);
+struct Translator<'a> {
+    state: &'a SessionState,
+    /// For each query that the visit is in, the names that its sort would look for among the columns of a `*`.
+    looked_up: Vec<HashSet<String>>,
+}
 
 impl Translator<'_> {
-    /// The own name of a scalar function that is called by another, as `power` is by `pow`.
+    /// The own name of a function that is called by another, as `power` is by `pow`.
     fn own_name(&self, call: &ast::Function) -> Option<&str> {
         let name = call.name.to_string().to_lowercase();
-        self.0.scalar_functions().get(&name).map(|function| function.name()).filter(|own| *own != name)
+        let scalar = self.state.scalar_functions().get(&name).map(|function| function.name());
+        let aggregate = || self.state.aggregate_functions().get(&name).map(|function| function.name());
+        scalar.or_else(aggregate).filter(|own| *own != name)
     }
 
     /// DataFusion would run a scalar function as if these clauses were not there.
@@ -31,7 +38,7 @@ impl Translator<'_> {
             || call.over.is_some()
             || call.null_treatment.is_some()
             || !call.within_group.is_empty();
-        if (has_modifiers || has_clauses) && self.0.scalar_functions().contains_key(&name) {
+        if (has_modifiers || has_clauses) && self.state.scalar_functions().contains_key(&name) {
             return plan_err!(
                 "{name} is not an aggregate or window function, so it takes no DISTINCT, FILTER, OVER or ORDER BY"
             );
@@ -50,6 +57,8 @@ impl VisitorMut for Translator<'_> {
     /// With `DISTINCT`, DataFusion finds a sort key among the select list only by its position or name.
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<DataFusionError> {
         flow(crate::order_by_all::expand(query))?;
+        let order = query.order_by.as_ref().filter(|_| query.body.as_select().is_none_or(aliases::has_wildcard));
+        self.looked_up.push(order.map(namesakes::looked_up).unwrap_or_default());
         if let (ast::SetExpr::Select(select), Some(ast::OrderByKind::Expressions(keys))) =
             (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
             && select.distinct == Some(ast::Distinct::Distinct)
@@ -70,47 +79,19 @@ impl VisitorMut for Translator<'_> {
         ControlFlow::Continue(())
     }
 
-    /// DataFusion wants distinct names in a select list, and makes up names that can be the same for
-    /// different items. So `SELECT NULL, NULL` and `SELECT a, CAST(a AS INT)` need aliases.
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<DataFusionError> {
-        use ast::Expr::{AnyOp, Cast, CompoundFieldAccess, Exists, InSubquery, Subquery, TypedString};
         flow(crate::qualifiers::resolve(select))?;
         // `FROM t` alone means all columns, and DataFusion would give none.
         if select.projection.is_empty() {
             select.projection.push(SelectItem::Wildcard(Default::default()));
         }
-        let mut seen = HashSet::new();
-        for (position, item) in select.projection.iter_mut().enumerate() {
-            let SelectItem::UnnamedExpr(expr) = item else { continue };
-            let text = expr.to_string();
-            let alias = if !seen.insert(text.clone()) {
-                format!("{text}:{}", position + 1)
-            } else if matches!(
-                expr,
-                Cast { .. }
-                    | TypedString(_)
-                    | Subquery(_)
-                    | Exists { .. }
-                    | InSubquery { .. }
-                    | AnyOp { .. }
-                    | CompoundFieldAccess { .. }
-            ) {
-                text
-            } else {
-                continue;
-            };
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', alias) };
-        }
+        aliases::give(select, self.looked_up.split_last().map_or(&[], |(_, around)| around));
         flow(crate::repair::mark_outer_using(select))
     }
 
-    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<DataFusionError> {
-        namesakes::alias_items(select);
-        ControlFlow::Continue(())
-    }
-
     fn post_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<DataFusionError> {
-        namesakes::mark(&mut query.body, query.order_by.as_mut(), self.0);
+        self.looked_up.pop();
+        namesakes::mark(&mut query.body, query.order_by.as_mut(), self.state);
         ControlFlow::Continue(())
     }
 

@@ -2,10 +2,12 @@
 //!
 //! Its names leave out casts and brackets, and it finds columns by name. So it refuses `count(a), count(TRY_CAST(a AS INT))`,
 //! and may sort by a column that only has the name of the sort key. A select that has such namesakes gets a mark around
-//! each cast and inner operation, which shows in the name. The marks go as soon as the plan has its names.
+//! each cast and inner operation, which adds a hash of it to the name.
+//! The marks go as soon as the plan has its names.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -15,78 +17,28 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{
-    Cast, ColumnarValue, Expr, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TryCast,
-    Volatility,
+    ColumnarValue, Expr, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use tarn_sql::ast::{
-    self, FunctionArguments, GroupByExpr, Ident, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-};
+use tarn_sql::ast::{self, FunctionArguments, GroupByExpr, Ident, SelectItem, SetExpr};
+
+use crate::aliases::path;
+use crate::output::is_unnest;
 
 const MARK: &str = "as written";
 
-/// Aliases each item that would have the name of another.
-pub(crate) fn alias_items(select: &mut ast::Select) {
-    let repeated = repeated_columns(select);
-    let mut seen = HashSet::new();
-    for (position, item) in select.projection.iter_mut().enumerate() {
-        let SelectItem::UnnamedExpr(expr) = item else { continue };
-        if repeated.contains(&position) || (column(expr).is_none() && !seen.insert(name(&outline(expr)))) {
-            let alias = Ident::with_quote('"', format!("{expr}:{}", position + 1));
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
-        }
-    }
+/// Two expressions have the same one if DataFusion may give them the same name.
+pub(crate) fn likely_name(expr: &ast::Expr) -> String {
+    name(&outline(expr))
 }
 
-/// The positions of the columns that a wildcard or an earlier item gives too.
-fn repeated_columns(select: &ast::Select) -> HashSet<usize> {
-    let has_one_table = matches!(&select.from[..], [only] if only.joins.is_empty());
-    let is_plain = |options: &ast::WildcardAdditionalOptions| options.to_string().is_empty();
-    let (mut has_all, mut tables) = (false, HashSet::new());
-    for item in &select.projection {
-        match item {
-            SelectItem::Wildcard(options) => has_all |= is_plain(options),
-            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options)
-                if is_plain(options) =>
-            {
-                has_all |= has_one_table;
-                tables.extend(table.0.last().and_then(|part| Some(part.as_ident()?.value.as_str())));
-            }
-            _ => {}
-        }
-    }
-    let (mut earlier, mut repeated) = (HashMap::<&str, Vec<Option<&str>>>::new(), HashSet::new());
-    for (position, item) in select.projection.iter().enumerate() {
-        let SelectItem::UnnamedExpr(expr) = item else { continue };
-        let Some((table, name)) = column(expr) else { continue };
-        let others = earlier.entry(name).or_default();
-        if has_all
-            || table.is_some_and(|table| tables.contains(table))
-            || others.iter().any(|other| other.is_none() || table.is_none() || *other == table)
-        {
-            repeated.insert(position);
-        }
-        others.push(table);
-    }
-    repeated
-}
-
-/// The table, if it is given, and the name.
-fn column(expr: &ast::Expr) -> Option<(Option<&str>, &str)> {
-    match expr {
-        ast::Expr::Identifier(name) => Some((None, &name.value)),
-        ast::Expr::CompoundIdentifier(parts) => {
-            parts.last_chunk().map(|[table, name]| (Some(table.value.as_str()), name.value.as_str()))
-        }
-        ast::Expr::Nested(inner) => column(inner),
-        _ => None,
-    }
+/// The likely names that a sort looks for among its input's columns.
+pub(crate) fn looked_up(order: &ast::OrderBy) -> HashSet<String> {
+    Outlines::of_sort(Some(order)).by_name.into_keys().collect()
 }
 
 /// Marks the selects of a query that have namesakes.
 pub(crate) fn mark(body: &mut SetExpr, order: Option<&mut ast::OrderBy>, state: &SessionState) {
-    let mut found = Outlines::default();
-    // A sort looks up each part of its keys.
-    order.iter().for_each(|order| found.add_parts(&**order, |part| column(part).is_none()));
+    let mut found = Outlines::of_sort(order.as_deref());
     match body {
         SetExpr::SetOperation { left, right, .. } => {
             [left, right].into_iter().for_each(|side| mark(side, None, state));
@@ -117,16 +69,28 @@ struct Outlines {
 }
 
 impl Outlines {
-    /// Adds all that becomes a column of its own: aggregates, windows and group keys.
+    /// A sort looks up each part of its keys.
+    fn of_sort(order: Option<&ast::OrderBy>) -> Self {
+        let mut found = Self::default();
+        let is_computed = |part: &_| path(part).is_empty() && !matches!(part, ast::Expr::Value(_));
+        order.into_iter().for_each(|order| found.add_parts(order, is_computed));
+        found
+    }
+
+    /// Adds all that becomes a column of its own: aggregates, windows, unnested lists and keys.
     fn add_columns(&mut self, select: &ast::Select, state: &SessionState) {
         let is_call = |expr: &ast::Expr| {
-            matches!(expr, ast::Expr::Function(call)
+            is_unnest(expr)
+                || matches!(expr, ast::Expr::Function(call)
             if call.over.is_some() || state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase()))
         };
         self.add_parts(&select.projection, is_call);
         self.add_parts(&select.having, is_call);
         self.add_parts(&select.qualify, is_call);
         self.add_parts(&select.named_window, |_| true);
+        if let Some(ast::Distinct::On(keys)) = &select.distinct {
+            keys.iter().for_each(|key| self.add(key));
+        }
         let keys = match &select.group_by {
             GroupByExpr::Expressions(keys, _) if keys.is_empty() => return,
             GroupByExpr::Expressions(keys, _) => &keys[..],
@@ -150,12 +114,18 @@ impl Outlines {
 
     fn add(&mut self, expr: &ast::Expr) {
         let outline = outline(expr);
+        // A subquery has the name of its column, which may be any.
+        self.has_namesakes |= ast::visit_expressions(expr, |part| match part {
+            ast::Expr::Subquery(_) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        })
+        .is_break();
         self.has_namesakes |= *self.by_name.entry(name(&outline)).or_insert_with(|| outline.clone()) != outline;
     }
 
     fn add_parts(&mut self, node: &impl ast::Visit, is_wanted: impl Fn(&ast::Expr) -> bool) {
         let ControlFlow::Continue(()) = ast::visit_expressions::<_, Infallible, _>(node, |part| {
-            if !self.has_namesakes && is_wanted(part) {
+            if is_wanted(part) {
                 self.add(part);
             }
             ControlFlow::Continue(())
@@ -170,29 +140,42 @@ fn outline(expr: &ast::Expr) -> ast::Expr {
         ast::Expr::Nested(inner) => *part = take(inner),
         ast::Expr::Function(call) => call.name = Ident::new(call.name.to_string().to_lowercase()).into(),
         _ => {
-            if let Some((_, name)) = column(part) {
-                *part = ast::Expr::Identifier(Ident::new(name));
+            if let Some(name) = path(part).last() {
+                *part = ast::Expr::Identifier(Ident::new(&name.value));
             }
         }
     });
     outline
 }
 
-/// Outlines have the same text here if DataFusion may give them the same name.
 fn name(outline: &ast::Expr) -> String {
     let mut bare = outline.clone();
-    rewrite(&mut bare, |part| {
-        if let ast::Expr::Cast { expr, .. } = part {
-            *part = take(expr);
+    rewrite(&mut bare, |part| match part {
+        ast::Expr::Cast { expr, .. } => *part = take(expr),
+        ast::Expr::TypedString(literal) => *part = ast::Expr::Value(literal.value.clone()),
+        ast::Expr::Function(ast::Function { over: Some(ast::WindowType::WindowSpec(window)), .. }) => {
+            window.window_frame = None;
         }
+        // Of two with one name it silently takes the first, so no guess is made.
+        _ if is_unnest(part) => *part = ast::Expr::Identifier(Ident::new("unnest")),
+        _ => {}
     });
     bare.to_string()
 }
 
 /// It goes by the operators and not by the brackets, so that two spellings of one expression stay equal.
 fn put_mark(expr: &mut ast::Expr) {
+    let is_unnesting = is_unnest(expr);
     match expr {
-        ast::Expr::Cast { .. } => wrap(expr),
+        ast::Expr::Cast { .. } | ast::Expr::TypedString(_) | ast::Expr::Subquery(_) => wrap(expr),
+        ast::Expr::Function(ast::Function { args: FunctionArguments::List(list), .. }) if is_unnesting => {
+            if let [ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(operand))] = &mut list.args[..]
+                && path(operand).is_empty()
+                && !is_unnest(operand)
+            {
+                wrap(operand);
+            }
+        }
         ast::Expr::BinaryOp { left, op, right } => {
             if is_operation(left, Some(op)) {
                 wrap(left);
@@ -266,14 +249,10 @@ impl ScalarUDFImpl for Mark {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        Ok(match arguments {
-            [Expr::Cast(Cast { expr, field })] => format!("CAST({} AS {})", expr.schema_name(), field.data_type()),
-            [Expr::TryCast(TryCast { expr, field })] => {
-                format!("TRY_CAST({} AS {})", expr.schema_name(), field.data_type())
-            }
-            [other] => format!("({})", other.schema_name()),
-            _ => MARK.to_owned(),
-        })
+        let mut hasher = DefaultHasher::new();
+        arguments.hash(&mut hasher);
+        let name = arguments.first().map(|operand| operand.schema_name().to_string());
+        Ok(format!("{}#{:x}", name.unwrap_or_default(), hasher.finish()))
     }
 
     fn signature(&self) -> &Signature {
