@@ -1,4 +1,4 @@
-//! Names the items of a select list by their text.
+//! Names the items of a select list by their text, and subqueries by a number.
 //!
 //! DataFusion wants distinct names there. Those that it makes up show its internals, can be the same for different
 //! items, and cannot be sorted by position in a grouped query.
@@ -9,12 +9,23 @@ use tarn_sql::ast::{self, Ident, SelectItem, SelectItemQualifiedWildcardKind};
 
 use crate::output::is_unnest;
 use crate::qualifiers;
-use crate::repair::namesakes::likely_name;
 
-/// A name that is taken gets the item's position added. So does one of `looked_up`, which a query around this one would
-/// take for its own expression.
-pub(crate) fn give(select: &mut ast::Select, looked_up: &[HashSet<String>]) {
-    let (has_wildcard, repeated) = (has_wildcard(select), repeated_columns(select));
+/// DataFusion would confuse the columns of a nameless subquery with another's, and with expressions of the same text.
+pub(crate) fn name_subquery(factor: &mut ast::TableFactor, named: &mut usize) {
+    if let ast::TableFactor::Derived { alias: alias @ None, .. } = factor {
+        *named += 1;
+        *alias = Some(table_alias(&format!("$subquery{named}")));
+    }
+}
+
+pub(crate) fn table_alias(name: &str) -> ast::TableAlias {
+    ast::TableAlias { explicit: true, name: name.into(), columns: Vec::new(), at: None }
+}
+
+/// A name that may be taken gets the item's position added.
+pub(crate) fn name_items(select: &mut ast::Select) {
+    let is_wildcard = |item: &_| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
+    let (has_wildcard, repeated) = (select.projection.iter().any(is_wildcard), repeated_columns(select));
     let mut given = HashMap::<String, usize>::new();
     for item in &select.projection {
         let name = match item {
@@ -29,23 +40,17 @@ pub(crate) fn give(select: &mut ast::Select, looked_up: &[HashSet<String>]) {
         let SelectItem::UnnamedExpr(expr) = item else { continue };
         let text = expr.to_string();
         let is_taken = !seen.insert(text.clone()) || repeated.contains(&position);
-        let is_sought = || looked_up.iter().any(|names| !names.is_empty() && names.contains(&likely_name(expr)));
         let alias = match path(expr).split_last() {
             _ if is_taken => format!("{text}:{}", position + 1),
             Some((_, qualifier)) if qualifiers::is_column(qualifier, &tables) => continue,
             Some((field, _)) if !has_wildcard && given[&field.value] == 1 => field.value.clone(),
             Some(_) => continue,
             None if is_unnest(expr) => continue,
-            None if has_wildcard || given.contains_key(&text) || is_sought() => format!("{text}:{}", position + 1),
+            None if has_wildcard || given.contains_key(&text) => format!("{text}:{}", position + 1),
             None => text,
         };
         *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', alias) };
     }
-}
-
-pub(crate) fn has_wildcard(select: &ast::Select) -> bool {
-    let is_wildcard = |item: &_| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-    select.projection.is_empty() || select.projection.iter().any(is_wildcard)
 }
 
 /// The positions of the columns that a wildcard or an earlier item surely gives too.

@@ -15,6 +15,8 @@ pub(crate) fn schema(planned: &Schema, statement: &ast::Statement) -> SchemaRef 
         ast::Statement::Query(query) => select_list(query),
         _ => &[],
     };
+    let is_one_each = items.len() == names.len() && items.iter().all(|item| name(item, true).is_some());
+    let name = |item| name(item, is_one_each);
     names.iter_mut().zip(items.iter().map_while(name)).for_each(|(planned, written)| *planned = written);
     names.iter_mut().rev().zip(items.iter().rev().map_while(name)).for_each(|(planned, written)| *planned = written);
     let fields =
@@ -47,9 +49,11 @@ fn select_list(query: &ast::Query) -> &[SelectItem] {
 }
 
 /// The name of an item that is exactly one column.
-fn name(item: &SelectItem) -> Option<String> {
+fn name(item: &SelectItem, is_one_column: bool) -> Option<String> {
     match item {
-        SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) if is_unnest(expr) => None,
+        SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) if !is_one_column && is_unnest(expr) => {
+            None
+        }
         SelectItem::ExprWithAlias { alias, .. } | SelectItem::UnnamedExpr(ast::Expr::Identifier(alias)) => {
             Some(alias.value.clone())
         }

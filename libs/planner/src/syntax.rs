@@ -1,6 +1,5 @@
 //! Rewrites Spark's syntax into DataFusion's.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::common::plan_err;
@@ -12,13 +11,13 @@ use crate::aliases;
 use crate::repair::namesakes;
 
 pub(crate) fn translate(node: &mut impl VisitMut, state: &SessionState) -> Result<()> {
-    node.visit(&mut Translator { state, looked_up: Vec::new() }).break_value().map_or(Ok(()), Err)
+    node.visit(&mut Translator { state, subqueries: 0 }).break_value().map_or(Ok(()), Err)
 }
 
 struct Translator<'a> {
     state: &'a SessionState,
-    /// For each query that the visit is in, the names that its sort would look for among the columns of a `*`.
-    looked_up: Vec<HashSet<String>>,
+    /// How many have been given a name.
+    subqueries: usize,
 }
 
 impl Translator<'_> {
@@ -57,8 +56,6 @@ impl VisitorMut for Translator<'_> {
     /// With `DISTINCT`, DataFusion finds a sort key among the select list only by its position or name.
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<DataFusionError> {
         flow(crate::order_by_all::expand(query))?;
-        let order = query.order_by.as_ref().filter(|_| query.body.as_select().is_none_or(aliases::has_wildcard));
-        self.looked_up.push(order.map(namesakes::looked_up).unwrap_or_default());
         if let (ast::SetExpr::Select(select), Some(ast::OrderByKind::Expressions(keys))) =
             (query.body.as_ref(), query.order_by.as_mut().map(|order| &mut order.kind))
             && select.distinct == Some(ast::Distinct::Distinct)
@@ -85,12 +82,16 @@ impl VisitorMut for Translator<'_> {
         if select.projection.is_empty() {
             select.projection.push(SelectItem::Wildcard(Default::default()));
         }
-        aliases::give(select, self.looked_up.split_last().map_or(&[], |(_, around)| around));
+        aliases::name_items(select);
         flow(crate::repair::mark_outer_using(select))
     }
 
+    fn pre_visit_table_factor(&mut self, factor: &mut ast::TableFactor) -> ControlFlow<DataFusionError> {
+        aliases::name_subquery(factor, &mut self.subqueries);
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<DataFusionError> {
-        self.looked_up.pop();
         namesakes::mark(&mut query.body, query.order_by.as_mut(), self.state);
         ControlFlow::Continue(())
     }

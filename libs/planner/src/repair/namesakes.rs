@@ -2,10 +2,9 @@
 //!
 //! Its names leave out casts and brackets, and it finds columns by name. So it refuses `count(a), count(TRY_CAST(a AS INT))`,
 //! and may sort by a column that only has the name of the sort key. A select that has such namesakes gets a mark around
-//! each cast and inner operation, which adds a hash of it to the name.
-//! The marks go as soon as the plan has its names.
+//! each cast and inner operation, which adds a hash of it to the name. The marks go once the plan has its names.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
@@ -26,19 +25,12 @@ use crate::output::is_unnest;
 
 const MARK: &str = "as written";
 
-/// Two expressions have the same one if DataFusion may give them the same name.
-pub(crate) fn likely_name(expr: &ast::Expr) -> String {
-    name(&outline(expr))
-}
-
-/// The likely names that a sort looks for among its input's columns.
-pub(crate) fn looked_up(order: &ast::OrderBy) -> HashSet<String> {
-    Outlines::of_sort(Some(order)).by_name.into_keys().collect()
-}
-
 /// Marks the selects of a query that have namesakes.
 pub(crate) fn mark(body: &mut SetExpr, order: Option<&mut ast::OrderBy>, state: &SessionState) {
-    let mut found = Outlines::of_sort(order.as_deref());
+    let mut found = Outlines::default();
+    // A sort looks up each part of its keys by name.
+    let is_computed = |part: &_| path(part).is_empty() && !matches!(part, ast::Expr::Value(_));
+    order.iter().for_each(|order| found.add_parts(&**order, is_computed));
     match body {
         SetExpr::SetOperation { left, right, .. } => {
             [left, right].into_iter().for_each(|side| mark(side, None, state));
@@ -69,14 +61,6 @@ struct Outlines {
 }
 
 impl Outlines {
-    /// A sort looks up each part of its keys.
-    fn of_sort(order: Option<&ast::OrderBy>) -> Self {
-        let mut found = Self::default();
-        let is_computed = |part: &_| path(part).is_empty() && !matches!(part, ast::Expr::Value(_));
-        order.into_iter().for_each(|order| found.add_parts(order, is_computed));
-        found
-    }
-
     /// Adds all that becomes a column of its own: aggregates, windows, unnested lists and keys.
     fn add_columns(&mut self, select: &ast::Select, state: &SessionState) {
         let is_call = |expr: &ast::Expr| {
@@ -120,7 +104,7 @@ impl Outlines {
             _ => ControlFlow::Continue(()),
         })
         .is_break();
-        self.has_namesakes |= *self.by_name.entry(name(&outline)).or_insert_with(|| outline.clone()) != outline;
+        self.has_namesakes |= *self.by_name.entry(likely_name(&outline)).or_insert_with(|| outline.clone()) != outline;
     }
 
     fn add_parts(&mut self, node: &impl ast::Visit, is_wanted: impl Fn(&ast::Expr) -> bool) {
@@ -148,7 +132,8 @@ fn outline(expr: &ast::Expr) -> ast::Expr {
     outline
 }
 
-fn name(outline: &ast::Expr) -> String {
+/// Two outlines have the same one if DataFusion may give them the same name.
+fn likely_name(outline: &ast::Expr) -> String {
     let mut bare = outline.clone();
     rewrite(&mut bare, |part| match part {
         ast::Expr::Cast { expr, .. } => *part = take(expr),

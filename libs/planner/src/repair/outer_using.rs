@@ -10,22 +10,19 @@ use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, Relati
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder};
 use tarn_sql::ast::{self, JoinOperator, SelectItem, TableFactor, TableWithJoins};
 
+use crate::aliases::table_alias;
+
 const MARK: &str = "$using";
 
 /// Wraps each such join of a `SELECT` for [`OuterUsing`] to find.
 pub(crate) fn mark_outer_using(select: &mut ast::Select) -> Result<()> {
     let has_star = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
     let mut marked = false;
-    let mut named = 0;
-    select.from.iter_mut().for_each(|from| marked |= mark(from, has_star, &mut named));
+    select.from.iter_mut().for_each(|from| marked |= mark(from, has_star));
     if marked && select.projection.iter().any(|item| matches!(item, SelectItem::QualifiedWildcard(..))) {
         return not_impl_err!("table.* is not supported over an outer join with USING or NATURAL; join with ON");
     }
     Ok(())
-}
-
-fn table_alias(name: &str) -> ast::TableAlias {
-    ast::TableAlias { explicit: true, name: name.into(), columns: Vec::new(), at: None }
 }
 
 /// The key columns that a join names; none at all for `NATURAL`, and `None` for `ON`.
@@ -44,21 +41,12 @@ fn keys(join: &ast::Join) -> Option<&[ast::ObjectName]> {
 }
 
 /// A left or inner join's bare key is the left one already. It needs marking only for `*`, or for a later join on that key.
-fn mark(from: &mut TableWithJoins, has_star: bool, named: &mut usize) -> bool {
+fn mark(from: &mut TableWithJoins, has_star: bool) -> bool {
     use JoinOperator::{FullOuter, Left, LeftOuter, Right, RightOuter};
     let mut marked = false;
-    let has_keys = from.joins.iter().any(|join| keys(join).is_some());
     for factor in from.joins.iter_mut().map(|join| &mut join.relation).chain([&mut from.relation]) {
-        match factor {
-            TableFactor::NestedJoin { table_with_joins, alias } => {
-                marked |= mark(table_with_joins, has_star || alias.is_some(), named)
-            }
-            // Without a name, its key would be ambiguous beside the other side's.
-            TableFactor::Derived { alias: alias @ None, .. } if has_keys => {
-                *named += 1;
-                *alias = Some(table_alias(&format!("$subquery{named}")));
-            }
-            _ => {}
+        if let TableFactor::NestedJoin { table_with_joins, alias } = factor {
+            marked |= mark(table_with_joins, has_star || alias.is_some());
         }
     }
     let mut joins = std::mem::take(&mut from.joins).into_iter();
