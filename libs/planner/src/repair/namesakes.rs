@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -53,20 +53,20 @@ pub(crate) fn mark(body: &mut SetExpr, order: Option<&mut ast::OrderBy>, state: 
     }
 }
 
-/// Expressions by their likely names.
+/// The hashes of expressions, by those of their likely names.
 #[derive(Default)]
 struct Outlines {
-    by_name: HashMap<String, ast::Expr>,
+    by_name: HashMap<u64, u64>,
     has_namesakes: bool,
 }
 
 impl Outlines {
     /// Adds all that becomes a column of its own: aggregates, windows, unnested lists and keys.
     fn add_columns(&mut self, select: &ast::Select, state: &SessionState) {
-        let is_call = |expr: &ast::Expr| {
-            is_unnest(expr)
-                || matches!(expr, ast::Expr::Function(call)
-            if call.over.is_some() || state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase()))
+        let is_aggregate = |name: String| state.aggregate_functions().contains_key(&name.to_lowercase());
+        let is_call = |expr: &ast::Expr| match expr {
+            ast::Expr::Function(call) => call.over.is_some() || is_unnest(expr) || is_aggregate(call.name.to_string()),
+            _ => false,
         };
         self.add_parts(&select.projection, is_call);
         self.add_parts(&select.having, is_call);
@@ -97,14 +97,16 @@ impl Outlines {
     }
 
     fn add(&mut self, expr: &ast::Expr) {
-        let outline = outline(expr);
         // A subquery has the name of its column, which may be any.
-        self.has_namesakes |= ast::visit_expressions(expr, |part| match part {
+        let subquery = ast::visit_expressions(expr, |part| match part {
             ast::Expr::Subquery(_) => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
-        })
-        .is_break();
-        self.has_namesakes |= *self.by_name.entry(likely_name(&outline)).or_insert_with(|| outline.clone()) != outline;
+        });
+        self.has_namesakes = self.has_namesakes || subquery.is_break() || {
+            let outline = outline(expr);
+            let own = hash(&outline);
+            *self.by_name.entry(hash(likely_name(outline))).or_insert(own) != own
+        };
     }
 
     fn add_parts(&mut self, node: &impl ast::Visit, is_wanted: impl Fn(&ast::Expr) -> bool) {
@@ -133,9 +135,8 @@ fn outline(expr: &ast::Expr) -> ast::Expr {
 }
 
 /// Two outlines have the same one if DataFusion may give them the same name.
-fn likely_name(outline: &ast::Expr) -> String {
-    let mut bare = outline.clone();
-    rewrite(&mut bare, |part| match part {
+fn likely_name(mut outline: ast::Expr) -> String {
+    rewrite(&mut outline, |part| match part {
         ast::Expr::Cast { expr, .. } => *part = take(expr),
         ast::Expr::TypedString(literal) => *part = ast::Expr::Value(literal.value.clone()),
         ast::Expr::Function(ast::Function { over: Some(ast::WindowType::WindowSpec(window)), .. }) => {
@@ -145,7 +146,7 @@ fn likely_name(outline: &ast::Expr) -> String {
         _ if is_unnest(part) => *part = ast::Expr::Identifier(Ident::new("unnest")),
         _ => {}
     });
-    bare.to_string()
+    outline.to_string()
 }
 
 /// It goes by the operators and not by the brackets, so that two spellings of one expression stay equal.
@@ -208,6 +209,10 @@ fn rewrite(node: &mut impl ast::VisitMut, change: impl Fn(&mut ast::Expr)) {
     });
 }
 
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
 fn take(expr: &mut ast::Expr) -> ast::Expr {
     std::mem::replace(expr, ast::Expr::value(ast::Value::Null))
 }
@@ -234,10 +239,8 @@ impl ScalarUDFImpl for Mark {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        let mut hasher = DefaultHasher::new();
-        arguments.hash(&mut hasher);
         let name = arguments.first().map(|operand| operand.schema_name().to_string());
-        Ok(format!("{}#{:x}", name.unwrap_or_default(), hasher.finish()))
+        Ok(format!("{}#{:x}", name.unwrap_or_default(), hash(arguments)))
     }
 
     fn signature(&self) -> &Signature {
