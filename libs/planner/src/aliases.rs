@@ -25,7 +25,7 @@ pub(crate) fn table_alias(name: &str) -> ast::TableAlias {
 /// A name that may be taken gets the item's position added.
 pub(crate) fn name_items(select: &mut ast::Select) {
     let is_wildcard = |item: &_| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-    let (has_wildcard, repeated) = (select.projection.iter().any(is_wildcard), repeated_columns(select));
+    let (has_wildcard, tables) = (select.projection.iter().any(is_wildcard), qualifiers::tables(select));
     let mut given = HashMap::<String, usize>::new();
     for item in &select.projection {
         let name = match item {
@@ -35,7 +35,7 @@ pub(crate) fn name_items(select: &mut ast::Select) {
         };
         name.into_iter().for_each(|name| *given.entry(name.value.clone()).or_default() += 1);
     }
-    let (tables, mut seen) = (qualifiers::tables(select), HashSet::new());
+    let (repeated, mut seen) = (repeated_columns(select, &tables), HashSet::new());
     for (position, item) in select.projection.iter_mut().enumerate() {
         let SelectItem::UnnamedExpr(expr) = item else { continue };
         let text = expr.to_string();
@@ -54,7 +54,7 @@ pub(crate) fn name_items(select: &mut ast::Select) {
 }
 
 /// The positions of the columns that a wildcard or an earlier item surely gives too.
-fn repeated_columns(select: &ast::Select) -> HashSet<usize> {
+fn repeated_columns(select: &ast::Select, tables: &[ast::ObjectName]) -> HashSet<usize> {
     let has_one_table = matches!(&select.from[..], [only] if only.joins.is_empty());
     // The table of each wildcard, and the text of its EXCEPT and the like.
     let wildcards = Vec::from_iter(select.projection.iter().filter_map(|item| match item {
@@ -64,11 +64,10 @@ fn repeated_columns(select: &ast::Select) -> HashSet<usize> {
         }
         _ => None,
     }));
-    let tables = qualifiers::tables(select);
     let (mut earlier, mut repeated) = (HashMap::<&str, Vec<Option<&str>>>::new(), HashSet::new());
     for (position, item) in select.projection.iter().enumerate() {
         let SelectItem::UnnamedExpr(expr) = item else { continue };
-        let column = path(expr).split_last().filter(|(_, qualifier)| qualifiers::is_column(qualifier, &tables));
+        let column = path(expr).split_last().filter(|(_, qualifier)| qualifiers::is_column(qualifier, tables));
         let Some((Ident { value: name, .. }, qualifier)) = column else { continue };
         let (table, others) = (qualifier.last().map(|table| table.value.as_str()), earlier.entry(name).or_default());
         if wildcards.iter().any(|(of, options)| (of.is_none() || *of == table) && !options.contains(name))

@@ -6,6 +6,8 @@ use datafusion::common::internal_err;
 use datafusion::error::Result;
 use tarn_sql::ast::{self, OrderByKind, SelectItem, SetExpr};
 
+use crate::output::is_unnest;
+
 /// Sorts by each position if the text shows how many there are, and else moves the rows into a subquery.
 pub(crate) fn expand(query: &mut ast::Query) -> Result<()> {
     let Some(order) = &mut query.order_by else { return Ok(()) };
@@ -26,9 +28,9 @@ pub(crate) fn expand(query: &mut ast::Query) -> Result<()> {
 
 /// `unnest` of a struct gives several.
 fn is_one_column(item: &SelectItem) -> bool {
-    let unnests = ast::visit_expressions(item, |expr| match expr {
-        ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("unnest") => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
+    let unnests = ast::visit_expressions(item, |expr| match is_unnest(expr) {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
     });
     matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. }) && unnests.is_continue()
 }

@@ -97,16 +97,18 @@ impl Outlines {
     }
 
     fn add(&mut self, expr: &ast::Expr) {
+        if self.has_namesakes {
+            return;
+        }
         // A subquery has the name of its column, which may be any.
         let subquery = ast::visit_expressions(expr, |part| match part {
             ast::Expr::Subquery(_) => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         });
-        self.has_namesakes = self.has_namesakes || subquery.is_break() || {
-            let outline = outline(expr);
-            let own = hash(&outline);
-            *self.by_name.entry(hash(likely_name(outline))).or_insert(own) != own
-        };
+        let outline = outline(expr);
+        let own = hash(&outline);
+        let first = *self.by_name.entry(hash(likely_name(outline))).or_insert(own);
+        self.has_namesakes = subquery.is_break() || first != own;
     }
 
     fn add_parts(&mut self, node: &impl ast::Visit, is_wanted: impl Fn(&ast::Expr) -> bool) {
