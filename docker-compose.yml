@@ -15,7 +15,7 @@ x-health: &health
 
 x-tarn: &tarn
   <<: *server
-  image: ${TARN_IMAGE:-tarn:0.1.0}
+  image: ${TARN_IMAGE:-tarn:0.2.0}
   environment:
     # Each container has an address of its own, so all four services use the same ports.
     TARN_FLIGHT_ADDR: 0.0.0.0:32010

@@ -1,5 +1,5 @@
 # One image with `tarn` and the four services. Build it from the repository's root:
-#   docker build --file deploy/Dockerfile --tag tarn:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag tarn:0.2.0 .
 ARG RUST_IMAGE=rust:1.95.0-bookworm
 ARG BASE_IMAGE=debian:12.11-slim
 

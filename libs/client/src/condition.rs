@@ -9,8 +9,8 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, Scalar};
 use arrow::compute::kernels::cmp;
 use arrow::compute::{and_kleene, is_null, not, or_kleene};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
-use tarn_data::value_at;
 use tarn_format::{Comparison, Filter as Pruning, PrimitiveType, Test as Stored, Value};
+use tarn_parquet::value_at;
 
 use crate::columns::{Place, Wanted};
 use crate::error::{Fallible, invalid};
@@ -125,7 +125,7 @@ impl Leaf {
             (Test::In(values), Some(kind)) => (values.as_slice(), kind),
             _ => return Ok(Self { place, test, first: None, all: HashSet::new() }),
         };
-        let values = tarn_data::array_of(kind, values.iter().map(Some))?;
+        let values = tarn_parquet::array_of(kind, values.iter().map(Some))?;
         let all = (0..values.len()).filter_map(|row| value_at(&values, row)).collect();
         Ok(Self { place, test, first: Some(Scalar::new(values.slice(0, 1))), all })
     }

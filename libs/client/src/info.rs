@@ -100,7 +100,7 @@ fn describe(table: &tarn_table::Table) -> Fallible<TableInfo> {
         location: metadata.location().to_owned(),
         metadata_location: table.metadata_location().map(ToString::to_string).unwrap_or_default(),
         format_version: metadata.format_version() as u8,
-        schema: Arc::new(tarn_data::arrow_schema(schema.as_struct().fields())?),
+        schema: Arc::new(tarn_parquet::arrow_schema(schema.as_struct().fields())?),
         identifier_columns: identifiers.into_iter().map(name).collect(),
         partitioning: partitioning.map(|field| Term::stored_as(name(field.source_id), field.transform)).collect(),
         sort_order: sort_order.collect(),

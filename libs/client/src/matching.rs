@@ -37,7 +37,7 @@ fn define(field: &Field, name: &str) -> Fallible<NestedField> {
                 let key = NestedField { required: true, ..define(key, "key")? };
                 Type::Map(MapType::new(key.into(), inner(value, "value")?))
             }
-            _ => *tarn_data::iceberg_field(field)?.field_type,
+            _ => *tarn_parquet::iceberg_field(field)?.field_type,
         },
     };
     Ok(NestedField::new(0, name, kind, !field.is_nullable()))
@@ -81,7 +81,7 @@ fn check(given: &DataType, column: &Type, path: &str) -> Fallible<()> {
         }
         (_, Type::Primitive(kind), ..) if fits(given, kind) => Ok(()),
         _ => {
-            let own = tarn_data::arrow_type(column)?;
+            let own = tarn_parquet::arrow_type(column)?;
             Err(invalid(format!(
                 "the column {path} has the type {own}, and does not take values of type {given}; cast them"
             )))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, stream};
-use tarn_data::FileRead;
 use tarn_format::{DataFile, FileTask, NestedField, Positions, PrimitiveType, RowOperation, reserved};
+use tarn_parquet::FileRead;
 use tarn_table::{Intent, Removal, RowChange, Table};
 
 use crate::Filter;
@@ -34,7 +34,7 @@ pub(crate) async fn matching(
     let (whole, partly): (Vec<_>, Vec<_>) = (version.plan_scan(&pruning).await?.files.into_iter())
         .partition(|task| pruners.get(&task.file.spec_id).is_some_and(|others| !others.may_match_file(&task.file)));
 
-    let columns = [columns_of(table), &tarn_data::lineage_columns(metadata)].concat();
+    let columns = [columns_of(table), &tarn_parquet::lineage_columns(metadata)].concat();
     let mut removal = Removal::new(table, RowOperation::Delete, columns.clone())?;
     let mut rows = live_rows(table, &whole).await?;
     whole.iter().for_each(|task| removal.remove_file(&task.file));

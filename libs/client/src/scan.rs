@@ -11,8 +11,8 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use tarn_data::{FileRead, Part};
 use tarn_format::{FileTask, Positions};
+use tarn_parquet::{FileRead, Part};
 use tarn_table::{AsOf, TableVersion};
 
 use crate::columns::{Place, Wanted};
@@ -106,7 +106,7 @@ impl Scan {
             let mut wanted = Wanted::new(&version.schema);
             let (condition, places) = self.bind(&version, &mut wanted)?;
             let fields = Vec::from_iter(places.iter().map(|place| Arc::new(place.field.clone())));
-            let (schema, pruning) = (Arc::new(tarn_data::arrow_schema(&fields)?), condition.matching());
+            let (schema, pruning) = (Arc::new(tarn_parquet::arrow_schema(&fields)?), condition.matching());
             let files = version.plan_scan(&pruning).await?.files;
             let table = (version.table.metadata().clone(), version.schema.clone());
             let read = FileRead::new(version.table.storage().clone(), table, wanted.columns, pruning)?;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{SortColumn, concat, interleave_record_batch, lexsort_to_indices};
-use tarn_data::{SortKeys, TableWriter, Zone};
 use tarn_format::{DataFile, NestedFieldRef};
+use tarn_parquet::{SortKeys, TableWriter, Zone};
 use tarn_table::Table;
 use tonic::Code;
 
@@ -46,7 +46,7 @@ impl Sink {
         if self.writer.sort_keys().is_empty() {
             return Ok(self.writer.write(&batch).await?);
         }
-        self.run_bytes += tarn_data::batch_bytes(&batch) + batch.num_rows() * SORT_BYTES_PER_ROW;
+        self.run_bytes += tarn_parquet::batch_bytes(&batch) + batch.num_rows() * SORT_BYTES_PER_ROW;
         self.run.extend((batch.num_rows() > 0).then_some(batch));
         if self.run_bytes >= self.share { self.end_run().await } else { Ok(()) }
     }

@@ -7,8 +7,8 @@ use std::collections::HashSet;
 
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use tarn_data::FileRead;
 use tarn_format::{DataFile, FileTask, NestedFieldRef};
+use tarn_parquet::FileRead;
 use tarn_table::{RowChange, Table};
 
 use crate::error::Fallible;
@@ -54,7 +54,7 @@ impl Staging {
             for (column, source) in columns.iter().zip(&sources) {
                 arrays.push(match source {
                     Some(position) => batch.column(*position).slice(start, rows),
-                    None => tarn_data::default_array(column, column.write_default.as_ref(), rows)?,
+                    None => tarn_parquet::default_array(column, column.write_default.as_ref(), rows)?,
                 });
             }
             self.sink.write(&arrays).await?;

@@ -1,4 +1,4 @@
-//! What a process tells about itself: its metrics, and the trace that a call belongs to. `tarn-service` exports both.
+//! What a process tells about itself: its metrics, and the trace that a call belongs to. `tarn-server` exports both.
 
 #![warn(clippy::unwrap_used)]
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use tarn_access::{Access, Caller, Holders, Signer};
+use tarn_auth::{Access, Caller, Holders, Signer};
 use tarn_format::{TableMetadata, TableUpdate, ViewMetadata};
 use tarn_history::{Commit, Content, Entry, History, Key};
 use tarn_rpc::{Action, LakeClient, Result};

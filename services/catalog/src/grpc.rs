@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use tarn_access::{Caller, Level, Rights};
+use tarn_auth::{Caller, Level, Rights};
 use tarn_history::{At, Commit, Entry, Key, MAIN};
 
 use tarn_proto::catalog::v1::catalog_service_server::CatalogService;

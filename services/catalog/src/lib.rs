@@ -11,12 +11,12 @@ mod web;
 
 use axum::extract::State;
 use axum::routing::any;
-use tarn_access::{Access, Caller, Holders, Signer};
+use tarn_auth::{Access, Caller, Holders, Signer};
 use tarn_history::History;
 pub use tarn_proto::catalog::v1::catalog_service_server::SERVICE_NAME;
 use tarn_proto::catalog::v1::catalog_service_server::{CatalogService, CatalogServiceServer};
 use tarn_rpc::LakeClient;
-use tarn_service::AllowArgs;
+use tarn_server::AllowArgs;
 use tarn_store::{S3Config, S3Signer};
 use tarn_table::{Places, TableIo};
 

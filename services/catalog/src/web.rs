@@ -95,7 +95,7 @@ impl Api {
             let caller = front.access.identify(&head.headers, peer).await?;
             (front, limit) = (front.of(caller), MAX_BODY_BYTES);
         }
-        let body = unzip(tarn_service::read_body(body, limit).await?, &head.headers, limit)?;
+        let body = unzip(tarn_server::read_body(body, limit).await?, &head.headers, limit)?;
         let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         Ok((front, Call { segments, query, method: head.method, headers: head.headers, peer, body }))
     }

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use tarn_service::S3Args;
+use tarn_server::S3Args;
 use tarn_store::{Backup, EmbeddedRefStore};
 
 use crate::source::{Source, SourceArgs, default_warehouse, hint};
@@ -22,7 +22,7 @@ pub(crate) struct RestoreArgs {
     /// The file that tarn backup wrote, or - for stdin
     file: PathBuf,
     /// The folder for the lake's refs; it must hold none
-    #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", default_value = "tarn-data")]
+    #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", default_value = "tarn-parquet")]
     data_dir: PathBuf,
     #[command(flatten)]
     s3: S3Args,
@@ -48,7 +48,7 @@ fn replace(file: &Path, content: &[u8]) -> anyhow::Result<()> {
     let file = std::path::absolute(file)?;
     let is_other = file
         .metadata()
-        .is_ok_and(|found| !found.is_file() || (found.len() > 0 && tarn_service::read_backup(&file).is_err()));
+        .is_ok_and(|found| !found.is_file() || (found.len() > 0 && tarn_server::read_backup(&file).is_err()));
     ensure!(!is_other, "it exists and is not a sound backup, so it is left alone");
     let folder = file.parent().context("it is a folder")?;
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
@@ -59,7 +59,7 @@ fn replace(file: &Path, content: &[u8]) -> anyhow::Result<()> {
 }
 
 pub(crate) async fn restore(RestoreArgs { file, data_dir, s3 }: RestoreArgs) -> anyhow::Result<()> {
-    let backup = tarn_service::read_backup(&file)?;
+    let backup = tarn_server::read_backup(&file)?;
     backup.restore(&EmbeddedRefStore::open(&data_dir)?, &s3.storage(), &default_warehouse(&data_dir)?).await?;
-    tarn_service::report_restored(&backup)
+    tarn_server::report_restored(&backup)
 }

@@ -16,7 +16,7 @@ pub(crate) async fn run() -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("tarn-demo-").tempdir()?;
     let mut client = Client::local(Embedded::in_folder(folder.path()).await?.into()).await?;
     let mut stdout = std::io::stdout();
-    for sql in tarn_sql::split(STORY) {
+    for sql in tarn_parser::split(STORY) {
         for line in format!("{sql};").lines() {
             writeln!(stdout, "{}", if line.starts_with("--") { paint(Color::Cyan, line) } else { line.to_owned() })?;
         }

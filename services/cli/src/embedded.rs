@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tarn_access::{Access, AccessFile};
+use tarn_auth::{Access, AccessFile};
 use tarn_compaction::{Compaction, JobArgs};
 use tarn_history::History;
 use tarn_query::{Peers, QueryArgs};
 use tarn_rpc::{CompactionClient, LakeClient};
-use tarn_service::{InMemoryServer, S3Args, guarded, on_cpu, parse_location};
+use tarn_server::{InMemoryServer, S3Args, guarded, on_cpu, parse_location};
 use tarn_store::{EmbeddedRefStore, Lake, Location, Warehouse};
 use tarn_table::TableIo;
 use tonic::service::Routes;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Once, OnceLock};
 
 use anyhow::{Context, ensure};
-use tarn_access::AccessFile;
+use tarn_auth::AccessFile;
 use tarn_rpc::{Credential, Trust};
-use tarn_service::Pem;
+use tarn_server::Pem;
 
 use crate::sharing::Link;
 
@@ -110,9 +110,9 @@ pub(crate) enum Command {
 pub(crate) fn run(command: Command) -> anyhow::Result<()> {
     let mut out = io::stdout();
     match command {
-        Command::Password => writeln!(out, "password = \"{}\"", tarn_access::hash_password(&new_password()?)?)?,
+        Command::Password => writeln!(out, "password = \"{}\"", tarn_auth::hash_password(&new_password()?)?)?,
         Command::Token => {
-            let (token, hash) = tarn_access::new_token();
+            let (token, hash) = tarn_auth::new_token();
             writeln!(out, "The token, for its user: {token}\nFor the access file: tokens = [\"{hash}\"]")?;
         }
         Command::Check { file } => {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use tarn_sql::Piece;
+use tarn_parser::Piece;
 use unicode_width::UnicodeWidthStr;
 
 use crate::terminal::{escape, fit};
@@ -28,7 +28,7 @@ pub(crate) enum Step<'a> {
 
 /// The pieces that mean something.
 fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
-    let pieces = tarn_sql::pieces(text).into_iter();
+    let pieces = tarn_parser::pieces(text).into_iter();
     pieces.filter(|(piece, _)| !matches!(piece, Piece::Space | Piece::Comment)).map(|(_, text)| text)
 }
 
@@ -53,7 +53,7 @@ impl Script {
 
     pub(crate) fn steps(&self) -> Vec<Step<'_>> {
         let (mut steps, rest) = self.up_to_last_command();
-        steps.extend(tarn_sql::split(rest).into_iter().map(Step::Sql));
+        steps.extend(tarn_parser::split(rest).into_iter().map(Step::Sql));
         steps
     }
 
@@ -67,7 +67,7 @@ impl Script {
         for line in self.text.lines().map(str::trim).filter(|line| line.starts_with('.')) {
             let before = &self.text[start..offset(&self.text, line)];
             if is_between_statements(before) {
-                steps.extend(tarn_sql::split(before).into_iter().map(Step::Sql).chain([Step::Command(line)]));
+                steps.extend(tarn_parser::split(before).into_iter().map(Step::Sql).chain([Step::Command(line)]));
                 start = offset(&self.text, line) + line.len();
             }
         }
@@ -108,7 +108,7 @@ impl Script {
 
 /// The width of the dotted name, or else of the one piece, that `text` starts with.
 fn name_width(text: &str) -> usize {
-    let pieces = tarn_sql::pieces(text);
+    let pieces = tarn_parser::pieces(text);
     let name = pieces.iter().take_while(|(piece, text)| *piece == Piece::Word || *text == ".").count();
     pieces.iter().take(name.max(1)).map(|(_, text)| text.width()).sum::<usize>().max(1)
 }

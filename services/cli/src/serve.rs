@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use tarn_service::{DrainArgs, SecurityArgs, Server};
+use tarn_server::{DrainArgs, SecurityArgs, Server};
 
 use crate::data_dir::DataDirArgs;
 use crate::embedded::{Embedded, LakeArgs};

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use tarn_rpc::{CompactionClient, Credential, LakeClient};
-use tarn_service::InMemoryServer;
+use tarn_server::InMemoryServer;
 use tarn_store::EmbeddedRefStore;
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tarn_service::S3Args;
+use tarn_server::S3Args;
 use tarn_store::{Lake, Location, Warehouse};
 
 use crate::connect::PlaceArgs;

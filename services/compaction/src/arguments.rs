@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use tarn_data::Zone;
-use tarn_engine::TableScan;
 use tarn_format::{Filter, NullOrder, SortDirection, Term, Transform};
 use tarn_maintenance::Strategy;
+use tarn_operators::TableScan;
+use tarn_parquet::Zone;
+use tarn_parser::{Fragment, Ordering};
 use tarn_planner::{Planner, Relation};
 use tarn_proto::compaction::v1::{Condition, RewriteDataFiles};
 use tarn_rpc::{Result, invalid};
-use tarn_sql::{Fragment, Ordering};
 use tarn_table::Table;
 
 use crate::procedures::from_engine;
@@ -31,7 +31,7 @@ pub(crate) fn strategy(
 
 fn order(table: &Table, text: &str) -> Result<Strategy> {
     let schema = table.metadata().current_schema();
-    Ok(match tarn_sql::parse_ordering(text).map_err(invalid)? {
+    Ok(match tarn_parser::parse_ordering(text).map_err(invalid)? {
         Ordering::Keys(keys) => {
             Strategy::Sort(keys.iter().map(|key| Ok(tarn_table::sort_field(schema, key)?.0)).collect::<Result<_>>()?)
         }
@@ -51,7 +51,7 @@ pub(crate) async fn filter(planner: &Planner, table: &Table, condition: Option<C
     let Some(Condition { sql, time_zone }) = condition else { return Ok(Filter::ALL) };
     let planned = async {
         let zone = if time_zone.is_empty() { Zone::default() } else { time_zone.parse().map_err(invalid)? };
-        let condition = tarn_sql::parse_expression(&sql).map_err(invalid)?;
+        let condition = tarn_parser::parse_expression(&sql).map_err(invalid)?;
         let query = Fragment::default().sql("SELECT 1 FROM t WHERE").expr(&condition).to_query().map_err(invalid)?;
         if query.tables().len() > 1 {
             return Err(invalid("it cannot read other tables"));

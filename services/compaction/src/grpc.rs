@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tarn_access::{Caller, Level};
+use tarn_auth::{Caller, Level};
 use tarn_history::{Key, MAIN, Ref};
 use tarn_proto::compaction::v1::compaction_service_server::CompactionService;
 use tarn_proto::compaction::v1::task::Procedure;

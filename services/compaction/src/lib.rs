@@ -35,13 +35,13 @@ pub struct JobArgs {
     #[arg(long, env = "TARN_GC_GRACE", value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
     gc_grace: Duration,
     /// How much memory all compactions together may use, such as 512MiB
-    #[arg(long, env = "TARN_COMPACTION_MEMORY_LIMIT", value_name = "SIZE", default_value = "1GiB", value_parser = tarn_service::parse_size)]
+    #[arg(long, env = "TARN_COMPACTION_MEMORY_LIMIT", value_name = "SIZE", default_value = "1GiB", value_parser = tarn_server::parse_size)]
     compaction_memory_limit: usize,
 }
 
 impl Default for JobArgs {
     fn default() -> Self {
-        tarn_service::defaults()
+        tarn_server::defaults()
     }
 }
 

@@ -44,7 +44,7 @@ impl Procedures {
         let context = planner.task_context();
         let sorter: Sorter = Arc::new(move |schema, keys, batches| {
             let batches = batches.map_err(|error| DataFusionError::External(error.into())).boxed();
-            Ok(tarn_engine::sort(schema, keys, batches, context.clone())
+            Ok(tarn_operators::sort(schema, keys, batches, context.clone())
                 .map_err(from_engine)?
                 .map_err(from_engine)
                 .boxed())

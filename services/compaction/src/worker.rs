@@ -45,7 +45,7 @@ impl Worker {
 
     /// Runs `work` until it ends or the replica stops.
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tarn_service::cpu().spawn(self.stop.clone().run_until_cancelled_owned(work));
+        tarn_server::cpu().spawn(self.stop.clone().run_until_cancelled_owned(work));
     }
 
     pub(crate) fn now_micros(&self) -> i64 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
-use tarn_access::{Caller, Level};
+use tarn_auth::{Caller, Level};
 use tarn_history::{Behaviors, Commit, Key, MAIN, Ref, TransactionName};
 use tarn_proto::coordinator::v1::coordinator_service_server::CoordinatorService;
 use tarn_proto::coordinator::v1::*;

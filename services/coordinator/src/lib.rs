@@ -18,7 +18,7 @@ mod updates;
 
 use std::sync::Arc;
 
-use tarn_access::Holders;
+use tarn_auth::Holders;
 use tarn_history::{Cutoff, History, Provenance};
 use tarn_merge::Workspace;
 pub use tarn_proto::coordinator::v1::coordinator_service_server::SERVICE_NAME;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use tarn_access::{Caller, Level, Rights};
+use tarn_auth::{Caller, Level, Rights};
 use tarn_history::{Commit, Draft, Entry, Hash, Key, Ref, TransactionName};
 use tarn_rpc::{Action, Change, Error, Result, Source};
 use tarn_store::Location;

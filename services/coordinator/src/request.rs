@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tarn_access::Caller;
+use tarn_auth::Caller;
 use tarn_format::TableUpdate;
 use tarn_history::{Behaviors, Cutoff, Hash, Key, MAIN, Provenance, Ref, RefKind};
 use tarn_rpc::{Action, Change, Error, Result, Source};

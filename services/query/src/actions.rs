@@ -4,7 +4,7 @@ use arrow_flight::sql::{ActionCancelQueryResult, Command, ProstMessageExt};
 use arrow_flight::{Action, ActionType, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
 use prost::Message;
 use tarn_proto::query::v1::ticket::Source;
-use tarn_session::Error;
+use tarn_statements::Error;
 use tonic::{Code, Status};
 
 use crate::flight::{FlightSql, Result, command, no_transactions, unexpected};

@@ -9,7 +9,7 @@ use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::error::FlightError;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use tarn_session::{Result, Rows};
+use tarn_statements::{Result, Rows};
 use tonic::Status;
 
 /// gRPC clients refuse a message above 4 MiB unless they are told otherwise.
@@ -35,7 +35,7 @@ pub(crate) fn panicked() -> Status {
 /// of a list would still be measured by the items of the whole.
 fn split(batch: RecordBatch, parts: &mut Vec<RecordBatch>) -> Result<()> {
     let rows = batch.num_rows() as u64;
-    if rows <= 1 || tarn_data::batch_bytes(&batch) <= MAX_BATCH_BYTES {
+    if rows <= 1 || tarn_parquet::batch_bytes(&batch) <= MAX_BATCH_BYTES {
         parts.push(batch);
         return Ok(());
     }

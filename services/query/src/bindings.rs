@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use prost::Message;
 use tarn_proto::query::v1::Binding;
 use tarn_proto::query::v1::binding::Place;
-use tarn_session::{Error, Parameters, Result, Rows};
+use tarn_statements::{Error, Parameters, Result, Rows};
 use tarn_store::{Lake, Location};
 use tonic::Code;
 
@@ -32,7 +32,7 @@ pub(crate) async fn receive(messages: Messages) -> Result<Option<(SchemaRef, Vec
     let Some(Rows { schema, mut batches }) = upload::rows(messages, "parameters").await? else { return Ok(None) };
     let (mut all, mut bytes) = (Vec::new(), 0);
     while let Some(batch) = batches.try_next().await? {
-        bytes += tarn_data::batch_bytes(&batch);
+        bytes += tarn_parquet::batch_bytes(&batch);
         if bytes > MAX_BYTES {
             return Err(Error::new(
                 Code::ResourceExhausted,

@@ -20,8 +20,8 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use prost::Message;
 use prost::bytes::Bytes;
-use tarn_access::{Caller, Signer};
-use tarn_session::{Error, Runner};
+use tarn_auth::{Caller, Signer};
+use tarn_statements::{Error, Runner};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::bindings::Bindings;

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 use percent_encoding::percent_decode;
-use tarn_session::{Connection, Error};
+use tarn_statements::{Connection, Error};
 use tonic::{Code, Status};
 
 const REF: &str = "tarn-ref";

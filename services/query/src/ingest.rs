@@ -1,7 +1,7 @@
 //! Reads a bulk load's command and rows.
 
 use arrow_flight::sql::{CommandStatementIngest, TableExistsOption, TableNotExistOption};
-use tarn_session::{Error, IfExists, Ingest, Result, Rows};
+use tarn_statements::{Error, IfExists, Ingest, Result, Rows};
 use tonic::Code;
 
 use crate::upload::{self, Messages};

@@ -27,14 +27,14 @@ use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use clap::builder::NonEmptyStringValueParser;
-use tarn_access::{Access, Signer};
+use tarn_auth::{Access, Signer};
 use tarn_rpc::{CompactionClient, LakeClient};
-use tarn_session::{Admission, Runner, Settings};
+use tarn_statements::{Admission, Runner, Settings};
 use tarn_store::Lake;
 use tarn_table::TableIo;
 use tonic::service::Routes;
 
-pub use tarn_execution::Peers;
+pub use tarn_distributed::Peers;
 pub use ui::Ui;
 
 /// The gRPC service's full name.
@@ -48,16 +48,16 @@ pub struct QueryArgs {
     pub catalog: String,
 
     /// How much memory all statements together may use for sorts, joins and aggregates, such as 512MiB
-    #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = tarn_service::parse_size)]
+    #[arg(long, env = "TARN_MEMORY_LIMIT", value_name = "SIZE", default_value = "4GiB", value_parser = tarn_server::parse_size)]
     pub memory_limit: usize,
 
     /// How much memory keeps the columns that queries have read, besides the memory limit; 0 turns this off
-    #[arg(long, env = "TARN_DATA_CACHE", value_name = "SIZE", default_value = "1GiB", value_parser = tarn_service::parse_cache_size)]
+    #[arg(long, env = "TARN_DATA_CACHE", value_name = "SIZE", default_value = "1GiB", value_parser = tarn_server::parse_cache_size)]
     pub data_cache: usize,
 
     /// Where files may lie.
     #[command(flatten)]
-    pub allow: tarn_service::AllowArgs,
+    pub allow: tarn_server::AllowArgs,
     /// How long a transaction may stay open
     #[arg(long, env = "TARN_TRANSACTION_TIMEOUT", value_name = "SECONDS", default_value_t = 3600, value_parser = clap::value_parser!(u32).range(1..=604_800))]
     pub transaction_timeout: u32,
@@ -85,7 +85,7 @@ pub struct QueryArgs {
 
 impl Default for QueryArgs {
     fn default() -> Self {
-        tarn_service::defaults()
+        tarn_server::defaults()
     }
 }
 
@@ -97,7 +97,7 @@ pub fn routes(
     clients: (LakeClient, CompactionClient),
     io: TableIo,
     peers: Option<Peers>,
-) -> tarn_session::Result<(Routes, Ui)> {
+) -> tarn_statements::Result<(Routes, Ui)> {
     let signer = Signer::new(lake.signing_key());
     let password = worker::password(&signer);
     let shown = tarn_rpc::Credential::bearer(&password)?;
@@ -127,7 +127,7 @@ pub fn routes(
     let recode = axum::middleware::map_response(malformed::recode);
     let mut routes = Routes::new(server).into_axum_router().route_layer(recode).route_layer(carry_state);
     if let Some(worker) = worker {
-        for service in tarn_service::REPLICA_SERVICES {
+        for service in tarn_server::REPLICA_SERVICES {
             routes = routes.route(&format!("{service}{{method}}"), axum::routing::any_service(worker.clone()));
         }
     }

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use prost::Message;
-use tarn_session::Error;
+use tarn_statements::Error;
 use tonic::{Code, Status};
 
 /// How prost's errors start, which tonic passes on as `INTERNAL`.

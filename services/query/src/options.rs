@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use prost::{Message, Oneof};
-use tarn_session::{Error, Runner};
+use tarn_statements::{Error, Runner};
 use tonic::Code;
 
 use crate::flight::{FlightSql, Result};

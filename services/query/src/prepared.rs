@@ -9,7 +9,7 @@ use arrow_flight::sql::{
 };
 use prost::Message;
 use tarn_proto::query::v1::PreparedStatement;
-use tarn_session::{Description, Parameters};
+use tarn_statements::{Description, Parameters};
 use tonic::{Code, Status};
 
 use crate::flight::{FlightSql, Result, encode_schema, refuse_transaction};

@@ -14,9 +14,9 @@ use axum::response::Response;
 use futures::FutureExt;
 use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
-use tarn_access::{Access, Caller, LOGIN_SEPARATOR, STATE_PREFIX, Signer};
+use tarn_auth::{Access, Caller, LOGIN_SEPARATOR, STATE_PREFIX, Signer};
 use tarn_proto::query::v1 as proto;
-use tarn_session::{Connection, Transaction};
+use tarn_statements::{Connection, Transaction};
 use tonic::Status;
 
 use crate::headers::Chosen;

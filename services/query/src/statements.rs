@@ -6,7 +6,7 @@
 use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 use tarn_proto::query::v1::Binding;
-use tarn_session::{Parameters, Submitted};
+use tarn_statements::{Parameters, Submitted};
 use tonic::Status;
 
 use crate::flight::{FlightSql, Result};

@@ -6,10 +6,10 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use arrow_flight::Ticket;
 use arrow_flight::sql::Command;
-use tarn_access::Signer;
+use tarn_auth::Signer;
 use tarn_proto::query::v1 as proto;
 use tarn_proto::query::v1::ticket::Source;
-use tarn_session::{Connection, Error, Read, Rows};
+use tarn_statements::{Connection, Error, Read, Rows};
 use tonic::Status;
 use tracing::Instrument;
 
@@ -30,7 +30,7 @@ pub(crate) fn for_read(signer: &Signer, read: Read, binding: Option<proto::Bindi
 }
 
 /// A ticket that holds the short result of a statement that has run.
-pub(crate) fn for_result(signer: &Signer, result: &RecordBatch) -> tarn_session::Result<Vec<u8>> {
+pub(crate) fn for_result(signer: &Signer, result: &RecordBatch) -> tarn_statements::Result<Vec<u8>> {
     let mut writer = StreamWriter::try_new(Vec::new(), result.schema_ref())?;
     writer.write(result)?;
     Ok(seal(signer, Source::Rows(writer.into_inner()?)))

@@ -8,7 +8,7 @@ use arrow_flight::error::FlightError;
 use arrow_flight::{FlightData, FlightDescriptor};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
-use tarn_session::{Error, Result, Rows};
+use tarn_statements::{Error, Result, Rows};
 use tonic::{Code, Status, Streaming};
 
 /// A compressed batch says how large it will be, and that much is then set aside for it.

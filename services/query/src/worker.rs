@@ -7,8 +7,8 @@ use axum::response::Response;
 use http::header::AUTHORIZATION;
 use http_body_util::BodyExt;
 use sha2::{Digest, Sha256};
-use tarn_access::Signer;
-use tarn_execution::PanicWatch;
+use tarn_auth::Signer;
+use tarn_distributed::PanicWatch;
 use tonic::service::Routes;
 use tonic::{Code, Status};
 
@@ -26,7 +26,7 @@ async fn guard(State(digest): State<[u8; 32]>, request: Request, next: Next) -> 
     // The time that comparing digests takes tells nothing of the password.
     if request.headers().get(AUTHORIZATION).map(|shown| Sha256::digest(shown).into()) != Some(digest) {
         let message = "only this lake's query replicas may call this service";
-        tarn_access::audit_refusal(None, tarn_service::peer(request.extensions()), message);
+        tarn_auth::audit_refusal(None, tarn_server::peer(request.extensions()), message);
         return Status::permission_denied(message).into_http();
     }
     let watch = PanicWatch::default();

@@ -3,7 +3,7 @@
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
-use tarn_access::Level;
+use tarn_auth::Level;
 use tarn_history::{Commit, Difference, Entry, Key};
 
 use super::error::{Failure, Result};

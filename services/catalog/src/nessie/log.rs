@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
-use tarn_access::{Level, Rights};
+use tarn_auth::{Level, Rights};
 use tarn_history::{Commit, Difference, Entry};
 
 use super::error::Result;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
-use tarn_access::{Level, Rights};
+use tarn_auth::{Level, Rights};
 use tarn_history::{At, Commit, MAIN, Ref, RefKind};
 use tarn_rpc::Error;
 use tonic::Code;

@@ -8,7 +8,7 @@ use axum::response::Response;
 use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tarn_access::{Level, Rights};
+use tarn_auth::{Level, Rights};
 use tarn_history::{At, Commit, Content, Entry, Key, MAIN, Object, Ref};
 use tarn_rpc::{Action, Change, Error, Label};
 use tonic::Code;

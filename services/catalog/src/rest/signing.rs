@@ -8,7 +8,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
-use tarn_access::Level;
+use tarn_auth::Level;
 use tarn_format::TableMetadata;
 use tarn_history::Key;
 use tarn_proto::access::v1::SigningScope;

@@ -110,7 +110,7 @@ impl Lake {
     async fn tables_named(&mut self, names: &[String], ends: [&Point; 2]) -> anyhow::Result<Vec<Key>> {
         let mut keys = Vec::new();
         for name in names {
-            let key = match &tarn_sql::parse_name(name)?[..] {
+            let key = match &tarn_parser::parse_name(name)?[..] {
                 [bare] => Key::new(["default", bare.as_str()])?,
                 parts => Key::new(parts)?,
             };

@@ -46,7 +46,7 @@ enum How {
 fn parse_behavior(text: &str) -> anyhow::Result<(Option<Key>, How)> {
     let (table, how) = text.rsplit_once('=').map_or((None, text), |(table, how)| (Some(table), how));
     let how = How::from_str(how.trim(), true).map_err(|_| anyhow!("give normal, strict, force or drop"))?;
-    Ok((table.map(|name| anyhow::Ok(Key::new(tarn_sql::parse_name(name.trim())?)?)).transpose()?, how))
+    Ok((table.map(|name| anyhow::Ok(Key::new(tarn_parser::parse_name(name.trim())?)?)).transpose()?, how))
 }
 
 fn behavior_clauses(behaviors: &[(Option<Key>, How)]) -> anyhow::Result<String> {

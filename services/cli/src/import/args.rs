@@ -99,7 +99,7 @@ impl Args {
 
     pub(super) fn table_name(&self) -> anyhow::Result<Vec<String>> {
         match (&self.table, &self.files[..]) {
-            (Some(name), _) => tarn_sql::parse_name(name).with_context(|| format!("{name} is not a table's name")),
+            (Some(name), _) => tarn_parser::parse_name(name).with_context(|| format!("{name} is not a table's name")),
             (None, [file]) if file.is_file() => {
                 let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
                 let name = name.trim_end_matches(".gz");

@@ -9,7 +9,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use futures::TryStreamExt;
-use tarn_sql::Revision;
+use tarn_parser::Revision;
 use tonic::Code;
 
 use super::upload;

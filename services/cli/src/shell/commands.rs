@@ -53,7 +53,7 @@ impl Session {
             (".timer", "off") => self.shows_time = false,
             (".read", file) if !file.is_empty() => self.run(&Script::read(&path(argument)?)?).await?,
             (".quit" | ".exit" | ".q", "") => self.has_quit = true,
-            _ => match tarn_sql::nearest(name, COMMANDS.map(|[name, ..]| name)) {
+            _ => match tarn_parser::nearest(name, COMMANDS.map(|[name, ..]| name)) {
                 Some(near) if near != name => bail!("there is no command {name}; did you mean {near}?"),
                 _ => match COMMANDS.iter().find(|[known, ..]| *known == name) {
                     Some([_, arguments, _]) => bail!("write it as: {name} {arguments}"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reedline::{Completer, CompletionResult, Span, Suggestion};
 use tarn_history::Key;
-use tarn_sql::Piece;
+use tarn_parser::Piece;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::commands::COMMANDS;
@@ -101,8 +101,8 @@ impl Names {
     }
 
     fn columns(&mut self, line: &str) -> Vec<String> {
-        let mentioned = tarn_sql::pieces(line).into_iter().filter(|(piece, _)| *piece == Piece::Word);
-        let name = |word: &str| tarn_sql::Revision::split_from(word.trim_matches(['`', '"'])).0.to_lowercase();
+        let mentioned = tarn_parser::pieces(line).into_iter().filter(|(piece, _)| *piece == Piece::Word);
+        let name = |word: &str| tarn_parser::Revision::split_from(word.trim_matches(['`', '"'])).0.to_lowercase();
         let mentioned = BTreeSet::from_iter(mentioned.map(|(_, word)| name(word)));
         let (mut tables, others): (Vec<_>, Vec<_>) =
             self.tables().into_iter().partition(|key| mentioned.contains(&key.name().to_lowercase()));
@@ -137,7 +137,7 @@ fn written(name: &str) -> String {
 /// The words and symbols of the last statement in `text`, in upper case.
 fn words(text: &str) -> Vec<String> {
     let pieces =
-        tarn_sql::pieces(text).into_iter().filter(|(piece, _)| !matches!(piece, Piece::Space | Piece::Comment));
+        tarn_parser::pieces(text).into_iter().filter(|(piece, _)| !matches!(piece, Piece::Space | Piece::Comment));
     let all = Vec::from_iter(pieces.map(|(_, word)| word.to_uppercase()));
     all.rsplit(|word| word == ";").next().unwrap_or_default().to_vec()
 }

@@ -10,7 +10,7 @@ use reedline::{
     PromptEditMode, PromptHistorySearch, PromptHistorySearchStatus, Reedline, ReedlineEvent, ReedlineMenu, Signal,
     StyledText, ValidationResult, Validator,
 };
-use tarn_sql::Piece;
+use tarn_parser::Piece;
 use unicode_width::UnicodeWidthStr;
 
 use super::complete::{KEYWORDS, Names};
@@ -102,7 +102,7 @@ impl Validator for Sql {
 
 impl Highlighter for Sql {
     fn highlight(&self, text: &str, _: usize) -> StyledText {
-        let styled = tarn_sql::pieces(text).into_iter().map(|(piece, text)| {
+        let styled = tarn_parser::pieces(text).into_iter().map(|(piece, text)| {
             let color = match piece {
                 Piece::Word if KEYWORDS.split(' ').any(|word| word.eq_ignore_ascii_case(text)) => Color::Green,
                 Piece::Literal | Piece::Unfinished => Color::Yellow,

@@ -12,7 +12,7 @@ use futures::{FutureExt, TryStreamExt};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, QueryExpect, Record, Runner};
 use tarn::{Client, Embedded};
 use tarn_query::Peers;
-use tarn_service::InMemoryServer;
+use tarn_server::InMemoryServer;
 
 /// A client, and where the first row of the latest result goes.
 struct Connection(Client, Arc<Mutex<Vec<String>>>);

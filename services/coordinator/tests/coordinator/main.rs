@@ -14,7 +14,7 @@ use tarn_history::{History, Key, MAIN, Ref, RefKind};
 use tarn_proto::coordinator::v1::coordinator_service_client::CoordinatorServiceClient;
 use tarn_proto::coordinator::v1::{Attempt, CommitRequest};
 use tarn_rpc::{Action, Change, LakeClient};
-use tarn_service::{InMemoryServer, guarded};
+use tarn_server::{InMemoryServer, guarded};
 use tarn_store::{EmbeddedRefStore, Lake, Location, Storage, Warehouse};
 use tarn_table::{TableDefinition, TableIo};
 use tonic::Code;

@@ -7,7 +7,7 @@ use tarn_format::{FileContent, Filter, Test, Value};
 use tarn_history::{Key, MAIN, RefKind};
 use tarn_maintenance::{Age, Collection, Maintainer, Progress, RewriteOptions, Strategy, Subject};
 use tarn_rpc::{Action, LakeClient, Result};
-use tarn_service::{InMemoryServer, guarded};
+use tarn_server::{InMemoryServer, guarded};
 use tarn_store::Storage;
 use tarn_table::{Intent, RowChange, TableIo};
 use tonic::Code;
@@ -58,7 +58,7 @@ impl Race {
     async fn delete(&self, id: i32, position: u64) -> RowChange {
         let table = self.lake.load(MAIN).await;
         let task = table.current().plan_scan(&Filter::ALL).await.unwrap().files.remove(0);
-        let added = tarn_data::write_deletes(table.storage(), table.metadata(), &[(&task.file, [position].into())])
+        let added = tarn_parquet::write_deletes(table.storage(), table.metadata(), &[(&task.file, [position].into())])
             .await
             .unwrap();
         RowChange {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int32Array, RecordBatch};
 use arrow::datatypes::Int32Type;
 use futures::TryStreamExt;
-use tarn_data::{FileRead, TableWriter};
 use tarn_format::{DataFile, FileContent, Filter};
 use tarn_history::{Hash, Ref};
+use tarn_parquet::{FileRead, TableWriter};
 use tarn_rpc::{Action, Result};
 use tarn_table::{Intent, RowChange};
 

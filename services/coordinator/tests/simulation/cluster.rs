@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tarn_history::History;
 use tarn_rpc::{LakeClient, Members};
-use tarn_service::{InMemoryServer, guarded};
+use tarn_server::{InMemoryServer, guarded};
 use tarn_store::{Lake, Storage, Warehouse};
 use tarn_table::TableIo;
 use tokio::sync::watch;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
-use tarn_data::{FileRead, TableWriter};
 use tarn_format::{DataFile, FileTask, Filter, NestedField, NestedFieldRef, Positions, PrimitiveType, Type, reserved};
+use tarn_parquet::{FileRead, TableWriter};
 use tarn_table::{Intent, Result, RowChange, Table, all_positions};
 
 use crate::model::Row;
@@ -76,7 +76,7 @@ pub(crate) async fn replace(
     } else {
         let dead = all_positions(task.file.record_count) - Positions::from_iter(kept().map(|stored| stored.position));
         change.removed.extend(task.deletes.iter().map(|old| old.id()));
-        change.added = tarn_data::write_deletes(table.storage(), table.metadata(), &[(&task.file, dead)]).await?;
+        change.added = tarn_parquet::write_deletes(table.storage(), table.metadata(), &[(&task.file, dead)]).await?;
     }
     change.added.extend(write(table, &written).await?);
     Ok(change)

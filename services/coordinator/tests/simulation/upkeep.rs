@@ -7,12 +7,12 @@ use arrow::array::{ArrayRef, UInt64Array};
 use arrow::compute::{SortColumn, concat_batches, lexsort_to_indices, take_record_batch};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
-use tarn_data::SortKeys;
 use tarn_format::{Filter, NullOrder, PrimitiveType, SortDirection, SortField, Transform};
 use tarn_history::History;
 use tarn_maintenance::{
     Age, Batches, Collection, DeleteOptions, Expiry, Maintainer, Progress, RewriteOptions, Strategy,
 };
+use tarn_parquet::SortKeys;
 use tarn_rpc::Result;
 use tarn_table::Folder;
 use tonic::Code;

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow_flight::sql::Command;
 use arrow_flight::sql::metadata::SqlInfoDataBuilder;
-use tarn_session::{Connection, Runner};
+use tarn_statements::{Connection, Runner};
 
 use crate::flight::{Result, unexpected};
 

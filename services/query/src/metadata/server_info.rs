@@ -6,7 +6,7 @@ use arrow_flight::error::Result;
 use arrow_flight::sql;
 use arrow_flight::sql::SqlInfo::{self, *};
 use arrow_flight::sql::metadata::{SqlInfoData, SqlInfoDataBuilder};
-use tarn_session::Runner;
+use tarn_statements::Runner;
 
 const TRUE: [SqlInfo; 16] = [
     FlightSqlServerSql,

@@ -6,7 +6,7 @@ use arrow::array::{RecordBatch, StringArray};
 use arrow::compute::kernels::comparison::ilike;
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow_flight::sql::{CommandGetDbSchemas, CommandGetTables};
-use tarn_session::{Column, Connection, Object, Runner};
+use tarn_statements::{Column, Connection, Object, Runner};
 
 use super::is_named;
 use crate::flight::Result;
@@ -52,7 +52,7 @@ fn like(
     objects: Vec<Object>,
     name: fn(&Object) -> String,
     pattern: Option<String>,
-) -> tarn_session::Result<Vec<Object>> {
+) -> tarn_statements::Result<Vec<Object>> {
     let Some(pattern) = pattern else { return Ok(objects) };
     let matches = ilike(&StringArray::from_iter_values(objects.iter().map(name)), &StringArray::new_scalar(pattern))?;
     Ok(objects.into_iter().zip(matches.values()).filter_map(|(object, is_like)| is_like.then_some(object)).collect())

@@ -3,7 +3,7 @@
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tarn_session::{Health, Object};
+use tarn_statements::{Health, Object};
 
 use super::{Place, Result, Ui};
 

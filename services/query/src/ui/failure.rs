@@ -22,8 +22,8 @@ impl From<Status> for Failure {
     }
 }
 
-impl From<tarn_session::Error> for Failure {
-    fn from(error: tarn_session::Error) -> Self {
+impl From<tarn_statements::Error> for Failure {
+    fn from(error: tarn_statements::Error) -> Self {
         Self(error.into())
     }
 }
@@ -36,7 +36,7 @@ impl From<tarn_rpc::Error> for Failure {
 
 impl From<arrow::error::ArrowError> for Failure {
     fn from(error: arrow::error::ArrowError) -> Self {
-        tarn_session::Error::from(error).into()
+        tarn_statements::Error::from(error).into()
     }
 }
 

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use futures::TryStreamExt;
 use serde_json::{Value, json};
-use tarn_session::Rows;
+use tarn_statements::Rows;
 
 use super::Result;
 

@@ -23,8 +23,8 @@ use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tarn_access::{Access, Signer};
-use tarn_session::{Connection, Runner};
+use tarn_auth::{Access, Signer};
+use tarn_statements::{Connection, Runner};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::failure::{Failure, Result};
@@ -91,13 +91,13 @@ where
         let caller = access.identify(&head.headers, head.extensions.get::<SocketAddr>().copied()).await?;
         let ui = Ui { signer: signer.of(&caller), runner: runner.of(caller), access };
         let work = answer(ui, read(body, MAX_REQUEST_BYTES).await?);
-        let task = tarn_service::cpu().spawn(async { work.await.map(|value| value.to_string()) });
+        let task = tarn_server::cpu().spawn(async { work.await.map(|value| value.to_string()) });
         Ok(reply(AbortOnDropHandle::new(task).await.map_err(|_| crate::batches::panicked())??))
     })
 }
 
 async fn read<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T> {
-    serde_json::from_slice(&tarn_service::read_body(body, limit).await?).map_err(Failure::malformed)
+    serde_json::from_slice(&tarn_server::read_body(body, limit).await?).map_err(Failure::malformed)
 }
 
 fn reply(json: String) -> Response {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tarn_session::{Connection, Parameters, Submitted};
+use tarn_statements::{Connection, Parameters, Submitted};
 use tonic::Status;
 
 use super::{Place, Result, Ui, grid};
@@ -51,7 +51,7 @@ pub(super) async fn run(ui: Ui, Statement { sql, parameters, place }: Statement)
 }
 
 pub(super) async fn split(_: Ui, Script { sql }: Script) -> Result<Value> {
-    Ok(tarn_sql::split(&sql).into())
+    Ok(tarn_parser::split(&sql).into())
 }
 
 pub(super) async fn run_in_console(ui: Ui, Typed { sql, reference, token }: Typed) -> Result<Value> {

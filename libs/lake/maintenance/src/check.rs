@@ -1,0 +1,182 @@
+//! Checks that all that the refs need is there and makes sense. It writes nothing, and trusts no cache.
+
+use std::collections::HashSet;
+
+use futures::StreamExt;
+use tarn_format::{DataFile, FileFormat};
+use tarn_history::{Hash, History, Ref};
+use tarn_proto::compaction::v1::CheckLakeResponse as Findings;
+use tarn_rpc::{Error, Result};
+use tarn_store::{Lake, Location};
+use tarn_table::{FileKey, RowSet, Table, TableIo, differing_files, file_key};
+use tonic::Code;
+
+use crate::reach::{self, Visitor, Walk};
+use crate::roots::{Roots, Version};
+
+const CONCURRENT_FILES: usize = 16;
+const MAX_LISTED: usize = 1000;
+const MAX_NAMED_REFS: usize = 5;
+
+#[derive(Default)]
+struct Checker {
+    findings: Findings,
+    /// What is being checked.
+    place: String,
+    /// Several versions may need one damaged file.
+    causes: HashSet<String>,
+    seen: HashSet<FileKey>,
+    waiting: Vec<DataFile>,
+}
+
+impl Visitor for Checker {
+    fn metadata(&mut self, _: &str) {}
+
+    fn file(&mut self, _: &Table, file: DataFile) -> bool {
+        self.waiting.extend(self.seen.insert(file_key(&file.path)).then_some(file));
+        false
+    }
+
+    /// A store that does not answer says nothing about the lake.
+    fn failed(&mut self, error: Error) -> Result<()> {
+        if matches!(error.code(), Code::Unavailable | Code::PermissionDenied) {
+            return Err(error.context("the check could not finish"));
+        }
+        if !self.causes.insert(error.cause().to_string()) {
+            return Ok(());
+        }
+        self.findings.problem_count += 1;
+        if self.findings.problems.len() < MAX_LISTED {
+            self.findings.problems.push(format!("{}: {}", self.place, error.cause()));
+        }
+        Ok(())
+    }
+}
+
+/// Reads every ref's commits, metadata, manifests and deletes, and the footer of every file.
+pub async fn check_lake(lake: &Lake) -> Result<Findings> {
+    lake.check().await?;
+    let (history, io) = (History::new(lake.clone()), TableIo::uncached(lake.storage().clone()));
+    let (mut checker, mut roots, mut commits) = (Checker::default(), Roots::default(), HashSet::new());
+    for found in history.refs().all().await? {
+        checker.findings.refs += 1;
+        checker.place = format!("{} {}", found.kind, found.name);
+        let visited = async {
+            roots
+                .visit(&history, (history.commit(found.hash).await?, found.name.as_str().into()), false, |_| true)
+                .await
+        };
+        let visited = visited.await;
+        if !checker.commits(&history, &found, &mut commits).await? || visited.is_ok() {
+            checker.note(visited)?;
+        }
+    }
+    for versions in roots.by_object().into_values() {
+        let mut walk = Walk::default();
+        for version in versions {
+            let mut holders: Vec<_> = roots.holders(version).take(MAX_NAMED_REFS + 1).map(AsRef::as_ref).collect();
+            holders.get_mut(MAX_NAMED_REFS).into_iter().for_each(|last| *last = "others");
+            checker.place = format!("{} on {}", version.entry.key, holders.join(", "));
+            checker.findings.versions += 1;
+            let checked = checker.version(&io, &mut walk, version).await;
+            checker.note(checked)?;
+        }
+    }
+    Ok(checker.findings)
+}
+
+impl Checker {
+    fn note(&mut self, outcome: Result<()>) -> Result<()> {
+        outcome.or_else(|error| self.failed(error))
+    }
+
+    /// Reads a ref's history with the trees' nodes, as far as no other ref has it. Returns whether some is damaged.
+    async fn commits(&mut self, history: &History, found: &Ref, seen: &mut HashSet<Hash>) -> Result<bool> {
+        let (mut waiting, known) = (vec![found.hash], self.findings.problem_count);
+        while let Some(hash) = waiting.pop() {
+            if !seen.insert(hash) {
+                continue;
+            }
+            self.findings.commits += 1;
+            let read = async {
+                let commit = history.commit(hash).await?;
+                waiting.extend(&commit.parents);
+                // A parent that cannot be read is reported in its own turn.
+                match futures::future::OptionFuture::from(commit.parents.first().map(|parent| history.commit(*parent)))
+                    .await
+                {
+                    Some(Ok(parent)) => history.diff(&parent, &commit).await.map(drop),
+                    _ => history.entries(&commit).await.map(drop),
+                }
+            };
+            let read = read.await;
+            self.note(read.map_err(Error::from))?;
+        }
+        Ok(self.findings.problem_count > known)
+    }
+
+    async fn version(&mut self, io: &TableIo, walk: &mut Walk, version: &Version) -> Result<()> {
+        let is_its = |uuid| match uuid == version.uuid {
+            true => Ok(()),
+            false => Err(damaged(&version.location, format!("it belongs to {uuid}, and not to {}", version.uuid))),
+        };
+        if version.entry.content.table().is_none() {
+            return is_its(io.load_view(&version.location).await?.uuid());
+        }
+        let (table, known) = (io.load(&version.location).await?, self.findings.problem_count);
+        is_its(table.metadata().uuid())?;
+        for path in Vec::from_iter(reach::statistics(&table)) {
+            let found = table.storage().stat(&path.parse()?).await;
+            self.note(found.map(drop).map_err(Error::from))?;
+        }
+        walk.whole(&table, self).await?;
+        let files = std::mem::take(&mut self.waiting);
+        self.findings.files += files.len() as u64;
+        let checks = futures::stream::iter(files).map(|file| check_file(&table, file));
+        let mut checks = checks.buffered(CONCURRENT_FILES).boxed();
+        while let Some(checked) = checks.next().await {
+            self.note(checked)?;
+        }
+        if self.findings.problem_count == known { check_rows(&table, &version.location).await } else { Ok(()) }
+    }
+}
+
+async fn check_file(table: &Table, file: DataFile) -> Result<()> {
+    let location: Location = file.path.parse()?;
+    let size = table.storage().stat(&location).await?.size;
+    // Some engines get the size wrong, and Tarn does not rely on it.
+    if location.is_within(&table.metadata().location().parse()?) && size.cast_signed() != file.size_bytes {
+        return Err(damaged(location, format!("it has {size} bytes, and its manifest says {}", file.size_bytes)));
+    }
+    if file.format == FileFormat::Parquet {
+        tarn_parquet::check_footer(table.storage(), table.metadata(), &file).await?;
+    }
+    if reach::sidecar(table, &file).is_some() {
+        table.origins(&file).await?;
+    }
+    Ok(())
+}
+
+/// The current snapshot's deletes can be read, its files are as many as it says, and it has no row twice.
+async fn check_rows(table: &Table, location: &Location) -> Result<()> {
+    let (files, mut rows) = (differing_files([None, Some(&table.current())]).await?, RowSet::default());
+    for held in files.values().filter_map(|[_, held]| held.as_ref()) {
+        if held.rows.meets(&rows) {
+            return Err(damaged(location, format!("rows of {} are in another file too", held.task.file.path)));
+        }
+        rows.extend(&held.rows);
+    }
+    let snapshot = table.metadata().current_snapshot();
+    let total = snapshot
+        .and_then(|snapshot| snapshot.summary().additional_properties.get("total-data-files")?.parse::<usize>().ok());
+    match total.filter(|total| *total != files.len()) {
+        Some(total) => {
+            Err(damaged(location, format!("its snapshot has {} data files, and should have {total}", files.len())))
+        }
+        None => Ok(()),
+    }
+}
+
+fn damaged(file: impl std::fmt::Display, cause: String) -> Error {
+    tarn_store::Error::damaged(file, cause).into()
+}

@@ -1,0 +1,155 @@
+//! Writes the live rows of one group to new files, each with its origins.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{Int64Type, SchemaRef};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tarn_format::{DataFile, FileTask, NestedField, PrimitiveType, Type, WriteSettings, reserved};
+use tarn_parquet::{FileRead, PackTarget, PackWriter, Packing, Part, RowNumbers, RowOrder, SortKeys, ZOrder};
+use tarn_rpc::{Error, Result};
+use tarn_table::Table;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::Code;
+
+use crate::plan::{Group, size};
+use crate::{Maintainer, Progress, Strategy, Subject};
+
+/// Small files are opened ahead, up to this many and this much, which hides the store's latency.
+const FILES_AHEAD: u64 = 16;
+const BYTES_AHEAD: u64 = 32 << 20;
+/// Enough for the writer's next step, so that it need not wait for the reader.
+const BATCHES_AHEAD: usize = 20;
+const BATCH_ROWS: u64 = 8192;
+/// About how much of a file one batch holds.
+const BATCH_FILE_BYTES: u64 = 512 << 10;
+/// How much larger rows are in memory than in a file, as a rule.
+const EXPANSION: u64 = 8;
+
+/// A stream of rows.
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// Sorts batches of a schema. Rows with equal keys must keep their order.
+pub type Sorter = Arc<dyn Fn(SchemaRef, SortKeys, Batches) -> Result<Batches> + Send + Sync>;
+
+impl Maintainer {
+    pub(crate) async fn rewrite_group(
+        &self,
+        subject: &Subject,
+        group: &Group,
+        strategy: &Strategy,
+        file_bytes: u64,
+    ) -> Result<Vec<DataFile>> {
+        let (table, inputs) = (&subject.table, Vec::from_iter(group.files.iter().map(|task| &task.file)));
+        let (order, sort_order_id) = match strategy {
+            Strategy::Binpack => (RowOrder::Fields(Vec::new()), None),
+            Strategy::Sort(fields) => {
+                let known = table.metadata().sort_orders_iter().find(|order| order.fields == *fields);
+                (RowOrder::Fields(fields.clone()), known.and_then(|order| order.order_id.try_into().ok()))
+            }
+            Strategy::ZOrder(fields) => (RowOrder::Z(Arc::new(ZOrder::new(fields, &inputs))), None),
+        };
+        let is_packed = matches!(strategy, Strategy::Binpack)
+            && inputs.iter().all(|file| table.packing(&file.path) != Some(Packing::Sorted));
+        let target = PackTarget {
+            spec_id: group.spec_id,
+            partition: group.partition.clone(),
+            file_bytes: file_bytes.try_into().unwrap_or(usize::MAX),
+            order,
+            packing: if is_packed { Packing::Packed } else { Packing::Sorted },
+        };
+        let mut writer = PackWriter::new(table.storage().clone(), table.metadata(), target)?;
+        let keys = writer.sort_keys();
+        let _memory = self.memory.acquire_many(self.mebibytes(table, group, !keys.is_empty())?).await;
+
+        let (mut batches, reading) = read(table, group, &writer, subject.progress.clone())?;
+        if !keys.is_empty() {
+            batches = (self.sorter)(writer.schema().clone(), keys, batches)?;
+        }
+        let mut outputs = Vec::new();
+        while let Some(batch) = batches.try_next().await? {
+            outputs.extend(record(table, writer.write(&batch).await?, &inputs).await?);
+        }
+        outputs.extend(record(table, writer.finish().await?, &inputs).await?);
+
+        // A reader that has died looks like the end of the rows.
+        let live = reading.await.map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        let written: i64 = outputs.iter().map(|file| file.record_count).sum();
+        if live != Some(written) {
+            return Err(Error::new(Code::Internal, format!("a rewrite has {written} rows, and should have {live:?}")));
+        }
+        Ok(outputs.into_iter().map(|file| DataFile { sort_order_id, ..file }).collect())
+    }
+
+    /// What a group may hold: a row group that is read, one that is written and its copy, batches, and a sort.
+    fn mebibytes(&self, table: &Table, group: &Group, sorts: bool) -> Result<u32> {
+        let settings = WriteSettings::new(table.metadata().properties(), table.metadata().current_schema())?;
+        let rows = group.bytes().saturating_mul(EXPANSION);
+        let buffers = rows.min((settings.row_group_bytes as u64).saturating_mul(3).saturating_add(3 * BYTES_AHEAD));
+        let all = buffers.saturating_add(if sorts { rows } else { 0 }).saturating_add(8 << 20);
+        Ok((all.min(self.memory_limit as u64) >> 20).try_into().unwrap_or(u32::MAX))
+    }
+}
+
+async fn record(table: &Table, written: Vec<(DataFile, RowNumbers)>, inputs: &[&DataFile]) -> Result<Vec<DataFile>> {
+    let mut files = Vec::new();
+    for (file, numbers) in written {
+        table.record_origins(&file, numbers, inputs).await?;
+        files.push(file);
+    }
+    Ok(files)
+}
+
+/// Reads on a task of its own, which gives how many rows there were. A row's number counts those of all files before.
+fn read(
+    table: &Table,
+    group: &Group,
+    writer: &PackWriter,
+    progress: Arc<Progress>,
+) -> Result<(Batches, AbortOnDropHandle<Option<i64>>)> {
+    let position = NestedField::optional(reserved::POSITION, "$position", Type::Primitive(PrimitiveType::Long));
+    let reader =
+        FileRead::of_columns(table.storage(), table.metadata(), [writer.columns(), &[position.into()]].concat())?;
+    let ahead = (BYTES_AHEAD / group.files.iter().map(size).fold(1, u64::max)).clamp(1, FILES_AHEAD) as usize;
+    let (tasks, convert) = (group.files.clone(), writer.converter());
+    let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
+    let reading = tokio::spawn(async move {
+        let all = async {
+            let mut files = futures::stream::iter(tasks).map(|task| open(reader.clone(), task)).buffered(ahead);
+            let (mut first, mut total) = (0, 0);
+            while let Some((task, mut batches)) = files.try_next().await? {
+                let mut rows = 0;
+                while let Some(mut batch) = batches.try_next().await? {
+                    let positions = batch.remove_column(batch.num_columns() - 1);
+                    let numbers =
+                        positions.as_primitive::<Int64Type>().unary(|position| (first + position).cast_unsigned());
+                    rows += batch.num_rows() as i64;
+                    progress.add(batch.num_rows() as u64);
+                    // Without a receiver this task is being aborted.
+                    let _ = sender.send(Ok(convert(batch.columns(), numbers)?)).await;
+                }
+
+                progress.add((task.file.record_count - rows).cast_unsigned());
+                (first, total) = (first + task.file.record_count, total + rows);
+            }
+            Ok::<_, Error>(total)
+        };
+        match all.await {
+            Ok(total) => Some(total),
+            Err(error) => sender.send(Err(error)).await.ok().and(None),
+        }
+    });
+    Ok((futures::stream::poll_fn(move |context| receiver.poll_recv(context)).boxed(), AbortOnDropHandle::new(reading)))
+}
+
+async fn open(
+    reader: Arc<FileRead>,
+    task: FileTask,
+) -> Result<(FileTask, BoxStream<'static, tarn_parquet::Result<RecordBatch>>)> {
+    let row_bytes = size(&task).div_ceil(task.file.record_count.max(1).cast_unsigned());
+    let batch_rows = (BATCH_FILE_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS) as usize;
+    let file = reader.open(&task, Part { bytes: i64::MIN..i64::MAX, skipped: Default::default(), batch_rows }).await?;
+    Ok((task, file.batches))
+}

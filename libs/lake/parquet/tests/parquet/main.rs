@@ -1,0 +1,80 @@
+//! Real Parquet files against the values that went into them.
+
+mod ranges;
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+
+use proptest::prelude::*;
+use tarn_format::*;
+use tarn_parquet::{TableWriter, Zone, array_of};
+use tarn_store::{Location, Storage};
+
+fn column() -> impl Strategy<Value = (PrimitiveType, Vec<Option<Value>>)> {
+    use PrimitiveType as P;
+    let doubles = prop_oneof![any::<f64>(), prop::sample::select(vec![f64::NAN, -f64::NAN, 0.0, -0.0, f64::INFINITY])];
+    let decimals = |digits| (1 - 10i128.pow(digits)..10i128.pow(digits)).prop_map(Value::Decimal).boxed();
+    let kinds = [
+        (P::Int, any::<i32>().prop_map(Value::Int).boxed()),
+        (P::Timestamptz, any::<i64>().prop_map(Value::Long).boxed()),
+        (P::Double, doubles.prop_map(Value::Double).boxed()),
+        (P::Decimal { precision: 9, scale: 2 }, decimals(9)),
+        (P::Decimal { precision: 18, scale: 2 }, decimals(18)),
+        (P::Decimal { precision: 30, scale: 2 }, decimals(30)),
+        (P::String, "\u{10ffff}{0,20}[aé\u{d7ff}\u{10ffff}]{0,70}".prop_map(Value::String).boxed()),
+        (
+            P::Binary,
+            prop::collection::vec(prop::sample::select(vec![0u8, 128, 255, 255, 255]), 0..80)
+                .prop_map(Value::Bytes)
+                .boxed(),
+        ),
+    ];
+    prop::strategy::Union::new(
+        kinds.map(|(kind, values)| (Just(kind), prop::collection::vec(prop::option::of(values), 1..8))),
+    )
+}
+
+fn table_in(folder: &std::path::Path, columns: Vec<NestedFieldRef>, mode: &str) -> TableMetadata {
+    let schema = Schema::builder().with_fields(columns).build().unwrap();
+    let properties = HashMap::from([("write.metadata.metrics.default".to_owned(), mode.to_owned())]);
+    let (spec, location) = (UnboundPartitionSpec::builder().build(), Location::from_path(folder).unwrap().to_string());
+    let builder =
+        TableMetadataBuilder::new(schema, spec, SortOrder::unsorted_order(), location, FormatVersion::V2, properties);
+    builder.unwrap().build().unwrap().metadata
+}
+
+/// Each value gets a row group of its own, or all share one.
+async fn write(kind: &PrimitiveType, values: &[Option<Value>], mode: &str, memory: usize) -> DataFile {
+    let folder = tempfile::tempdir().unwrap();
+    let columns = vec![NestedField::optional(1, "v", Type::Primitive(kind.clone())).into()];
+    let metadata = table_in(folder.path(), columns.clone(), mode);
+    let mut writer = TableWriter::new(Storage::default(), &metadata, columns, memory).unwrap();
+    for value in values {
+        let batch = writer.converter(Zone::default())(&[array_of(kind, [value.as_ref()].into_iter()).unwrap()]);
+        writer.write(&batch.unwrap()).await.unwrap();
+    }
+    let [file] = writer.finish().await.unwrap().try_into().unwrap();
+    file
+}
+
+proptest! {
+    #[test]
+    fn a_files_bounds_enclose_its_values_and_its_counts_are_exact(
+        (kind, values) in column(),
+        mode in prop::sample::select(vec!["full", "truncate(1)", "truncate(16)"]),
+        memory in prop::sample::select(vec![0, usize::MAX]),
+    ) {
+        let file = tokio::runtime::Runtime::new().unwrap().block_on(write(&kind, &values, mode, memory));
+        let (metrics, present) = (&file.columns[&1], || values.iter().flatten());
+        prop_assert_eq!(file.split_offsets.len(), if memory == 0 { values.len() } else { 1 });
+        prop_assert_eq!(metrics.null_count, Some((values.len() - present().count()) as i64));
+        prop_assert_eq!(metrics.nan_count.unwrap_or(0), present().filter(|value| value.is_nan()).count() as i64);
+        let bound = |bytes: &Option<Vec<u8>>| bytes.as_ref().map(|bytes| Value::from_bytes(&kind, bytes).unwrap());
+        for value in present().filter(|value| !value.is_nan()) {
+            prop_assert!(bound(&metrics.lower_bound).unwrap().compare(value).is_some_and(Ordering::is_le));
+            // A value that is cut cannot always be rounded up.
+            let may_lack = matches!(value, Value::String(_) | Value::Bytes(_));
+            prop_assert!(bound(&metrics.upper_bound).map_or(may_lack, |upper| upper.compare(value).is_some_and(Ordering::is_ge)));
+        }
+    }
+}

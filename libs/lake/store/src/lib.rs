@@ -1,0 +1,34 @@
+//! The two places where a lake lives: a ref store for small mutable facts, and an object store for
+//! files that are written once.
+
+#![warn(clippy::unwrap_used)]
+
+mod backup;
+mod disk;
+mod embedded;
+mod error;
+mod lake;
+mod location;
+mod memory;
+mod probation;
+mod ref_store;
+mod s3;
+mod signing;
+mod stage;
+mod storage;
+mod sweep;
+mod world;
+
+pub use backup::{Backup, MEMBERS};
+pub use embedded::EmbeddedRefStore;
+pub use error::{Error, ErrorKind, Result, root_cause};
+pub use lake::{FORMAT_VERSION, Lake, OWN_FOLDER, Warehouse, own_location};
+pub use location::Location;
+pub use memory::MemoryRefStore;
+pub use probation::Probation;
+pub use ref_store::{ALL_KEYS, Order, RefStore, Revision, Swap, Versioned};
+pub use s3::S3Config;
+pub use signing::{S3Request, S3Signer};
+pub use storage::{Storage, Upload};
+pub use sweep::StoredFile;
+pub use world::{RealWorld, World};

@@ -1,0 +1,60 @@
+//! Turns the positions that files are to have into a change, with the deletes that this takes.
+
+use tarn_format::{DataFile, FileFormat, FormatVersion, Positions};
+use tarn_parquet::all_positions;
+
+use crate::{Held, Result, RowChange, Table};
+
+/// A data file, and what is to be live in it.
+pub(crate) struct Restated<'a> {
+    pub(crate) file: DataFile,
+    pub(crate) live: Positions,
+    /// The file as the table has it, unless it is new there.
+    pub(crate) held: Option<&'a Held>,
+    /// The file as another version has it, whose deletes may fit.
+    pub(crate) elsewhere: Option<&'a Held>,
+}
+
+impl RowChange {
+    /// Adds what it takes for each file of `table` to have exactly its live positions.
+    pub(crate) async fn restate(&mut self, table: &Table, files: Vec<Restated<'_>>) -> Result<()> {
+        let (wants_vectors, mut deletes) = (table.metadata().format_version() >= FormatVersion::V3, Vec::new());
+        for Restated { file, live, held, elsewhere } in files {
+            match held {
+                _ if live.is_empty() => {
+                    self.removed.extend(held.map(|_| file.id()));
+                    continue;
+                }
+                Some(held) => {
+                    let (own, shared): (Vec<_>, Vec<_>) =
+                        held.task.deletes.iter().partition(|file| file.deletes_from().is_some());
+                    self.removed.extend(own.iter().map(|file| file.id()));
+                    // Deletes that other files share must stay. With a new sequence number the file is out of their reach.
+                    if !shared.is_empty() && !live.is_subset(&held.live) {
+                        self.removed.push(file.id());
+                        self.added.push(file.clone());
+                    }
+                }
+                None => self.added.push(file.clone()),
+            }
+            let dead = all_positions(file.record_count) - &live;
+            match elsewhere.filter(|held| *held.live == live).map(|held| &held.task.deletes[..]) {
+                _ if dead.is_empty() => {}
+                Some([ready])
+                    if ready.deletes_from().is_some() && (ready.format == FileFormat::Puffin) == wants_vectors =>
+                {
+                    self.added.push(DataFile {
+                        spec_id: file.spec_id,
+                        partition: file.partition,
+                        ..ready.as_ref().clone()
+                    });
+                }
+                _ => deletes.push((file, dead)),
+            }
+        }
+        let (files, positions): (Vec<_>, Vec<_>) = deletes.into_iter().unzip();
+        let deletes = Vec::from_iter(files.iter().zip(positions));
+        self.added.extend(tarn_parquet::write_deletes(table.storage(), table.metadata(), &deletes).await?);
+        Ok(())
+    }
+}

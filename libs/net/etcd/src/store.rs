@@ -1,0 +1,194 @@
+//! The ref store of a cluster. Reads are linearizable, which is etcd's default.
+//!
+//! Calls stay with one member of etcd until it fails. The client's own balancing would go on sending a share of
+//! them to a dead one.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use etcd_client::{
+    Certificate, Client, Compare, CompareOp, ConnectOptions, GetOptions, GetResponse, Identity, SortOrder, SortTarget,
+    TlsOptions, Txn, TxnOp,
+};
+use tarn_store::{ALL_KEYS, Error, ErrorKind, Order, RefStore, Result, Revision, Swap, Versioned, root_cause};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ANSWER_BYTES: usize = 256 << 20;
+const SNAPSHOT_PAGE: i64 = 1000;
+
+/// A ref store in etcd, under a key prefix.
+#[derive(Clone)]
+pub struct EtcdRefStore {
+    members: Arc<[(String, Client)]>,
+    /// Counts the moves to another member.
+    moves: Arc<AtomicUsize>,
+    prefix: String,
+}
+
+/// For the members whose URLs start with `https`. All is in PEM.
+#[derive(Clone, Default)]
+pub struct EtcdTls {
+    /// The authorities to trust, in place of the system's.
+    pub authorities: Option<Vec<u8>>,
+    /// The certificate that this client shows, and its key.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl EtcdTls {
+    fn options(&self) -> TlsOptions {
+        let options = match &self.authorities {
+            Some(pem) => TlsOptions::new().ca_certificate(Certificate::from_pem(pem)),
+            None => TlsOptions::new().with_native_roots(),
+        };
+        self.identity
+            .iter()
+            .fold(options, |options, (certificate, key)| options.identity(Identity::from_pem(certificate, key)))
+    }
+}
+
+impl EtcdRefStore {
+    /// Prepares a client. etcd is first contacted by the first call.
+    pub async fn connect(endpoints: &[String], prefix: &str, tls: &EtcdTls) -> Result<Self> {
+        let options = ConnectOptions::new().with_connect_timeout(TIMEOUT).with_keep_alive(TIMEOUT, TIMEOUT);
+        let mut members = Vec::new();
+        for endpoint in endpoints {
+            let problem = |message| Error::new(ErrorKind::Invalid, message);
+            if endpoint.contains('@') {
+                return Err(problem("etcd's address takes no user or password; use a client certificate".to_owned()));
+            }
+            let options = match endpoint.starts_with("https://") {
+                true => options.clone().with_tls(tls.options()),
+                false if tls.authorities.is_none() && tls.identity.is_none() => options.clone(),
+                false => return Err(problem(format!("there are certificates for etcd, and {endpoint} is not https"))),
+            };
+            let client = Client::connect([endpoint], Some(options)).await;
+            let invalid = |error| problem(format!("cannot use etcd at {endpoint}: {}", root_cause(&error)));
+            members.push((endpoint.clone(), client.map_err(invalid)?));
+        }
+        if members.is_empty() {
+            return Err(Error::new(ErrorKind::Invalid, "etcd needs at least one address"));
+        }
+        Ok(Self {
+            members: members.into(),
+            moves: Arc::default(),
+            prefix: format!("{}/", prefix.trim_end_matches('/')),
+        })
+    }
+
+    pub(crate) fn key(&self, key: &str) -> String {
+        format!("{}{key}", self.prefix)
+    }
+
+    /// Makes a call once.
+    pub(crate) async fn call<T, F>(
+        &self,
+        (operation, key): (&'static str, &str),
+        call: impl FnOnce(Client) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        let moves = self.moves.load(Ordering::Relaxed);
+        let (endpoint, client) = &self.members[moves % self.members.len()];
+        let call = call(client.clone());
+        let answer = async {
+            let cause = match tokio::time::timeout(TIMEOUT, call).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(etcd_client::Error::GRpcStatus(status))) => match std::error::Error::source(&status) {
+                    Some(source) => root_cause(source).to_string(),
+                    None => status.message().to_owned(),
+                },
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => format!("no answer in {} seconds", TIMEOUT.as_secs()),
+            };
+            // Of several calls that fail together, only the first moves on.
+            self.moves.fetch_max(moves + 1, Ordering::Relaxed);
+            Err(Error::new(ErrorKind::Unavailable, format!("etcd at {endpoint} is unavailable: {cause}")))
+        };
+        let answer = tarn_telemetry::observe_store(("etcd", operation), &key, |_| true, answer);
+        answer.await
+    }
+
+    /// Tries each member in turn.
+    async fn read(&self, key: &str, options: GetOptions) -> Result<GetResponse> {
+        let mut others = 1..self.members.len();
+        loop {
+            let read =
+                self.call(("get", key), |client| {
+                    let (key, options) = (self.key(key), options.clone());
+                    async move {
+                        client.kv_client().max_decoding_message_size(MAX_ANSWER_BYTES).get(key, Some(options)).await
+                    }
+                });
+            match read.await {
+                Err(_) if others.next().is_some() => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    fn records(&self, answer: &GetResponse) -> Vec<Versioned> {
+        let records = answer.kvs().iter().map(|found| Versioned {
+            key: String::from_utf8_lossy(found.key().get(self.prefix.len()..).unwrap_or_default()).into(),
+            value: Bytes::copy_from_slice(found.value()),
+            revision: Revision(found.mod_revision()),
+        });
+        records.collect()
+    }
+}
+
+#[async_trait]
+impl RefStore for EtcdRefStore {
+    async fn get(&self, key: &str) -> Result<Option<Versioned>> {
+        Ok(self.records(&self.read(key, GetOptions::new()).await?).pop())
+    }
+
+    async fn list(&self, keys: Range<String>, order: Order, limit: usize) -> Result<Vec<Versioned>> {
+        // To etcd a limit of zero means none.
+        if limit == 0 {
+            return Ok(Vec::new());
+        }
+        let mut options =
+            GetOptions::new().with_range(self.key(&keys.end)).with_limit(i64::try_from(limit).unwrap_or(0));
+        if order == Order::Descending {
+            options = options.with_sort(SortTarget::Key, SortOrder::Descend);
+        }
+        Ok(self.records(&self.read(&keys.start, options).await?))
+    }
+
+    async fn snapshot(&self) -> Result<Vec<Versioned>> {
+        // Revision zero is the latest.
+        let (mut all, mut revision) = (Vec::<Versioned>::new(), 0);
+        loop {
+            let start = all.last().map_or_else(String::new, |last| format!("{}\0", last.key));
+            let options = GetOptions::new().with_range(self.key(ALL_KEYS.end)).with_limit(SNAPSHOT_PAGE);
+            let page = self.read(&start, options.with_revision(revision)).await?;
+            if revision == 0 {
+                revision = page.header().map_or(0, |header| header.revision());
+            }
+            all.extend(self.records(&page));
+            if !page.more() {
+                return Ok(all);
+            }
+        }
+    }
+
+    async fn swap(&self, swap: Swap) -> Result<bool> {
+        // An absent key compares as revision zero.
+        let expected = swap
+            .expected
+            .iter()
+            .map(|(key, revision)| Compare::mod_revision(self.key(key), CompareOp::Equal, revision.map_or(0, |r| r.0)));
+        let writes = swap.writes.iter().map(|(key, value)| match value {
+            Some(value) => TxnOp::put(self.key(key), value.to_vec(), None),
+            None => TxnOp::delete(self.key(key), None),
+        });
+        let transaction = Txn::new().when(expected.collect::<Vec<_>>()).and_then(writes.collect::<Vec<_>>());
+        let first = swap.writes.first().map_or("", |(key, _)| key);
+        Ok(self.call(("swap", first), |mut client| async move { client.txn(transaction).await }).await?.succeeded())
+    }
+}

@@ -1,0 +1,216 @@
+//! Listens on a gRPC and an HTTP address until the process is told to stop.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::get;
+use futures::{StreamExt, stream};
+use tarn_auth::Access;
+use tarn_store::Lake;
+use tarn_telemetry::metrics::{self, READY};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_stream::wrappers::UnixListenerStream;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+use crate::listeners::{LAST_CALL, grpc_server, serve_grpc, serve_http};
+use crate::security::is_loopback;
+use crate::{Security, callers, hosts};
+
+/// How often gRPC health looks at the ref store.
+const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
+/// The service that has the web UI among its pages.
+const QUERY_SERVICE: &str = "arrow.flight.protocol.FlightService";
+
+/// How a server stops.
+#[derive(clap::Args, Clone, Debug)]
+pub struct DrainArgs {
+    /// How long new calls are still taken after SIGTERM, so that a load balancer can notice
+    #[arg(long, env = "TARN_DRAIN_DELAY", value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
+    drain_delay: Duration,
+    /// How long running calls then get to finish
+    #[arg(long, env = "TARN_DRAIN_TIMEOUT", value_name = "TIME", default_value = "20s", value_parser = humantime::parse_duration)]
+    drain_timeout: Duration,
+}
+
+/// Services that are ready, and where to offer them.
+pub struct Server {
+    /// The lake. The services are ready while its ref store answers.
+    pub lake: Lake,
+    /// The gRPC services.
+    pub routes: Routes,
+    /// Their full names, for health and reflection.
+    pub services: Vec<&'static str>,
+    /// What is served over HTTP, beside health and metrics.
+    pub pages: axum::Router,
+    /// Where to listen for gRPC.
+    pub grpc_addr: SocketAddr,
+    /// Where to listen for HTTP.
+    pub http_addr: SocketAddr,
+    /// Who may call the gRPC services. The pages find their callers themselves.
+    pub access: Access,
+    /// How the ports are protected.
+    pub security: Security,
+    /// How to stop.
+    pub drain: DrainArgs,
+}
+
+/// A server whose ports are open.
+pub struct Bound {
+    server: Server,
+    listeners: [TcpListener; 2],
+    socket: Option<UnixListener>,
+    signals: [Signal; 2],
+}
+
+impl Server {
+    /// Serves until SIGTERM or SIGINT, and then lets running calls finish.
+    pub async fn run(self) -> anyhow::Result<()> {
+        self.bind().await?.serve(CancellationToken::new()).await
+    }
+
+    /// The same, and serves gRPC on `socket` too.
+    pub async fn run_with_socket(self, socket: Option<UnixListener>) -> anyhow::Result<()> {
+        Bound { socket, ..self.bind().await? }.serve(CancellationToken::new()).await
+    }
+
+    /// Opens the ports, and does not answer on them yet.
+    pub async fn bind(self) -> anyhow::Result<Bound> {
+        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let listeners = [bind(self.grpc_addr).await?, bind(self.http_addr).await?];
+        Ok(Bound { listeners, socket: None, signals, server: self })
+    }
+}
+
+impl Bound {
+    /// Cancels `draining` as soon as it wants no new callers.
+    pub async fn serve(self, draining: CancellationToken) -> anyhow::Result<()> {
+        let Self {
+            server: Server { lake, routes, services, pages, access, security, drain, .. },
+            listeners: [grpc, http],
+            socket,
+            signals: [mut terminate, mut interrupt],
+        } = self;
+        let _on_failure = draining.clone().drop_guard();
+        let (reporter, health) = tonic_health::server::health_reporter();
+        report(&reporter, &services, true).await;
+        let routes =
+            add_reflection(crate::calls::observed(callers::guarded(routes, &access)).add_service(health), &services)?;
+        tracing::info!(grpc = %grpc.local_addr()?, http = %http.local_addr()?, warehouse = %lake.warehouse(), "ready");
+        if services.contains(&QUERY_SERVICE) {
+            let scheme = if security.has_tls() { "https" } else { "http" };
+            tracing::info!("the web UI is at {scheme}://{}/ui", http.local_addr()?);
+        }
+
+        let stop = CancellationToken::new();
+        let local = stream::iter(socket).flat_map(UnixListenerStream::new).take_until(stop.clone().cancelled_owned());
+        let local = grpc_server()
+            .add_routes(callers::for_owner(routes.clone(), &access))
+            .serve_with_incoming_shutdown(Box::pin(local), std::future::pending());
+        let tls = |protocol| security.certificate.clone().map(|own| own.acceptor(protocol)).transpose();
+        let (grpc, http_tls) = (serve_grpc(grpc, tls("h2")?, routes, stop.clone()), tls("http/1.1")?);
+        // Where a login is needed, a page that has pointed its name at this server has none.
+        let hosts: hosts::Hosts = (access.is_open() || is_loopback(&http.local_addr()?)).then(|| security.hosts.into());
+        let running = TaskTracker::new();
+        let pages = pages.layer(from_fn_with_state(running.clone(), track));
+        let pages = pages.layer(from_fn_with_state(hosts, hosts::only_own_pages));
+        let own_pages = axum::Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(ready))
+            .route("/metrics", get(async || ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render())));
+        let served = async {
+            tokio::try_join!(grpc, local)?;
+            running.close();
+            if !running.is_empty() {
+                running.wait().await;
+                // Their answers are still on the way out.
+                tokio::time::sleep(LAST_CALL).await;
+            }
+            anyhow::Ok(())
+        };
+        let stopping = async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+                () = watch_health(&lake, &reporter, &services) => {}
+            }
+            tracing::info!("stopping");
+            draining.cancel();
+            report(&reporter, &services, false).await;
+            let _ = tokio::time::timeout(drain.drain_delay, interrupt.recv()).await;
+            stop.cancel();
+            let _ = tokio::time::timeout(drain.drain_timeout, interrupt.recv()).await;
+        };
+        // The pages stay up to the end, so that a draining process is not taken for a dead one.
+        tokio::select! {
+            served = served => served?,
+            () = serve_http(http, http_tls, own_pages.with_state((lake.clone(), draining.clone())).merge(pages)) => {}
+            () = stopping => tracing::warn!("some calls were still running, and are cut off"),
+        }
+        Ok(())
+    }
+}
+
+async fn track(State(running): State<TaskTracker>, request: Request, next: Next) -> Response {
+    running.track_future(next.run(request)).await
+}
+
+async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+async fn ready(State((lake, draining)): State<(Lake, CancellationToken)>) -> (StatusCode, String) {
+    if draining.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".to_owned());
+    }
+    match lake.check().await {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),
+    }
+}
+
+async fn watch_health(lake: &Lake, reporter: &HealthReporter, services: &[&str]) {
+    let mut was_ready = true;
+    loop {
+        tokio::time::sleep(HEALTH_INTERVAL).await;
+        let checked = lake.check().await;
+        if checked.is_ok() != was_ready {
+            was_ready = checked.is_ok();
+            match checked {
+                Ok(()) => tracing::info!("ready again"),
+                Err(error) => tracing::warn!(%error, "not ready"),
+            }
+            report(reporter, services, was_ready).await;
+        }
+    }
+}
+
+/// The empty name stands for the whole server.
+async fn report(reporter: &HealthReporter, services: &[&str], is_ready: bool) {
+    READY.of([]).set(is_ready.into());
+    let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+    for service in services.iter().chain(&[""]) {
+        reporter.set_service_status(service, status).await;
+    }
+}
+
+/// Clients are split between the two versions of the protocol.
+fn add_reflection(routes: Routes, services: &[&str]) -> anyhow::Result<Routes> {
+    let builder = || {
+        let described = services.iter().chain(&["grpc.health.v1.Health"]);
+        described
+            .fold(tonic_reflection::server::Builder::configure(), |builder, name| builder.with_service_name(*name))
+            .register_encoded_file_descriptor_set(tarn_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    Ok(routes.add_service(builder().build_v1()?).add_service(builder().build_v1alpha()?))
+}

@@ -1,0 +1,170 @@
+//! Tables that describe a table, such as `t.snapshots`. Their columns are Spark's.
+
+mod files;
+mod readable;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanArray, Int32Array, Int64Array, MapBuilder, MapFieldNames, RecordBatch, StringArray, StringBuilder,
+    TimestampMicrosecondArray,
+};
+use arrow::error::ArrowError;
+use datafusion::error::Result;
+use tarn_format::{EntryStatus, FileContent, ManifestEntry, SnapshotRetention};
+use tarn_table::{Table, TableVersion};
+
+use crate::external;
+
+/// A kind of metadata table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MetadataTable(&'static str);
+
+/// These describe one snapshot.
+const OF_SNAPSHOT: [&str; 6] = ["manifests", "entries", "files", "data_files", "delete_files", "partitions"];
+/// These cover all snapshots.
+const OF_TABLE: [&str; 4] = ["snapshots", "history", "refs", "metadata_log_entries"];
+
+impl MetadataTable {
+    /// The kind that has this name, in any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        OF_SNAPSHOT.into_iter().chain(OF_TABLE).find(|known| known.eq_ignore_ascii_case(name)).map(Self)
+    }
+
+    /// Whether it describes one snapshot, so that time travel applies.
+    pub fn is_of_snapshot(self) -> bool {
+        OF_SNAPSHOT.contains(&self.0)
+    }
+
+    /// Its rows for a version of a table.
+    pub async fn rows(self, TableVersion { table, snapshot, .. }: &TableVersion) -> Result<RecordBatch> {
+        let table = &match self.0 {
+            "snapshots" | "history" | "metadata_log_entries" | "partitions" => {
+                table.with_history().await.map_err(external)?
+            }
+            _ => table.clone(),
+        };
+        let list = table.manifests(snapshot.as_deref().filter(|_| self.is_of_snapshot())).await.map_err(external)?;
+        let wanted = |entry: &ManifestEntry| match self.0 {
+            "entries" => true,
+            _ if entry.status == EntryStatus::Deleted => false,
+            "data_files" => entry.file.content == FileContent::Data,
+            "delete_files" => entry.file.content != FileContent::Data,
+            _ => true,
+        };
+        let entries = async || table.entries(list.iter().rev().collect(), wanted).await.map_err(external);
+        let columns = match self.0 {
+            "snapshots" => snapshots(table)?,
+            "history" => history(table),
+            "refs" => refs(table)?,
+            "metadata_log_entries" => metadata_log_entries(table),
+            "manifests" => files::manifests(table, &list)?,
+            "entries" => files::entries(table, &entries().await?)?,
+            "partitions" => files::partitions(table, &entries().await?)?,
+            _ => files::files(table, &entries().await?)?,
+        };
+        Ok(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))?)
+    }
+}
+
+type Columns = Vec<(&'static str, ArrayRef)>;
+
+fn history(table: &Table) -> Columns {
+    let (metadata, current): (_, HashSet<_>) =
+        (table.metadata(), table.ancestors().map(|snapshot| snapshot.snapshot_id()).collect());
+    let ids = || metadata.history().iter().map(|entry| entry.snapshot_id);
+    vec![
+        ("made_current_at", instants(metadata.history().iter().map(|entry| entry.timestamp_ms))),
+        ("snapshot_id", Arc::new(Int64Array::from_iter_values(ids()))),
+        (
+            "parent_id",
+            Arc::new(Int64Array::from_iter(ids().map(|id| metadata.snapshot_by_id(id)?.parent_snapshot_id()))),
+        ),
+        ("is_current_ancestor", Arc::new(BooleanArray::from(Vec::from_iter(ids().map(|id| current.contains(&id)))))),
+    ]
+}
+
+fn refs(table: &Table) -> Result<Columns> {
+    let refs = tarn_format::snapshot_refs(table.metadata()).map_err(external)?;
+    let limits = || {
+        refs.values().map(|reference| match reference.retention {
+            SnapshotRetention::Tag { max_ref_age_ms } => (max_ref_age_ms, None, None),
+            SnapshotRetention::Branch { max_ref_age_ms, min_snapshots_to_keep, max_snapshot_age_ms } => {
+                (max_ref_age_ms, min_snapshots_to_keep, max_snapshot_age_ms)
+            }
+        })
+    };
+    Ok(vec![
+        ("name", Arc::new(StringArray::from_iter_values(refs.keys()))),
+        (
+            "type",
+            Arc::new(StringArray::from_iter_values(
+                refs.values().map(|r| if r.is_branch() { "BRANCH" } else { "TAG" }),
+            )),
+        ),
+        ("snapshot_id", Arc::new(Int64Array::from_iter_values(refs.values().map(|reference| reference.snapshot_id)))),
+        ("max_reference_age_in_ms", Arc::new(Int64Array::from_iter(limits().map(|limits| limits.0)))),
+        ("min_snapshots_to_keep", Arc::new(Int32Array::from_iter(limits().map(|limits| limits.1)))),
+        ("max_snapshot_age_in_ms", Arc::new(Int64Array::from_iter(limits().map(|limits| limits.2)))),
+    ])
+}
+
+fn map_names() -> MapFieldNames {
+    MapFieldNames { entry: "entries".to_owned(), key: "key".to_owned(), value: "value".to_owned() }
+}
+
+fn snapshots(table: &Table) -> Result<Columns, ArrowError> {
+    let mut snapshots: Vec<_> = table.metadata().snapshots().collect();
+    snapshots.sort_by_key(|snapshot| (snapshot.timestamp_ms(), snapshot.sequence_number()));
+    let all = || snapshots.iter();
+    Ok(vec![
+        ("committed_at", instants(all().map(|snapshot| snapshot.timestamp_ms()))),
+        ("snapshot_id", Arc::new(Int64Array::from_iter_values(all().map(|snapshot| snapshot.snapshot_id())))),
+        ("parent_id", Arc::new(Int64Array::from_iter(all().map(|snapshot| snapshot.parent_snapshot_id())))),
+        (
+            "operation",
+            Arc::new(StringArray::from_iter_values(all().map(|snapshot| snapshot.summary().operation.as_str()))),
+        ),
+        ("manifest_list", Arc::new(StringArray::from_iter_values(all().map(|snapshot| snapshot.manifest_list())))),
+        ("summary", text_maps(all().map(|snapshot| BTreeMap::from_iter(&snapshot.summary().additional_properties)))?),
+    ])
+}
+
+fn metadata_log_entries(table: &Table) -> Columns {
+    let metadata = table.metadata();
+    let earlier = metadata.metadata_log().iter().map(|entry| (entry.timestamp_ms, entry.metadata_file.clone()));
+    let current = table.metadata_location().map(|file| (metadata.last_updated_ms(), file.to_string()));
+    let (times, files): (Vec<_>, Vec<_>) = earlier.chain(current).unzip();
+    let latest = || times.iter().map(|time| table.snapshot_at(*time));
+    vec![
+        ("timestamp", instants(times.iter().copied())),
+        ("file", Arc::new(StringArray::from(files))),
+        ("latest_snapshot_id", Arc::new(Int64Array::from_iter(latest().map(|snapshot| Some(snapshot?.snapshot_id()))))),
+        ("latest_schema_id", Arc::new(Int32Array::from_iter(latest().map(|snapshot| snapshot?.schema_id())))),
+        (
+            "latest_sequence_number",
+            Arc::new(Int64Array::from_iter(latest().map(|snapshot| Some(snapshot?.sequence_number())))),
+        ),
+    ]
+}
+
+fn instants(millis: impl Iterator<Item = impl Into<Option<i64>>>) -> ArrayRef {
+    let micros = millis.map(|millis| Some(millis.into()?.saturating_mul(1000)));
+    Arc::new(TimestampMicrosecondArray::from_iter(micros).with_timezone(tarn_parquet::UTC))
+}
+
+/// A column of `MAP<STRING, STRING>`.
+pub fn text_maps<'a>(
+    maps: impl Iterator<Item = impl IntoIterator<Item = (&'a String, &'a String)>>,
+) -> Result<ArrayRef, ArrowError> {
+    let mut builder = MapBuilder::new(Some(map_names()), StringBuilder::new(), StringBuilder::new());
+    for map in maps {
+        for (key, value) in map {
+            builder.keys().append_value(key);
+            builder.values().append_value(value);
+        }
+        builder.append(true)?;
+    }
+    Ok(Arc::new(builder.finish()))
+}

@@ -1,0 +1,231 @@
+//! The plan node that reads data files.
+
+use std::fmt;
+use std::sync::{Arc, Once};
+
+use arrow::datatypes::Schema;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Statistics, internal_datafusion_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+};
+use futures::{StreamExt, TryStreamExt};
+use tarn_format::Filter;
+use tarn_parquet::{FileRead, ReadCache, Zone};
+use tarn_table::ScanPlan;
+use tarn_telemetry::metrics::{SCAN_ROWS, count_parts};
+
+use crate::key_set::KeyFilter;
+use crate::predicates::Predicates;
+use crate::share::ShareReader;
+use crate::splits::{Split, share_out};
+
+/// What a scan reads from each of its files.
+#[derive(Clone)]
+pub struct ScanSource {
+    /// What EXPLAIN shows, as `name=value`.
+    pub details: Vec<String>,
+    /// The table, columns and filter.
+    pub read: Arc<FileRead>,
+    /// What rows must pass, over all the columns that are read.
+    pub conditions: Vec<Arc<dyn PhysicalExpr>>,
+    /// How many of the last columns are read only for the conditions.
+    pub hidden: usize,
+    /// The time zone that instants are labelled with.
+    pub zone: Zone,
+    /// How many rows the whole scan gives.
+    pub rows: Precision<usize>,
+}
+
+/// Reads data files, one share of them in each partition.
+#[derive(Clone)]
+pub struct ScanExec {
+    source: ScanSource,
+    keys: Vec<KeyFilter>,
+    shares: Vec<Vec<Split>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+    /// Only where it was planned. Its copies share this.
+    pruning: Option<Arc<Pruning>>,
+}
+
+/// How many parts are read, and how many there are.
+struct Pruning {
+    manifests: (usize, usize),
+    files: (usize, usize),
+    counted: Once,
+}
+
+impl ScanSource {
+    /// The schema of all the columns that are read.
+    pub fn read_schema(&self) -> Schema {
+        self.zone.label_schema(self.read.output())
+    }
+}
+
+impl ScanExec {
+    pub(crate) fn planned(table: &str, plan: ScanPlan, mut source: ScanSource, threads: usize) -> Self {
+        source.details = vec![
+            format!("table={table}"),
+            format!("manifests={} of {}", plan.manifests_read, plan.total_manifests),
+            format!("files={} of {}", plan.files.len(), plan.total_files),
+        ];
+        let pruning = Pruning {
+            manifests: (plan.manifests_read, plan.total_manifests),
+            files: (plan.files.len(), usize::try_from(plan.total_files).unwrap_or(0)),
+            counted: Once::new(),
+        };
+        let rows =
+            plan.files.iter().try_fold(0usize, |sum, task| sum.checked_add(task.file.record_count.try_into().ok()?));
+        let rows = rows.map_or(Precision::Absent, Precision::Exact);
+        // DataFusion answers `count(*)` from an exact count, and filters and deletes leave rows out.
+        let is_exact = *source.read.request().3 == Filter::ALL
+            && source.conditions.is_empty()
+            && plan.files.iter().all(|task| task.deletes.is_empty());
+        source.rows = if is_exact { rows } else { rows.to_inexact() };
+        Self { pruning: Some(pruning.into()), ..Self::new(source, share_out(plan.files, threads)) }
+    }
+
+    /// Adds what it skips to the metrics. That is for a plan that runs, since a query may be planned several times.
+    pub fn count_pruning(&self) {
+        let Some(Pruning { manifests, files, counted }) = self.pruning.as_deref() else { return };
+        counted.call_once(|| {
+            for (part, (read, all)) in [("manifests", *manifests), ("files", *files)] {
+                count_parts(part, read, all.saturating_sub(read));
+            }
+        });
+    }
+
+    /// A scan of these shares.
+    pub fn new(source: ScanSource, shares: Vec<Vec<Split>>) -> Self {
+        let read = source.read_schema();
+        let shown = Schema::new(&read.fields()[..read.fields().len().saturating_sub(source.hidden)]);
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(Arc::new(shown)),
+            Partitioning::UnknownPartitioning(shares.len()),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self {
+            source,
+            keys: Vec::new(),
+            shares,
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+            pruning: None,
+        }
+    }
+
+    /// A scan that may leave out the rows in which a column has none of a join's keys.
+    #[must_use]
+    pub fn with_keys(&self, keys: KeyFilter) -> Self {
+        let mut scan = self.clone();
+        scan.source.details.push(format!("join_key={}", self.schema().field(keys.column).name()));
+        scan.source.rows = scan.source.rows.to_inexact();
+        scan.keys.push(keys);
+        scan
+    }
+
+    /// What it was made from.
+    pub fn parts(&self) -> (&ScanSource, &[Vec<Split>]) {
+        (&self.source, &self.shares)
+    }
+}
+
+/// The replica that runs part of a plan for another.
+pub struct Replica {
+    /// Its scans count their rows under this.
+    pub address: String,
+    /// Prepares a scan's error for the way back.
+    pub pack_error: fn(DataFusionError) -> DataFusionError,
+}
+
+impl fmt::Debug for ScanExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A plan is checked by its text after the trip to a worker, so the conditions are shown as they are now.
+        let conditions = self.source.conditions.iter().map(|condition| format!("where={condition}"));
+        let details = Vec::from_iter(self.source.details.iter().cloned().chain(conditions));
+        match format {
+            DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),
+            _ => write!(f, "{}: {}", self.name(), details.join(", ")),
+        }
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        "IcebergScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let share = self.shares.get(partition).ok_or_else(|| internal_datafusion_err!("no partition {partition}"))?;
+        let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
+        let reader = ShareReader {
+            predicates: Predicates::new(&self.source.conditions, &self.source.read_schema(), &self.source.zone)?,
+            source: self.source.clone(),
+            keys: self.keys.clone(),
+            cache: context.session_config().get_extension::<ReadCache>(),
+            batch_rows: context.session_config().batch_size(),
+            counts: ["files_opened", "row_groups_read", "row_groups_skipped"].map(counter),
+            had_rows: false.into(),
+        };
+        let baseline = BaselineMetrics::new(&self.metrics, partition);
+        let (zone, all_rows) = (self.source.zone.clone(), SCAN_ROWS.of([]));
+        let replica = context.session_config().get_extension::<Replica>();
+        let pack_error = replica.as_ref().map_or(std::convert::identity as fn(_) -> _, |replica| replica.pack_error);
+        let own_rows = replica.map(|replica| {
+            MetricBuilder::new(&self.metrics).counter(format!("rows_on[{}]", replica.address), partition)
+        });
+        let batches = reader.read(share.clone()).map_err(pack_error).inspect_ok(move |batch| {
+            all_rows.inc_by(batch.num_rows() as u64);
+            own_rows.iter().for_each(|rows| rows.add(batch.num_rows()));
+        });
+        let mut batches = batches.map(move |batch| Ok(zone.label_batch(batch?)?)).boxed();
+        let measured = futures::stream::poll_fn(move |context| {
+            let _timer = baseline.elapsed_compute().timer();
+            baseline.record_poll(batches.poll_next_unpin(context))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), measured)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let unknown = Statistics::new_unknown(&self.schema());
+        Ok(Arc::new(if args.partition().is_some() { unknown } else { unknown.with_num_rows(self.source.rows) }))
+    }
+}

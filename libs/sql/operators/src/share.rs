@@ -1,0 +1,93 @@
+//! Reads the splits of one thread of a scan.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::array::RecordBatch;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::physical_plan::metrics::Count;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use tarn_format::{Filter, Partitioning, Pruner};
+use tarn_parquet::{Demand, Part, ReadCache, RowTest};
+use tarn_telemetry::metrics::count_parts;
+
+use crate::key_set::KeyFilter;
+use crate::predicates::Predicates;
+use crate::splits::{Split, total_cost};
+use crate::{ScanSource, external};
+
+/// How many splits each thread has open, the one that it reads among them. Opening fetches a split's first row group,
+/// so the store's latency is hidden.
+const MAX_OPEN: i64 = 8;
+/// Of large splits, fewer are open.
+const OPEN_BYTES: i64 = 32 << 20;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+pub(crate) struct ShareReader {
+    pub(crate) source: ScanSource,
+    pub(crate) predicates: Predicates,
+    pub(crate) keys: Vec<KeyFilter>,
+    pub(crate) cache: Option<Arc<ReadCache>>,
+    pub(crate) batch_rows: usize,
+    /// Files opened, row groups read and row groups skipped.
+    pub(crate) counts: [Count; 3],
+    /// Whether the split that was read last had a row.
+    pub(crate) had_rows: AtomicBool,
+}
+
+impl ShareReader {
+    pub(crate) fn read(self, splits: Vec<Split>) -> Batches {
+        let largest = splits.iter().map(|split| total_cost([split])).max().unwrap_or(1);
+        let (reader, open) = (Arc::new(self), (OPEN_BYTES / largest).clamp(2, MAX_OPEN));
+        let opened = stream::iter(splits).map(move |split| {
+            let opening = SpawnedTask::spawn(reader.clone().open(split));
+            async { opening.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))? }
+        });
+        opened.buffered(open as usize).try_flatten().boxed()
+    }
+
+    async fn open(self: Arc<Self>, split: Split) -> Result<Batches> {
+        let Some(demand) = self.demand(&split) else { return Ok(stream::empty().boxed()) };
+        let part = Part { bytes: split.bytes.clone(), skipped: Default::default(), batch_rows: self.batch_rows };
+        let file = self.source.read.open_for(&split.task, part, demand).await.map_err(external)?;
+        let [files, read_groups, skipped_groups] = &self.counts;
+        files.add(split.is_first().into());
+        read_groups.add(file.row_groups_read);
+        skipped_groups.add(file.row_groups_skipped);
+        count_parts("row_groups", file.row_groups_read, file.row_groups_skipped);
+        let (mut batches, mut has_rows) = (file.batches, false);
+        let noted = stream::poll_fn(move |context| {
+            batches.poll_next_unpin(context).map(|batch| {
+                has_rows |= batch.is_some();
+                self.had_rows.store(has_rows, Ordering::Relaxed);
+                batch
+            })
+        });
+        Ok(noted.map_err(external).boxed())
+    }
+
+    /// `None` if the file has none of the keys that a join has collected.
+    fn demand(&self, split: &Split) -> Option<Demand> {
+        let (metadata, schema, columns, _) = self.source.read.request();
+        let known = Vec::from_iter(self.keys.iter().filter_map(KeyFilter::test));
+        let filter = Filter::And(known.iter().map(|test| test.keys.filter(columns[test.column[0]].id)).collect());
+        if !known.is_empty()
+            && let Ok(spec) = Partitioning::new(metadata, split.task.file.spec_id)
+            && !Pruner::new(&filter, schema, &spec).may_match_file(&split.task.file)
+        {
+            return None;
+        }
+        let keys = known.into_iter().map(|test| Arc::new(test) as Arc<dyn RowTest>);
+        let Predicates { cheap, costly } = self.predicates.clone();
+        Some(Demand {
+            tests: cheap.into_iter().chain(keys).chain(costly).collect(),
+            hidden: self.source.hidden,
+            filters: vec![filter],
+            expects_rows: self.had_rows.load(Ordering::Relaxed),
+            cache: self.cache.clone(),
+        })
+    }
+}

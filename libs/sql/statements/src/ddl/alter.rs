@@ -1,0 +1,70 @@
+//! `ALTER TABLE`
+
+use tarn_format::{Alteration, ColumnChange, Literal, NestedField};
+use tarn_parser::Fragment;
+use tarn_rpc::Action;
+use tarn_table::Table;
+
+use crate::scope::Scope;
+use crate::write::Target;
+use crate::{Error, Result};
+
+impl Scope<'_> {
+    pub(crate) async fn alter(&mut self, target: &Target, changes: &[(Alteration, Option<Fragment>)]) -> Result<i64> {
+        let (key, table) = self.table_to_change(target).await?;
+        let refused = |error| Error::from(error).context(format_args!("cannot change {key}"));
+        let metadata = table.metadata();
+        let mut alterations = Vec::new();
+        for (change, default) in changes {
+            alterations.push(match (change.clone(), default) {
+                (Alteration::AddColumn(parent, field, position), default) => {
+                    Alteration::AddColumn(parent, self.with_default(field, default.as_ref())?, position)
+                }
+                (Alteration::Column(path, ColumnChange::Default(_)), Some(default)) => {
+                    let field = metadata.current_schema().field_by_name_case_insensitive(&path.join("."));
+                    let field =
+                        field.ok_or_else(|| Error::invalid(format!("{key} has no column {}", path.join("."))))?;
+                    Alteration::Column(path, ColumnChange::Default(self.default_value(field, default)?))
+                }
+                (change, _) => change,
+            });
+        }
+        let first_id = self.reserve_ids(&table, tarn_table::ids_needed(&alterations)).await?;
+        let updates = tarn_table::alter(metadata, &alterations, first_id).map_err(refused)?;
+        self.commit_to(
+            target,
+            "Alter table",
+            0,
+            vec![Action::UpdateTable(tarn_table::definition_unchanged(metadata), updates)],
+        )
+        .await
+    }
+
+    /// The first of `count` field ids that no branch of the table has used.
+    pub(crate) async fn reserve_ids(&self, table: &Table, count: u32) -> Result<i32> {
+        match count {
+            0 => Ok(0),
+            _ => Ok(self
+                .lake()
+                .reserve_field_ids(table.metadata().uuid(), table.metadata().last_column_id(), count)
+                .await?),
+        }
+    }
+
+    /// A new column's default holds for the rows that are there already, too.
+    pub(crate) fn with_default(&self, field: NestedField, default: Option<&Fragment>) -> Result<NestedField> {
+        let value = default.map(|default| self.default_value(&field, default)).transpose()?.flatten();
+        Ok(NestedField { initial_default: value.clone(), write_default: value, ..field })
+    }
+
+    fn default_value(&self, field: &NestedField, default: &Fragment) -> Result<Option<Literal>> {
+        // Iceberg stores a value, so `DEFAULT now()` would silently mean the time of this statement.
+        let kind = field.field_type.as_primitive_type().filter(|_| default.is_literal());
+        let kind = kind.ok_or_else(|| {
+            Error::invalid(format!("the default of {} must be a literal of a primitive type", field.name))
+        })?;
+        let value =
+            tarn_parquet::assign(&self.planner().evaluate(&default.to_expr()?)?, field, &self.connection.zone())?;
+        Ok(tarn_parquet::value_at(&value, 0).map(|value| value.into_literal(kind)))
+    }
+}

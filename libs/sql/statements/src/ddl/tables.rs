@@ -1,0 +1,125 @@
+//! Statements that create, change and drop namespaces and tables.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use tarn_format::{NestedField, NestedFieldRef};
+use tarn_history::{Content, Entry, Key};
+use tarn_parser::{CreateTable, Revision};
+use tarn_rpc::{Action, Change};
+use tarn_table::{RowChange, Table, TableDefinition};
+use tonic::Code;
+
+use crate::dml::insert::{Input, columns_of, count_rows};
+use crate::scope::Scope;
+use crate::write::Target;
+use crate::{Error, Result};
+
+impl Scope<'_> {
+    /// With `cascade`, all that it holds goes in the same commit.
+    pub(crate) async fn drop_namespace(&mut self, target: &Target, cascade: bool) -> Result<i64> {
+        let key = self.namespace(&target.key, &target.revision).await?;
+        let inside = if cascade { self.descendants(target.branch.hash, Some(&key)).await? } else { Vec::new() };
+        let drops = inside.into_iter().rev().map(|Entry { key, content }| match content {
+            Content::Namespace(_) => Change { key, action: Action::DropNamespace },
+            Content::Table(_) => Change { key, action: Action::DropTable },
+            Content::View(_) => Change { key, action: Action::DropView },
+        });
+        let changes = drops.chain([Change { key: key.clone(), action: Action::DropNamespace }]).collect();
+        self.gate.pass()?;
+        match self.lake().commit(&target.branch, format!("Drop namespace {key}"), changes).await {
+            // What it holds has changed since it was listed, so the statement runs again.
+            Err(error) if cascade && matches!(error.code(), Code::NotFound | Code::FailedPrecondition) => {
+                Err(Error::new(Code::Aborted, error.to_string()))
+            }
+            committed => Ok(committed.map(|_| 0)?),
+        }
+    }
+
+    /// The table and its first rows land in one commit.
+    pub(crate) async fn create_table(&mut self, target: &Target, create: &CreateTable) -> Result<i64> {
+        let replaced = match self.find_table(&target.key, &target.revision).await? {
+            Some((_, table)) if create.or_replace => Some(table),
+            _ => self.check_vacant(target).await.map(|()| None)?,
+        };
+        let plan = match &create.query {
+            Some(query) => Some(self.plan(query).await?),
+            None => None,
+        };
+        let column = |(field, default): &(NestedField, Option<_>)| {
+            self.with_default(field.clone(), default.as_ref()).map(Arc::new)
+        };
+        let definition = TableDefinition {
+            columns: match &plan {
+                Some(plan) => columns_for(plan.schema())?,
+                None => create.columns.iter().map(column).collect::<Result<_>>()?,
+            },
+            partitioning: create.partitioning.clone(),
+            properties: create.properties.clone().into_iter().collect(),
+        };
+        let (verb, (table, action)) = match replaced {
+            Some(table) => ("Replace table", self.redefine(&table, definition).await?),
+            None => ("Create table", self.define(target, definition).await?),
+        };
+        let added = match plan {
+            Some(plan) => self.write_files(&table, columns_of(&table), &[], Input::Query(Box::new(plan))).await?,
+            None => Vec::new(),
+        };
+        self.commit_to(target, verb, count_rows(&added), vec![action, Action::WriteRows(RowChange::append(added))])
+            .await
+    }
+
+    /// The coordinator decides. This only saves writing files for a table that cannot be made.
+    pub(crate) async fn check_vacant(&mut self, target: &Target) -> Result<()> {
+        match self.entry(&target.key, &target.revision).await? {
+            Some(taken) => Err(Error::new(
+                Code::AlreadyExists,
+                format!("the {} {} already exists", taken.content.noun(), taken.key),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// A new table's or view's name, with its namespace spelled as it is stored.
+    pub(crate) async fn spelled(&mut self, Target { key, revision, .. }: &Target) -> Result<Key> {
+        let parent = key.parent().ok_or_else(|| Error::invalid(format!("{key} must lie in a namespace")))?;
+        Ok(self.namespace(&parent, revision).await?.child(key.name())?)
+    }
+
+    /// A table that is not committed yet, and the action that makes it.
+    pub(crate) async fn define(&mut self, target: &Target, definition: TableDefinition) -> Result<(Table, Action)> {
+        let key = self.spelled(target).await?;
+        let metadata = definition.build(&self.runner.warehouse, key.parts(), uuid::Uuid::new_v4());
+        let table = self
+            .runner
+            .io
+            .unsaved(metadata.map_err(|error| Error::from(error).context(format_args!("cannot create {key}")))?);
+        Ok((table.clone(), Action::CreateTable(table.metadata().clone())))
+    }
+
+    /// An existing table as it will be with a new definition, and the action that makes it so.
+    async fn redefine(&self, table: &Table, definition: TableDefinition) -> Result<(Table, Action)> {
+        let first_id = self.reserve_ids(table, definition.ids_needed()).await?;
+        let updates = definition.replace(table.metadata(), first_id)?;
+        let replaced = table.edit(self.started.timestamp_millis())?.update(updates.clone())?.table();
+        Ok((replaced, Action::UpdateTable(tarn_table::definition_unchanged(table.metadata()), updates)))
+    }
+
+    /// As in Spark, a bare new name stays in the old one's namespace.
+    pub(crate) async fn rename(&mut self, target: &Target, to: &[String]) -> Result<i64> {
+        let outer = &target.key.parts()[..target.key.parts().len() - 1];
+        let (to, revision) = match to {
+            [_] => self.table_name(&[std::slice::from_ref(&self.runner.settings.catalog), outer, to].concat())?,
+            _ => self.table_name(to)?,
+        };
+        if revision != Revision::default() {
+            return Err(Error::invalid("a table is renamed within its branch, so the new name takes no @ or #"));
+        }
+        self.commit_to(target, "Rename", 0, vec![Action::Rename(to)]).await
+    }
+}
+
+/// The columns of a table that can hold rows of `schema`.
+pub(crate) fn columns_for(schema: &Schema) -> Result<Vec<NestedFieldRef>> {
+    schema.fields().iter().map(|field| Ok(Arc::new(tarn_parquet::iceberg_field(field)?))).collect()
+}

@@ -1,0 +1,143 @@
+//! Views. A view's tables are read on the ref where the view was found.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tarn_format::{Alteration, ViewMetadata, ViewQuery};
+use tarn_history::{Content, Key, Object};
+use tarn_parser::{CreateView, Revision, Statement};
+use tarn_planner::Plan;
+use tarn_rpc::Action;
+
+use crate::ddl::tables::columns_for;
+use crate::scope::Scope;
+use crate::write::Target;
+use crate::{Connection, Error, Result};
+
+/// Also ends a cycle, which replacing or merging views can make.
+pub(crate) const MAX_DEPTH: usize = 16;
+
+impl Scope<'_> {
+    pub(crate) async fn create_view(&mut self, target: &Target, create: &CreateView) -> Result<i64> {
+        let existing = match self.entry(&target.key, &target.revision).await? {
+            Some(tarn_history::Entry { content: Content::View(view), .. }) if create.or_replace => Some(view),
+            _ => self.check_vacant(target).await.map(|()| None)?,
+        };
+        let key = self.spelled(target).await?;
+        let namespace = self.connection.namespace.clone();
+        let mut mentioned =
+            create.query.tables().iter().filter_map(|table| self.connection.temporary_view(&table.name));
+        if let Some((name, _)) = mentioned.next() {
+            return Err(Error::invalid(format!(
+                "the view {key} would outlive the temporary view {name} that it reads"
+            )));
+        }
+        let outer = self.enter_view(&key, &target.revision, namespace.clone()).await?;
+        let plan = self.plan(&create.query).await;
+        self.leave_view(outer);
+        let query = define(create, &plan?, namespace)?;
+        let uuid = existing.as_ref().map_or_else(uuid::Uuid::new_v4, |view| view.uuid);
+        let place = (uuid, tarn_table::new_folder(&self.runner.warehouse, key.parts(), uuid)?);
+        let metadata = query.into_metadata(place, &create.properties, self.started.timestamp_millis());
+        let actions = existing.map(|_| Action::DropView).into_iter().chain([Action::CreateView(metadata?.into())]);
+        self.commit_to(target, "Create view", 0, actions.collect()).await
+    }
+
+    /// Sets or removes properties.
+    pub(crate) async fn alter_view(&mut self, target: &Target, change: &Alteration) -> Result<i64> {
+        let view = self.view(&target.key, &target.revision).await?;
+        let mut properties = BTreeMap::from_iter(view.properties().clone());
+        match change {
+            Alteration::SetProperties(updates) => properties.extend(updates.clone()),
+            Alteration::UnsetProperties(keys) => properties.retain(|key, _| !keys.contains(key)),
+            _ => return Err(Error::invalid("only the properties of a view can be altered")),
+        }
+        let view = tarn_format::view_with_properties(&view, properties)?;
+        self.commit_to(target, "Alter view", 0, vec![Action::DropView, Action::CreateView(view.into())]).await
+    }
+
+    pub(crate) async fn view(&mut self, key: &Key, revision: &Revision) -> Result<Arc<ViewMetadata>> {
+        match self.entry(key, revision).await?.map(|entry| entry.content) {
+            Some(Content::View(view)) => Ok(self.runner.io.load_view(&view.metadata_location).await?),
+            Some(other) => Err(Error::invalid(format!("{key} is a {}, not a view", other.noun()))),
+            None => Err(self.missing("view", key, revision)),
+        }
+    }
+
+    pub(crate) async fn view_query(&self, key: &Key, view: &Object) -> Result<ViewQuery> {
+        let metadata = self.runner.io.load_view(&view.metadata_location).await?;
+        ViewQuery::of(&metadata).map_err(|error| Error::from(error).context(format_args!("cannot read the view {key}")))
+    }
+
+    pub(crate) fn view_rows<'s>(
+        &'s mut self,
+        key: &'s Key,
+        view: &'s Object,
+        revision: &'s Revision,
+    ) -> BoxFuture<'s, Result<Arc<dyn TableProvider>>> {
+        async move {
+            let query = self.view_query(key, view).await?;
+            let outer = self.enter_view(key, revision, query.namespace.clone()).await?;
+            let rows = self.plan_view(&query).await;
+            self.leave_view(outer);
+            rows.map_err(
+                |error| if self.views.is_empty() { error.context(format_args!("in the view {key}")) } else { error },
+            )
+        }
+        .boxed()
+    }
+
+    pub(crate) async fn plan_view(&mut self, view: &ViewQuery) -> Result<Arc<dyn TableProvider>> {
+        let Statement::Query(query) = tarn_parser::parse(&view.sql)? else {
+            return Err(Error::invalid("it does not hold a query"));
+        };
+        let names = view.schema.as_struct().fields().iter().map(|field| field.name.as_str());
+        Ok(self.plan(&query).await?.into_view(view.columns.iter().map(String::as_str).zip(names))?)
+    }
+
+    async fn enter_view(&mut self, key: &Key, revision: &Revision, namespace: Vec<String>) -> Result<Connection> {
+        let view = (key.clone(), self.commit(revision).await?);
+        if self.views.contains(&view) || self.views.len() >= MAX_DEPTH {
+            return Err(Error::invalid(format!(
+                "the view {key} depends on itself, or on views more than {MAX_DEPTH} deep"
+            )));
+        }
+        let reference = revision.name.clone().unwrap_or_else(|| self.connection.reference.clone());
+        let inner = Connection {
+            reference,
+            commit: Some(view.1.to_string()),
+            namespace,
+            temporary_views: Default::default(),
+            ..self.connection.clone()
+        };
+        let outer = std::mem::replace(&mut self.connection, inner);
+        self.commits.insert(self.label(&Revision::default()), view.1);
+        self.views.push(view);
+        Ok(outer)
+    }
+
+    fn leave_view(&mut self, outer: Connection) {
+        self.views.pop();
+        self.connection = outer;
+    }
+}
+
+/// The definition of a view whose query has this plan.
+pub(crate) fn define(create: &CreateView, plan: &Plan, namespace: Vec<String>) -> Result<ViewQuery> {
+    let mut fields = columns_for(plan.schema())?;
+    let columns: Vec<_> = fields.iter().map(|field| field.name.clone()).collect();
+    if let Some(names) = &create.columns {
+        if names.len() != fields.len() {
+            return Err(Error::invalid(format!(
+                "the view names {} columns, and its query has {}",
+                names.len(),
+                fields.len()
+            )));
+        }
+        fields.iter_mut().zip(names).for_each(|(field, name)| Arc::make_mut(field).name.clone_from(name));
+    }
+    Ok(ViewQuery { sql: create.sql.clone(), namespace, columns, schema: tarn_table::new_schema(&fields)? })
+}

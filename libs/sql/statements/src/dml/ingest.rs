@@ -1,0 +1,76 @@
+//! Loads a stream of Arrow batches into a table, as one commit. Columns are matched by name.
+
+use arrow::datatypes::SchemaRef;
+use tarn_rpc::Action;
+use tarn_table::{RowChange, TableDefinition};
+
+use crate::ddl::tables::columns_for;
+use crate::dml::insert::{Input, count_rows, find_columns};
+use crate::scope::Scope;
+use crate::{Result, Rows};
+
+/// Where a bulk load goes.
+#[derive(Clone, Debug)]
+pub struct Ingest {
+    /// The catalog, if the client names one.
+    pub catalog: Option<String>,
+    /// The namespace, with dots between its levels. Without one it is the connection's.
+    pub namespace: Option<String>,
+    /// The table's own name, which may end in `@ref`.
+    pub table: String,
+    /// Whether a table that is missing is created, with the batches' columns.
+    pub create: bool,
+    /// What happens if the table exists.
+    pub if_exists: IfExists,
+}
+
+/// What a bulk load does with a table that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    /// Refuses.
+    Fail,
+    /// Adds the rows.
+    Append,
+    /// Drops it, and creates a new table with the batches' columns.
+    Replace,
+}
+
+impl Scope<'_> {
+    pub(crate) async fn ingest(&mut self, ingest: Ingest, Rows { schema, batches }: Rows) -> Result<i64> {
+        self.check_catalog(ingest.catalog.as_deref())?;
+        let outer = ingest.namespace.iter().flat_map(|namespace| namespace.split('.'));
+        let name: Vec<_> = outer.chain([ingest.table.as_str()]).map(str::to_owned).collect();
+        let (key, revision) = self.table_name(&name)?;
+        let target = self.target(key, revision).await?;
+        let _slot = self.runner.queries.admit().await?;
+        let (table, mut actions) = match self.find_table(&target.key, &target.revision).await? {
+            Some((_, table)) if ingest.if_exists == IfExists::Append => (table, Vec::new()),
+            None if !ingest.create => return Err(self.missing("table", &target.key, &target.revision)),
+            found => {
+                let replaces = found.is_some() && ingest.if_exists == IfExists::Replace;
+                if !replaces {
+                    self.check_vacant(&target).await?;
+                }
+                let (table, create) = self.define(&target, definition(&schema)?).await?;
+                (table, replaces.then_some(Action::DropTable).into_iter().chain([create]).collect())
+            }
+        };
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
+        let added = self
+            .write_files(
+                &table,
+                &find_columns(&target.key, &table, &names)?,
+                &[],
+                Input::Rows(Rows { schema, batches }),
+            )
+            .await?;
+        let rows = count_rows(&added);
+        let verb = if rows == 0 && matches!(actions[..], [Action::CreateTable(_)]) { "Create table" } else { "Load" };
+        actions.push(Action::WriteRows(RowChange::append(added)));
+        self.commit_to(&target, verb, rows, actions).await
+    }
+}
+
+fn definition(schema: &SchemaRef) -> Result<TableDefinition> {
+    Ok(TableDefinition { columns: columns_for(schema)?, ..TableDefinition::default() })
+}

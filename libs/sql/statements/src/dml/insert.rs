@@ -1,0 +1,254 @@
+//! `INSERT INTO` and `INSERT OVERWRITE`
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use datafusion::error::DataFusionError;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tarn_distributed::{Destination, Source};
+use tarn_format::{DataFile, Filter, NestedFieldRef, Transform};
+use tarn_history::Key;
+use tarn_parser::{Fragment, Insert, RowStatement, ast};
+use tarn_planner::{Plan, Planner};
+use tarn_rpc::Action;
+use tarn_table::{Folder, Intent, RowChange, Table};
+
+use crate::dml::batch::Batch;
+use crate::scope::Scope;
+use crate::write::Target;
+use crate::{Error, Result, Rows};
+
+/// A column of `PARTITION (column = value)`, and its value.
+type Fixed = (NestedFieldRef, ArrayRef);
+
+/// The rows of a write.
+pub(crate) enum Input {
+    /// They may be written by whichever replicas produce them.
+    Query(Box<Plan>),
+    Rows(Rows),
+}
+
+impl Scope<'_> {
+    /// With a `batch`, the source must be `VALUES`, and its parameters have no values yet.
+    pub(crate) async fn insert(&mut self, target: &Target, insert: &Insert, batch: Option<Batch<'_>>) -> Result<i64> {
+        let (key, table) = self.table_to_change(target).await?;
+        let fixed = self.fixed_columns(&key, &table, insert)?;
+        let is_fixed = |column: &NestedFieldRef| fixed.iter().any(|(other, _)| other.id == column.id);
+        let columns = match &insert.columns {
+            Some(names) => find_columns(&key, &table, names)?,
+            None => columns_of(&table).iter().filter(|column| !is_fixed(column)).cloned().collect(),
+        };
+        if let Some(column) = columns.iter().find(|column| is_fixed(column)) {
+            return Err(Error::invalid(format!("the column {} is given twice", column.name)));
+        }
+        let rows = self.source_rows(&key, insert, &columns, batch).await?;
+        let added = self.write_files(&table, &columns, &fixed, rows).await?;
+        let rows = count_rows(&added);
+        let change = match insert.overwrite {
+            true => self.overwrite(target, &table, (insert, &fixed), added).await?,
+            false => RowChange::append(added),
+        };
+        let verb = if insert.overwrite { "Overwrite" } else { "Insert into" };
+        self.commit_to(target, verb, rows, vec![Action::WriteRows(change)]).await
+    }
+
+    /// Writes rows that have values for `given`. The other columns get their `fixed` value, their default or NULL.
+    pub(crate) async fn write_files(
+        &self,
+        table: &Table,
+        given: &[NestedFieldRef],
+        fixed: &[Fixed],
+        input: Input,
+    ) -> Result<Vec<DataFile>> {
+        let source = |column: &NestedFieldRef| {
+            if let Some(position) = given.iter().position(|given| given.id == column.id) {
+                return Ok(Source::Column(position));
+            }
+            let fixed = fixed.iter().find(|(fixed, _)| fixed.id == column.id).map(|(_, value)| Ok(value.clone()));
+            fixed
+                .unwrap_or_else(|| tarn_parquet::default_array(column, column.write_default.as_ref(), 1))
+                .map(Source::Value)
+        };
+        let sources = columns_of(table).iter().map(source).collect::<Result<Vec<_>, _>>()?;
+        // If the table is never committed, the record lets garbage collection find its files.
+        let location = table.metadata().location().parse().ok().filter(|_| table.metadata_location().is_none());
+        if let Some(folder) = location.and_then(|location| Folder::at(&self.runner.warehouse, location)) {
+            folder.record(table.storage()).await?;
+        }
+        let rows = match input {
+            Input::Query(plan) => {
+                return Ok(self.runner.executor.write(&plan, &Destination { table: table.clone(), sources }).await?);
+            }
+            Input::Rows(rows) => rows,
+        };
+        // An empty batch goes first, so that types that do not fit are refused even if no row comes.
+        let batches = futures::stream::iter([Ok(RecordBatch::new_empty(rows.schema))]).chain(rows.batches);
+        let arrays = batches.map(move |batch| {
+            let batch = batch?;
+            let arrays = sources.iter().map(|source| match source {
+                Source::Column(position) => Ok(batch.column(*position).clone()),
+                Source::Value(value) => {
+                    Ok(arrow::compute::take(value, &UInt32Array::from_value(0, batch.num_rows()), None)?)
+                }
+            });
+            arrays.collect()
+        });
+        self.write_arrays(table, columns_of(table).to_vec(), arrays.boxed()).await
+    }
+
+    pub(crate) async fn write_arrays(
+        &self,
+        table: &Table,
+        columns: Vec<NestedFieldRef>,
+        arrays: BoxStream<'static, Result<Vec<ArrayRef>>>,
+    ) -> Result<Vec<DataFile>> {
+        let arrays = arrays.map_err(|error| DataFusionError::External(error.into())).boxed();
+        Ok(tarn_operators::write_rows(
+            table,
+            columns,
+            arrays,
+            self.runner.planner.task_context(),
+            self.connection.zone(),
+        )
+        .await?)
+    }
+
+    fn fixed_columns(&self, key: &Key, table: &Table, insert: &Insert) -> Result<Vec<Fixed>> {
+        let names: Vec<_> = insert.partition.iter().map(|(name, _)| name.clone()).collect();
+        let fields = table.metadata().default_partition_spec().fields();
+        let mut fixed = Vec::new();
+        for (column, (name, value)) in find_columns(key, table, &names)?.into_iter().zip(&insert.partition) {
+            if !fields.iter().any(|field| field.source_id == column.id && field.transform == Transform::Identity) {
+                return Err(Error::invalid(format!(
+                    "PARTITION names {name}, and {key} is not partitioned by its values"
+                )));
+            }
+            if let Some(value) = value {
+                fixed.push((column, self.planner().evaluate(&value.to_expr()?)?));
+            }
+        }
+        Ok(fixed)
+    }
+
+    async fn source_rows(
+        &mut self,
+        key: &Key,
+        insert: &Insert,
+        columns: &[NestedFieldRef],
+        batch: Option<Batch<'_>>,
+    ) -> Result<Input> {
+        let check_width = |found: usize| match columns.len() {
+            width if width == found => Ok(()),
+            width => Err(Error::invalid(format!(
+                "the INSERT fills {width} of the columns of {key}, and a row has {found} values"
+            ))),
+        };
+        if let Some(rows) = insert.source.values() {
+            rows.iter().try_for_each(|row| check_width(row.len()))?;
+            return Ok(Input::Rows(match batch {
+                Some(batch) => self.batch_rows(batch, &rows, columns).await?,
+                None => self.evaluate_rows(&self.planner(), &rows, columns)?.into(),
+            }));
+        }
+        let plan = self.plan(&insert.source).await?;
+        check_width(plan.schema().fields().len())?;
+        Ok(Input::Query(Box::new(plan)))
+    }
+
+    /// Each value goes straight to its column's type. As a query, `VALUES` would first bring the
+    /// values of a column to one type among themselves, and could round them on the way.
+    pub(crate) fn evaluate_rows(
+        &self,
+        planner: &Planner,
+        rows: &[&[ast::Expr]],
+        columns: &[NestedFieldRef],
+    ) -> Result<RecordBatch> {
+        let evaluate = |cell: &ast::Expr, column: &NestedFieldRef| -> Result<ArrayRef> {
+            let value = match cell {
+                ast::Expr::Identifier(word)
+                    if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("DEFAULT") =>
+                {
+                    tarn_parquet::default_array(column, column.write_default.as_ref(), 1)?
+                }
+                cell => planner.evaluate(cell)?,
+            };
+            Ok(tarn_parquet::assign(&value, column, &self.connection.zone())?)
+        };
+        let arrays = columns.iter().enumerate().map(|(position, column)| {
+            let cells = rows.iter().map(|row| evaluate(&row[position], column)).collect::<Result<Vec<_>>>()?;
+            let cells: Vec<&dyn Array> = cells.iter().map(Arc::as_ref).collect();
+            Ok((&column.name, arrow::compute::concat(&cells)?, true))
+        });
+        Ok(RecordBatch::try_from_iter_with_nullable(arrays.collect::<Result<Vec<_>>>()?)?)
+    }
+
+    /// A static overwrite deletes what `PARTITION` names. A dynamic one replaces the partitions that got rows.
+    async fn overwrite(
+        &mut self,
+        target: &Target,
+        table: &Table,
+        (insert, fixed): (&Insert, &[Fixed]),
+        added: Vec<DataFile>,
+    ) -> Result<RowChange> {
+        let mut change = if self.connection.overwrites_dynamically() {
+            let Some(replaced) = table.replaced_by(&added).await? else {
+                let message = format!(
+                    "{} has files from an earlier partitioning, whose rows a dynamic overwrite would leave beside \
+                     the new ones; overwrite statically",
+                    target.key
+                );
+                return Err(Error::new(tonic::Code::FailedPrecondition, message));
+            };
+            RowChange {
+                removed: replaced.iter().map(|task| task.file.id()).collect(),
+                read: Some(Filter::ALL),
+                ..RowChange::default()
+            }
+        } else {
+            let (mut filter, zone) = (Fragment::default().sql("true"), self.connection.zone());
+            for (column, value) in fixed {
+                // It is what the new rows have, which need not equal the value as it was written.
+                let value = tarn_parquet::assign(value, column, &zone)?;
+                filter = filter.sql("AND").name(&[&column.name]);
+                filter = match value.is_null(0) {
+                    true => filter.sql("IS NULL"),
+                    false => filter.sql("=").expr(&crate::query::parameters::value(&value, &zone)?.expression),
+                };
+            }
+            self.change_rows(target, table, &RowStatement::clear(insert.table.clone(), Some(filter))).await?.0
+        };
+        change.added.extend(added);
+        Ok(RowChange { intent: Intent::Overwrite, ..change })
+    }
+}
+
+pub(crate) fn columns_of(table: &Table) -> &[NestedFieldRef] {
+    table.metadata().current_schema().as_struct().fields()
+}
+
+/// The table's columns that have these names, in any letter case.
+pub(crate) fn find_columns(key: &Key, table: &Table, names: &[String]) -> Result<Vec<NestedFieldRef>> {
+    let mut found = Vec::<NestedFieldRef>::new();
+    for name in names {
+        match columns_of(table).iter().find(|column| column.name.to_lowercase() == name.to_lowercase()) {
+            None => {
+                let known = columns_of(table).iter().map(|column| column.name.as_str());
+                return Err(crate::error::unknown::column(
+                    format!("the table {key} has no column {name}"),
+                    name,
+                    known,
+                ));
+            }
+            Some(column) if found.contains(column) => {
+                return Err(Error::invalid(format!("the column {name} is given twice")));
+            }
+            Some(column) => found.push(column.clone()),
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) fn count_rows(files: &[DataFile]) -> i64 {
+    files.iter().map(|file| file.record_count).sum()
+}

@@ -1,0 +1,7 @@
+//! Statements that change the rows of a table.
+
+pub(crate) mod batch;
+pub(crate) mod ingest;
+pub(crate) mod insert;
+pub(crate) mod lowering;
+pub(crate) mod row_change;

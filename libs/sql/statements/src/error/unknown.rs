@@ -1,0 +1,209 @@
+//! Errors about a name that is not known. Only one that reaches the client is worth a search for what was meant.
+
+use std::collections::VecDeque;
+
+use datafusion::common::{Column, SchemaError};
+use datafusion::error::DataFusionError;
+use tarn_history::{Content, Hash, Key};
+use tarn_parser::{Role, nearest, slips};
+use tonic::Code;
+
+use crate::{Error, Result, Runner};
+
+const MAX_NAMESPACES_SEARCHED: usize = 50;
+const MAX_COLUMNS_LISTED: usize = 20;
+
+/// A name that a statement uses and the lake lacks.
+#[derive(Clone, Debug)]
+pub(crate) struct Unknown {
+    /// The start of the message.
+    problem: String,
+    /// The rest of it, unless a search finds something better.
+    advice: Option<String>,
+    /// The name's last part.
+    name: String,
+    kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Object {
+        key: Key,
+        commit: Option<Hash>,
+        is_namespace: bool,
+    },
+    /// With the line and column, if the planner knows them.
+    Column(Option<(u64, u64)>),
+    Function,
+    Ref,
+}
+
+impl Unknown {
+    fn into_error(self, code: Code) -> Error {
+        Error::new(code, self.message("")).about(self)
+    }
+
+    fn message(&self, place: &str) -> String {
+        let advice = self.advice.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default();
+        format!("{}{place}{advice}", self.problem)
+    }
+}
+
+fn suggest(name: impl std::fmt::Display) -> String {
+    format!("did you mean {name}?")
+}
+
+/// A name as a statement writes it.
+fn written(name: &str) -> String {
+    Key::new([name]).map_or_else(|_| format!("{name:?}"), |key| key.to_string())
+}
+
+pub(crate) fn object(noun: &str, key: &Key, label: &str, commit: Option<Hash>) -> Error {
+    let kind = Kind::Object { key: key.clone(), commit, is_namespace: noun == "namespace" };
+    Unknown { problem: format!("there is no {noun} {key} on {label}"), advice: None, name: key.name().to_owned(), kind }
+        .into_error(Code::NotFound)
+}
+
+/// Marks the catalog's error, if it says that there is no ref of this name.
+pub(crate) fn reference(error: tarn_rpc::Error, name: &str) -> Error {
+    let problem = format!("there is no branch or tag {name}");
+    match error.to_string().strip_prefix(&problem).and_then(|rest| rest.strip_prefix("; ")) {
+        Some(advice) => Unknown { problem, advice: Some(advice.to_owned()), name: name.to_owned(), kind: Kind::Ref }
+            .into_error(error.code()),
+        None => error.into(),
+    }
+}
+
+pub(crate) fn column<'a>(problem: String, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let advice = column_advice(name, &Vec::from_iter(known));
+    Unknown { problem, advice, name: name.to_owned(), kind: Kind::Column(None) }.into_error(Code::InvalidArgument)
+}
+
+fn column_advice(name: &str, known: &[&str]) -> Option<String> {
+    if let Some(near) = nearest(name, known) {
+        return Some(suggest(written(near)));
+    }
+    let mut listed = Vec::new();
+    for name in known.iter().map(|name| written(name)) {
+        if !listed.contains(&name) {
+            listed.push(name);
+        }
+    }
+    let more = if listed.len() > MAX_COLUMNS_LISTED { " and more" } else { "" };
+    listed.truncate(MAX_COLUMNS_LISTED);
+    (!listed.is_empty()).then(|| format!("the columns are {}{more}", listed.join(", ")))
+}
+
+/// DataFusion's own words for these give each column's full name, and suggest a function however far off it is.
+pub(crate) fn in_plan(error: &DataFusionError) -> Option<Error> {
+    let unknown = match error.find_root() {
+        DataFusionError::SchemaError(cause, _) => {
+            let SchemaError::FieldNotFound { field, valid_fields } = cause.as_ref() else { return None };
+            let span = field.spans().first().or_else(|| error.diagnostic()?.span);
+            let qualified = |column: &Column| match &column.relation {
+                Some(table) => format!("{}.{}", written(table.table()), written(&column.name)),
+                None => written(&column.name),
+            };
+            // If another table has the column, the qualifier is what is wrong.
+            let advice = match valid_fields.iter().find(|known| known.name == field.name) {
+                Some(known) => Some(suggest(qualified(known))),
+                None => column_advice(&field.name, &Vec::from_iter(valid_fields.iter().map(Column::name))),
+            };
+            let (problem, name) = (format!("there is no column {}", qualified(field)), field.name.clone());
+            Unknown { problem, advice, name, kind: Kind::Column(span.map(|span| (span.start.line, span.start.column))) }
+        }
+        DataFusionError::Plan(message) => {
+            let (name, _) = message.strip_prefix("Invalid function '")?.split_once("'.\nDid you mean")?;
+            let problem = format!("there is no function {name}");
+            Unknown { problem, advice: None, name: name.to_owned(), kind: Kind::Function }
+        }
+        _ => return None,
+    };
+    Some(unknown.into_error(Code::InvalidArgument))
+}
+
+impl Runner {
+    /// Adds where `sql` has the unknown name, and what may have been meant.
+    pub(crate) async fn explained<T>(&self, result: Result<T>, sql: &str) -> Result<T> {
+        let error = match result {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        let Some(mut unknown) = error.unknown().cloned() else { return Err(error) };
+        let (role, near) = match &unknown.kind {
+            Kind::Object { key, is_namespace: true, .. }
+                if key.parent().is_none()
+                    && self.caller.sees(key.name())
+                    && let Ok(found) = self.lake.get_ref(key.name(), None).await =>
+            {
+                (
+                    Role::Object,
+                    Some(format!(
+                        "the {0} of that name, as in USE {1} {2}",
+                        found.kind,
+                        found.kind.to_string().to_uppercase(),
+                        written(&found.name)
+                    )),
+                )
+            }
+            Kind::Object { key, commit: Some(commit), is_namespace } => {
+                (Role::Object, self.near_object(key, *commit, *is_namespace).await.map(|key| key.to_string()))
+            }
+            Kind::Object { .. } => (Role::Object, None),
+            Kind::Ref => {
+                let refs = self.lake.list_refs().await.unwrap_or_default();
+                (Role::Ref, nearest(&unknown.name, refs.into_iter().map(|found| found.name)))
+            }
+            Kind::Column(_) => (Role::Column, None),
+            Kind::Function => {
+                // A window function that lacks its OVER is reported as unknown too.
+                let near = nearest(&unknown.name, self.planner.function_names());
+                (
+                    Role::Function,
+                    near.map(|near| if near == unknown.name { format!("{near}(...) OVER (...)") } else { near }),
+                )
+            }
+        };
+        unknown.advice = near.map(suggest).or(unknown.advice);
+        let is_quoted =
+            |quote: char| sql.to_lowercase().contains(&format!("{quote}{}{quote}", unknown.name.to_lowercase()));
+        let hint = match role {
+            Role::Column if is_quoted('"') => Some("text goes in single quotes"),
+            Role::Object if is_quoted('\'') && unknown.name.contains('.') => {
+                Some("tarn import makes a table of a file")
+            }
+            _ => None,
+        };
+        unknown.advice = unknown
+            .advice
+            .into_iter()
+            .chain(hint.map(|hint| format!("({hint})")))
+            .reduce(|advice, hint| format!("{advice} {hint}"));
+        let places = tarn_parser::locate(sql, &unknown.name, role);
+        let exact =
+            places.iter().find(|at| matches!(unknown.kind, Kind::Column(Some(known)) if known == (at.line, at.column)));
+        let place = exact.or(places.first()).map(ToString::to_string).unwrap_or_default();
+        Err(Error::new(error.code(), unknown.message(&place)))
+    }
+
+    /// The object with the nearest name. Among equals it is the one in the nearest namespace.
+    async fn near_object(&self, key: &Key, commit: Hash, is_namespace: bool) -> Option<Key> {
+        let namespace = |key: &Key| key.parent().map(|parent| parent.to_string()).unwrap_or_default();
+        let (mut waiting, mut near) = (VecDeque::from([None]), Vec::new());
+        for _ in 0..MAX_NAMESPACES_SEARCHED {
+            let Some(parent) = waiting.pop_front() else { break };
+            for entry in self.lake.list_entries(commit, Option::as_ref(&parent)).await.ok()? {
+                let holds_others = matches!(entry.content, Content::Namespace(_));
+                if holds_others && key.parent().as_ref() == Some(&entry.key) {
+                    waiting.push_front(Some(entry.key.clone()));
+                } else if holds_others {
+                    waiting.push_back(Some(entry.key.clone()));
+                }
+                if let Some(count) = slips(key.name(), entry.key.name()).filter(|_| holds_others == is_namespace) {
+                    near.push((count, slips(&namespace(key), &namespace(&entry.key)).unwrap_or(usize::MAX), entry.key));
+                }
+            }
+        }
+        near.into_iter().min().map(|(_, _, key)| key).filter(|near| near != key)
+    }
+}

@@ -1,0 +1,55 @@
+//! `BEGIN`, `COMMIT` and `ROLLBACK`. In between, statements read and write a hidden branch.
+
+use arrow::array::RecordBatch;
+use tarn_history::{Ref, RefKind};
+use tarn_parser::{Revision, TransactionStep};
+use tarn_rpc::Source;
+use tonic::Code;
+
+use crate::scope::Scope;
+use crate::{Error, Result, Transaction, results};
+
+impl Scope<'_> {
+    /// A step that fails leaves the transaction open, so that no later statement runs outside it by mistake.
+    pub(crate) async fn transact(&mut self, step: TransactionStep) -> Result<RecordBatch> {
+        match (step, self.connection.transaction.take()) {
+            (TransactionStep::Begin, None) => {
+                let branch = self.writable(&Revision::default()).await?;
+                let name = self.lake().begin(&branch, self.runner.settings.transaction_timeout).await?.name;
+                self.connection.transaction =
+                    Some(Transaction { name, base: branch.hash.to_string(), epoch: branch.epoch, branch: branch.name });
+            }
+            (TransactionStep::Commit, Some(Transaction { name, branch, base, epoch })) => {
+                let target = Ref { name: branch, kind: RefKind::Branch, hash: base.parse()?, epoch };
+                return results::head(
+                    &target.name,
+                    &self.lake().apply(&target, &Source::Transaction(name)).await?.to_string(),
+                );
+            }
+            (TransactionStep::Rollback, Some(open)) => self.lake().abandon(&open.name).await?,
+            (TransactionStep::Rollback, None) => {}
+            (TransactionStep::Begin, Some(_)) => {
+                return Err(Error::new(
+                    Code::FailedPrecondition,
+                    "a transaction is open already; COMMIT or ROLLBACK it first",
+                ));
+            }
+            (TransactionStep::Commit, None) => {
+                return Err(Error::new(
+                    Code::FailedPrecondition,
+                    "no transaction is open; without BEGIN, each statement commits by itself",
+                ));
+            }
+        }
+        results::status()
+    }
+
+    /// Refuses what `ROLLBACK` could not undo.
+    pub(crate) fn refuse_in_transaction(&self, action: &str) -> Result<()> {
+        let Some(Transaction { branch, .. }) = &self.connection.transaction else { return Ok(()) };
+        Err(Error::new(
+            Code::FailedPrecondition,
+            format!("cannot {action} in a transaction on {branch}; COMMIT or ROLLBACK first"),
+        ))
+    }
+}

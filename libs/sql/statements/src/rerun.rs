@@ -1,0 +1,47 @@
+//! Runs a write again when it loses to a concurrent one. A conflict has committed nothing.
+
+use tarn_parser::Write;
+use tarn_telemetry::metrics::RERUNS;
+use tonic::Code;
+
+use crate::Result;
+use crate::dml::batch::Batch;
+use crate::scope::Scope;
+
+/// How often a write starts again because a query replica went away before anything was committed.
+const MAX_LOSSES: usize = 2;
+
+impl Scope<'_> {
+    /// Returns how many rows the statement affected.
+    pub(crate) async fn write_with_reruns(&self, write: &Write, batch: Option<Batch<'_>>) -> Result<i64> {
+        let (key, revision) = self.written_name(write)?;
+        let _slot = self.runner.queries.admit().await?;
+        let only_appends = matches!(write, Write::Insert(insert) if !insert.overwrite);
+        let mut reruns = self.lake().reruns(&key, &self.label(&revision), only_appends).await;
+        // A batch lands as a transaction does, so two upserts of one key at once would both insert it.
+        if batch.is_some() && !only_appends {
+            reruns.take_turn().await;
+        }
+        let mut losses = 0..MAX_LOSSES;
+        loop {
+            let mut scope = self.runner.gated(&self.connection, &self.gate);
+            let written = match batch {
+                Some(batch) => Box::pin(scope.write_batch(write, batch)).await,
+                None => Box::pin(scope.write(write)).await,
+            };
+            let error = match written {
+                Err(error) if error.code() == Code::Aborted => error,
+                Err(error) if error.is_lost_replica() && losses.next().is_some() => {
+                    RERUNS.of(["lost_replica"]).inc();
+                    continue;
+                }
+                result => return result,
+            };
+            self.gate.step_back();
+            if !reruns.wait(&scope.commit_settings).await {
+                return Err(error);
+            }
+            RERUNS.of(["conflict"]).inc();
+        }
+    }
+}

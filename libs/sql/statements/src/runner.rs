@@ -1,0 +1,353 @@
+//! The entry points: submit, read and ingest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use chrono::{DateTime, SubsecRound, Utc};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tarn_auth::Caller;
+use tarn_distributed::{Executor, Peers};
+use tarn_history::Ref;
+use tarn_parser::{RefStatement, Statement, Template, Write};
+use tarn_planner::{Plan, Planner};
+use tarn_rpc::{CompactionClient, Credential, LakeClient};
+use tarn_store::Location;
+use tarn_table::TableIo;
+use tonic::Code;
+
+use crate::dml::batch::Batch;
+use crate::error::forgive;
+use crate::refs::manage::head;
+use crate::running::{Gate, Queries, Slot, aside, without_secrets};
+use crate::scope::Scope;
+use crate::show::listing::Listing;
+use crate::{Admission, Connection, Error, Ingest, Parameters, Result, results};
+
+/// Operators name this in `--log-level` to log each statement, so it does not follow the name of the crate.
+const LOG_TARGET: &str = "tarn_session";
+
+/// Runs one caller's statements against one lake.
+#[derive(Clone)]
+pub struct Runner {
+    pub(crate) caller: Caller,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) warehouse: Location,
+    pub(crate) lake: LakeClient,
+    pub(crate) compaction: CompactionClient,
+    pub(crate) io: TableIo,
+    pub(crate) planner: Arc<Planner>,
+    pub(crate) executor: Arc<Executor>,
+    pub(crate) queries: Queries,
+}
+
+/// What the operator has chosen.
+pub struct Settings {
+    /// The catalog's name in statements.
+    pub catalog: String,
+    /// How many bytes all statements together may hold.
+    pub memory_limit: usize,
+    /// How many bytes of decoded columns are kept for later statements.
+    pub data_cache: usize,
+    /// Where statements may read files from outside the lake.
+    pub allowed_locations: Vec<Location>,
+    /// How long a transaction may stay open.
+    pub transaction_timeout: Duration,
+    /// How long a statement may run, unless its connection says otherwise. Zero is no limit.
+    pub statement_timeout: Duration,
+    /// How many statements run at once, and how the others wait.
+    pub admission: Admission,
+    /// How long a client may leave the rows of a query unread.
+    pub client_timeout: Duration,
+    /// The other query replicas, and the password that they take from this one.
+    pub peers: Option<(Peers, Credential)>,
+}
+
+/// A stream of rows.
+pub struct Rows {
+    /// The schema of each batch.
+    pub schema: SchemaRef,
+    /// The batches.
+    pub batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+/// What submitting a statement led to.
+pub enum Submitted {
+    /// It only reads, and has not run yet. Its result will have this schema.
+    Read(Read, SchemaRef),
+    /// It has run.
+    Done(Done),
+}
+
+/// A statement that only reads, with all that its answer depends on besides its parameters.
+#[derive(Clone, Debug)]
+pub struct Read {
+    /// Its id in `system.queries`.
+    pub id: String,
+    /// Its text.
+    pub sql: String,
+    /// The connection as it was.
+    pub connection: Connection,
+    /// The value of `now()`, in microseconds since 1970.
+    pub started_micros: i64,
+    /// The hash of the commit that it reads, for each ref that it names.
+    pub commits: BTreeMap<String, String>,
+}
+
+/// A statement that has run.
+pub struct Done {
+    /// Its result.
+    pub result: RecordBatch,
+    /// How many rows it inserted, updated or deleted.
+    pub rows_written: i64,
+    /// The connection afterwards.
+    pub connection: Connection,
+}
+
+pub(crate) enum Readable {
+    Query(Box<Plan>),
+    Listing(Listing),
+}
+
+impl Runner {
+    /// Makes a runner for the lake in `warehouse`, which may do nothing until it is [given a caller](Self::of).
+    pub fn new(
+        settings: Settings,
+        warehouse: Location,
+        (lake, compaction): (LakeClient, CompactionClient),
+        io: TableIo,
+    ) -> Result<Self> {
+        let planner = Planner::new(settings.memory_limit, settings.data_cache)?;
+        Ok(Self {
+            caller: Caller::nobody(),
+            executor: Executor::new(&planner, &io, settings.peers.clone()).into(),
+            queries: Queries::new(settings.peers.clone(), settings.admission),
+            planner: planner.into(),
+            settings: settings.into(),
+            warehouse,
+            lake,
+            compaction,
+            io,
+        })
+    }
+
+    /// A runner that shares all with this one, and calls the other services in the name of `caller`.
+    #[must_use]
+    pub fn of(&self, caller: Caller) -> Self {
+        let (lake, compaction) = (self.lake.showing(caller.forwarded()), self.compaction.showing(caller.forwarded()));
+        Self { caller, lake, compaction, ..self.clone() }
+    }
+
+    /// Runs a statement that has effects, or fixes the commits that a query will read. A write runs once for each row
+    /// of `parameters`, as one commit.
+    pub async fn submit(&self, sql: &str, parameters: &Parameters, connection: &Connection) -> Result<Submitted> {
+        tracing::debug!(target: LOG_TARGET, sql = &*without_secrets(sql), reference = connection.reference, "statement");
+        let id = new_id();
+        let run = self.start(&id, sql, connection);
+        let submitted =
+            run.watch(aside(sql, Box::pin(self.gated(connection, &run.gate).submit(id, sql, parameters)))).await;
+        let submitted = self.explained(submitted, sql).await;
+        match &submitted {
+            Ok(Submitted::Read(..)) => run.forget(),
+            Ok(Submitted::Done(done)) => run.end(Ok(done.rows_written)),
+            Err(error) => run.end(Err(error)),
+        }
+        submitted
+    }
+
+    /// Produces the rows of a submitted query. Dropping them stops it.
+    pub async fn read(&self, read: &Read, parameters: &Parameters) -> Result<Rows> {
+        let run = self.start(&read.id, &read.sql, &read.connection);
+        let opened = run
+            .watch(aside(&read.sql, Box::pin(self.open(read, parameters))))
+            .await
+            .inspect_err(|error| run.end(Err(error)))?;
+        Ok(run.stream(opened, self.settings.client_timeout))
+    }
+
+    async fn open(&self, read: &Read, parameters: &Parameters) -> Result<(Rows, Slot)> {
+        let started = DateTime::from_timestamp_micros(read.started_micros).unwrap_or_default();
+        let (mut scope, zone) = (Scope::new(self, &read.connection, started), read.connection.zone());
+        for (label, hash) in &read.commits {
+            scope.commits.insert(label.clone(), hash.parse()?);
+        }
+        let statement = parameters.bind_once(&Template::parse(&read.sql)?, &zone)?;
+        let slot = match scope.only_lists_queries(&statement) {
+            true => self.queries.admit_inspection().await?,
+            false => self.queries.admit().await?,
+        };
+        let rows = match scope.resolve(&statement).await? {
+            Some(Readable::Query(plan)) => self.rows(&plan).await?,
+            Some(Readable::Listing(listing)) => zone.label_batch(listing.rows(Some(&self.lake)).await?)?.into(),
+            None => return Err(Error::invalid("the statement is not a query")),
+        };
+        Ok((rows, slot))
+    }
+
+    /// Loads rows into a table, and returns how many there were.
+    pub async fn ingest(&self, ingest: Ingest, rows: Rows, connection: &Connection) -> Result<i64> {
+        let namespace = ingest.namespace.clone().unwrap_or_else(|| connection.namespace.join("."));
+        let run = self.start(&new_id(), &format!("-- load into {namespace}.{}", ingest.table), connection);
+        let loaded = run.watch(Box::pin(self.gated(connection, &run.gate).ingest(ingest, rows))).await;
+        run.end(loaded.as_ref().copied());
+        loaded
+    }
+
+    /// The services by which other replicas give this one work and ask about its statements, if there are any.
+    pub fn worker(&self) -> Option<tonic::service::Routes> {
+        Some(self.queries.serve(self.executor.worker()?))
+    }
+
+    pub(crate) async fn rows(&self, plan: &Plan) -> Result<Rows> {
+        Ok(Rows { schema: plan.schema().clone(), batches: self.executor.rows(plan).await?.err_into().boxed() })
+    }
+
+    pub(crate) fn scope(&self, connection: &Connection) -> Scope<'_> {
+        Scope::new(self, connection, Utc::now().trunc_subsecs(6))
+    }
+
+    pub(crate) fn gated(&self, connection: &Connection, gate: &Gate) -> Scope<'_> {
+        let mut scope = self.scope(connection);
+        scope.gate = gate.clone();
+        scope
+    }
+}
+
+impl From<RecordBatch> for Rows {
+    fn from(batch: RecordBatch) -> Self {
+        Self { schema: batch.schema(), batches: futures::stream::iter([Ok(batch)]).boxed() }
+    }
+}
+
+impl Readable {
+    pub(crate) async fn schema(&self, connection: &Connection) -> Result<SchemaRef> {
+        match self {
+            Self::Query(plan) => Ok(plan.schema().clone()),
+            Self::Listing(listing) => Ok(connection.zone().label_batch(listing.rows(None).await?)?.schema()),
+        }
+    }
+}
+
+impl Scope<'_> {
+    async fn submit(mut self, id: String, sql: &str, parameters: &Parameters) -> Result<Submitted> {
+        let template = Template::parse(sql)?;
+        if let Statement::Write(write) = template.unbound()
+            && parameters.is_batch_for(&template)?
+        {
+            let rows_written = self.write_with_reruns(write, Some(Batch { template: &template, parameters })).await?;
+            let result = results::of_write(write, rows_written)?;
+            return Ok(Submitted::Done(Done { result, rows_written, connection: self.connection }));
+        }
+        let statement = parameters.bind_once(&template, &self.connection.zone())?;
+        drop(template);
+        let Some(readable) = self.resolve(&statement).await? else {
+            return self.apply(&statement).await.map(Submitted::Done);
+        };
+        let schema = readable.schema(&self.connection).await?;
+        let commits = self.commits.iter().map(|(label, hash)| (label.clone(), hash.to_string())).collect();
+        let started_micros = self.started.timestamp_micros();
+        Ok(Submitted::Read(
+            Read { id, sql: sql.to_owned(), connection: self.connection, started_micros, commits },
+            schema,
+        ))
+    }
+
+    /// Such a query need not wait, or nobody could find the ones that hold it up.
+    fn only_lists_queries(&self, statement: &Statement) -> bool {
+        let is_it = |name| {
+            self.table_name(name).is_ok_and(|(key, _)| key.is_system() && key.name().eq_ignore_ascii_case("queries"))
+        };
+        matches!(statement, Statement::Query(query) if matches!(query.tables(), [only] if is_it(&only.name)))
+    }
+
+    /// Resolves a statement whose result may be long. `None` for the others, which [`Scope::apply`] runs.
+    pub(crate) async fn resolve(&mut self, statement: &Statement) -> Result<Option<Readable>> {
+        let listing = match statement {
+            Statement::Query(query) => return Ok(Some(Readable::Query(Box::new(self.plan(query).await?)))),
+            Statement::Show(show) => self.show(show).await?,
+            Statement::Write(_)
+            | Statement::Use { .. }
+            | Statement::Set { .. }
+            | Statement::TemporaryView(_)
+            | Statement::Transaction(_)
+            | Statement::Call { .. } => {
+                return Ok(None);
+            }
+            Statement::Ref { statement, catalog } => {
+                self.check_catalog(catalog.as_deref())?;
+                match statement {
+                    RefStatement::List => Listing::References,
+                    RefStatement::Diff { from, to } => {
+                        Listing::Diff([self.commit(from).await?, self.commit(to).await?])
+                    }
+                    RefStatement::Log { of, limit } => {
+                        Listing::Log { commit: self.commit(of).await?, limit: limit.unwrap_or(usize::MAX) }
+                    }
+                    _ => return Ok(None),
+                }
+            }
+        };
+        Ok(Some(Readable::Listing(listing)))
+    }
+
+    async fn apply(mut self, statement: &Statement) -> Result<Done> {
+        // A write passes the gate when it commits, and a procedure when it starts to act.
+        if matches!(statement, Statement::Ref { .. } | Statement::Transaction(_)) {
+            self.gate.pass()?;
+        }
+        let mut rows_written = 0;
+        let result = match statement {
+            Statement::TemporaryView(create) => {
+                self.create_temporary_view(create).await.and_then(|()| results::status())
+            }
+            Statement::Write(Write::DropView { name, .. }) if self.drop_temporary_view(name) => results::status(),
+            Statement::Write(write) => {
+                rows_written = self.write_with_reruns(write, None).await?;
+                results::of_write(write, rows_written)
+            }
+            Statement::Use { name, only_namespace } => {
+                self.use_name(name, *only_namespace).await.and_then(|()| results::status())
+            }
+            Statement::Call { procedure, arguments } => self.call(procedure, arguments).await,
+            Statement::Set { key, value } => self.connection.set(key, value).and_then(|()| results::status()),
+            Statement::Transaction(step) => self.transact(*step).await,
+            Statement::Ref { statement, .. } => self.apply_to_refs(statement).await,
+            Statement::Query(_) | Statement::Show(_) => Err(only_reads()),
+        };
+        Ok(Done { result: result?, rows_written, connection: self.connection })
+    }
+
+    async fn apply_to_refs(&mut self, statement: &RefStatement) -> Result<RecordBatch> {
+        let found = match statement {
+            RefStatement::Create { kind, name, if_not_exists, from } => {
+                self.create_ref(*kind, name, *if_not_exists, from).await?
+            }
+            RefStatement::Use { kind, target } => self.use_ref(*kind, target).await?,
+            RefStatement::Show { name } => {
+                let found = self.reference(&head(name.as_deref())).await?;
+                Ref { name: name.clone().unwrap_or_else(|| self.connection.reference.clone()), ..found }
+            }
+            RefStatement::Replay { commit, undo } => return self.replay(commit, *undo).await,
+            RefStatement::Restore { table, to } => return self.restore(table, to).await,
+            RefStatement::Assign { kind, name, to } => self.assign_ref(*kind, name.as_deref(), to).await?,
+            RefStatement::Merge(merge) => return self.merge(merge).await,
+            RefStatement::Drop { kind, name, if_exists } => {
+                forgive(self.drop_ref(*kind, name).await, Code::NotFound, *if_exists)?;
+                return results::status();
+            }
+            RefStatement::List | RefStatement::Log { .. } | RefStatement::Diff { .. } => return Err(only_reads()),
+        };
+        results::references(&[found])
+    }
+}
+
+fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}
+
+fn only_reads() -> Error {
+    Error::new(Code::Internal, "a statement that only reads was run for its effects")
+}

@@ -1,0 +1,205 @@
+//! The state of one statement. It reads each ref once, and so sees one commit of it throughout.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+
+use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use chrono::{DateTime, Utc};
+use datafusion::catalog::TableProvider;
+use tarn_auth::Level;
+use tarn_format::CommitSettings;
+use tarn_history::{Content, Entry, Hash, Key, Ref};
+use tarn_operators::TableScan;
+use tarn_parser::{At, Revision};
+use tarn_planner::Planner;
+use tarn_rpc::LakeClient;
+use tarn_table::Table;
+use tonic::Code;
+
+use crate::error::unknown;
+use crate::running::Gate;
+use crate::{Connection, Error, Result, Runner};
+
+pub(crate) struct Scope<'a> {
+    pub(crate) runner: &'a Runner,
+    pub(crate) connection: Connection,
+    pub(crate) started: DateTime<Utc>,
+    /// The commit of each revision that the statement reads, by the revision's label.
+    pub(crate) commits: BTreeMap<String, Hash>,
+    refs: BTreeMap<String, Ref>,
+    /// The table whose rows the statement changes.
+    pub(crate) changing: Option<Arc<TableScan>>,
+    /// The rows of its source, if that had to be run beforehand.
+    pub(crate) spooled: Option<Arc<dyn TableProvider>>,
+    /// The tables that its queries read, besides that one in its place as the target.
+    pub(crate) tables_read: Vec<uuid::Uuid>,
+    /// The views whose queries are being planned, outermost first.
+    pub(crate) views: Vec<(Key, Hash)>,
+    /// How many temporary views' queries are being planned.
+    pub(crate) temporary_depth: usize,
+    /// The `commit.*` properties of the table that it writes to.
+    pub(crate) commit_settings: CommitSettings,
+    /// What it must pass before it has any effect.
+    pub(crate) gate: Gate,
+}
+
+impl<'a> Scope<'a> {
+    pub(crate) fn new(runner: &'a Runner, connection: &Connection, started: DateTime<Utc>) -> Self {
+        Self {
+            runner,
+            connection: connection.clone(),
+            started,
+            commits: BTreeMap::new(),
+            refs: BTreeMap::new(),
+            changing: None,
+            spooled: None,
+            views: Vec::new(),
+            temporary_depth: 0,
+            tables_read: Vec::new(),
+            commit_settings: CommitSettings::default(),
+            gate: Gate::default(),
+        }
+    }
+
+    pub(crate) fn lake(&self) -> &'a LakeClient {
+        &self.runner.lake
+    }
+
+    pub(crate) fn planner(&self) -> Planner {
+        self.runner.planner.at(self.started, &self.connection.zone())
+    }
+
+    /// The ref's name and the point, with the connection's filled in.
+    fn complete(&self, revision: &Revision) -> (String, Option<At>) {
+        match &revision.name {
+            Some(name) => (name.clone(), revision.at.clone()),
+            None => (
+                self.connection.reference.clone(),
+                revision.at.clone().or(self.connection.commit.clone().map(At::Commit)),
+            ),
+        }
+    }
+
+    /// `ref` or `ref#point`.
+    pub(crate) fn label(&self, revision: &Revision) -> String {
+        match self.complete(revision) {
+            (name, Some(At::Commit(point) | At::Timestamp(point))) => format!("{name}#{point}"),
+            (name, None) => name,
+        }
+    }
+
+    /// The ref, with the hash of the revision. In a transaction, its hidden branch stands for the branch.
+    pub(crate) async fn reference(&mut self, revision: &Revision) -> Result<Ref> {
+        let label = self.label(revision);
+        if let Some(found) = self.refs.get(&label) {
+            return Ok(found.clone());
+        }
+        let (name, at) = self.complete(revision);
+        let at = match at {
+            None => None,
+            Some(At::Commit(prefix)) => Some(tarn_history::At::Hash(prefix)),
+            Some(At::Timestamp(text)) => {
+                Some(tarn_history::At::Time(instant(&crate::results::texts([text]), &self.connection.zone())?))
+            }
+        };
+        let open = self.connection.transaction.as_ref().filter(|open| open.branch == name && at.is_none());
+        let found = self.lake().get_ref(open.map_or(&name, |open| &open.name), at).await;
+        let found = found.map_err(|error| unknown::reference(error, &name))?;
+        self.commits.insert(label.clone(), found.hash);
+        self.refs.insert(label, found.clone());
+        Ok(found)
+    }
+
+    pub(crate) async fn commit(&mut self, revision: &Revision) -> Result<Hash> {
+        match self.commits.get(&self.label(revision)) {
+            Some(hash) => Ok(*hash),
+            None => Ok(self.reference(revision).await?.hash),
+        }
+    }
+
+    /// The branch that a write goes to.
+    pub(crate) async fn writable(&mut self, revision: &Revision) -> Result<Ref> {
+        let found = self.reference(revision).await?;
+        let read_only = |message| Error::new(Code::FailedPrecondition, message);
+        found.check_writable().map_err(read_only)?;
+        if self.complete(revision).1.is_some() {
+            let (label, name) = (self.label(revision), &found.name);
+            return Err(read_only(format!(
+                "{label} is a fixed commit, which is read-only; write to the branch {name} itself"
+            )));
+        }
+        if self.connection.transaction.as_ref().is_some_and(|open| open.name != found.name) {
+            self.refuse_in_transaction(&format!("write to {}", found.name))?;
+        }
+        Ok(found)
+    }
+
+    pub(crate) async fn entry(&mut self, key: &Key, revision: &Revision) -> Result<Option<Entry>> {
+        let commit = self.commit(revision).await?;
+        // The catalog would also go by the grants of another ref that holds the same commit.
+        if !self.shows(key, revision) {
+            return Err(self.runner.caller.lacks(Level::Read, key, self.complete(revision).0).into());
+        }
+        Ok(self.lake().get_entry(commit, key).await?)
+    }
+
+    /// The same for a name that may mean something else, so that one which the caller may not read is no denial.
+    pub(crate) async fn probe(&mut self, key: &Key, revision: &Revision) -> Result<Option<Entry>> {
+        if self.shows(key, revision) { self.entry(key, revision).await } else { Ok(None) }
+    }
+
+    pub(crate) fn shows(&self, key: &Key, revision: &Revision) -> bool {
+        self.runner.caller.on(&self.complete(revision).0).shows(key)
+    }
+
+    /// The table with its name as it is stored, if there is one.
+    pub(crate) async fn find_table(&mut self, key: &Key, revision: &Revision) -> Result<Option<(Key, Table)>> {
+        let Some(Entry { key, content: Content::Table(table) }) = self.entry(key, revision).await? else {
+            return Ok(None);
+        };
+        Ok(Some((key, self.runner.io.load(&table.metadata_location).await?)))
+    }
+
+    pub(crate) async fn table(&mut self, key: &Key, revision: &Revision) -> Result<(Key, Table)> {
+        match self.find_table(key, revision).await? {
+            Some(found) => Ok(found),
+            None if matches!(self.entry(key, revision).await?, Some(Entry { content: Content::View(_), .. })) => {
+                Err(Error::invalid(format!("{key} is a view, not a table")))
+            }
+            None => Err(self.missing("table", key, revision)),
+        }
+    }
+
+    /// The namespace's name as it is stored.
+    pub(crate) async fn namespace(&mut self, key: &Key, revision: &Revision) -> Result<Key> {
+        if key.is_system() && key.parent().is_none() {
+            return self.commit(revision).await.map(|_| key.clone());
+        }
+        match self.entry(key, revision).await? {
+            Some(Entry { key, content: Content::Namespace(_) }) => Ok(key),
+            _ => Err(self.missing("namespace", key, revision)),
+        }
+    }
+
+    pub(crate) fn missing(&self, noun: &str, key: &Key, revision: &Revision) -> Error {
+        let label = self.label(revision);
+        unknown::object(noun, key, &label, self.commits.get(&label).copied())
+    }
+}
+
+/// Reads one text, date or timestamp as microseconds since 1970.
+pub(crate) fn instant(value: &arrow::array::ArrayRef, zone: &tarn_parquet::Zone) -> Result<i64> {
+    let kind = value.data_type();
+    if !(kind.is_string() || matches!(kind, DataType::Date32 | DataType::Timestamp(..)))
+        || value.logical_null_count() > 0
+    {
+        return Err(Error::invalid(
+            "a point in time must be a timestamp, a date or text such as '2026-03-01 12:00:00'",
+        ));
+    }
+    let target = DataType::Timestamp(TimeUnit::Microsecond, Some(tarn_parquet::UTC.into()));
+    let instants = zone.cast(value, &target)?;
+    Ok(instants.as_primitive::<TimestampMicrosecondType>().value(0))
+}

@@ -1,0 +1,130 @@
+//! `DESCRIBE` and `SHOW TBLPROPERTIES`, with Spark's columns.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, StringArray};
+use tarn_format::{NullOrder, PrimitiveType, SchemaRef, SortDirection, Transform, Type};
+use tarn_history::{Content, Entry};
+use tarn_table::Table;
+
+use crate::results::{batch, texts};
+use crate::scope::Scope;
+use crate::show::show_create::term;
+use crate::{Error, Result};
+
+impl Scope<'_> {
+    pub(crate) async fn describe(&mut self, name: &[String], extended: bool) -> Result<RecordBatch> {
+        let mut details = Vec::new();
+        let schema = match self.temporary_query(name).await? {
+            Some(view) => view.schema.into(),
+            None => {
+                let (key, revision) = self.table_name(name)?;
+                let entry = self.entry(&key, &revision).await?.ok_or_else(|| self.missing("table", &key, &revision))?;
+                if let Some(table) = entry.content.table().filter(|_| extended) {
+                    details = table_details(&self.runner.io.load(&table.metadata_location).await?);
+                }
+                self.schema_of(&entry).await?
+            }
+        };
+        let columns = schema.as_struct().fields();
+        let comments = columns.iter().map(|column| column.doc.as_ref()).chain(details.iter().map(|_| None));
+        batch([
+            ("col_name", texts(columns.iter().map(|column| &column.name).chain(details.iter().map(|(name, _)| name)))),
+            (
+                "data_type",
+                texts(
+                    columns
+                        .iter()
+                        .map(|column| type_name(&column.field_type))
+                        .chain(details.iter().map(|(_, value)| value.clone())),
+                ),
+            ),
+            ("comment", Arc::new(StringArray::from_iter(comments))),
+        ])
+    }
+
+    pub(crate) async fn describe_namespace(&mut self, name: &[String]) -> Result<RecordBatch> {
+        let (key, revision) = self.namespace_name(name)?;
+        let Some(Entry { key, content: Content::Namespace(properties) }) = self.entry(&key, &revision).await? else {
+            return Err(self.missing("namespace", &key, &revision));
+        };
+        let own = [
+            ("Catalog Name".to_owned(), self.runner.settings.catalog.clone()),
+            ("Namespace Name".to_owned(), key.to_string()),
+        ];
+        let (names, values): (Vec<_>, Vec<_>) = own.into_iter().chain(properties).unzip();
+        batch([("info_name", texts(names)), ("info_value", texts(values))])
+    }
+
+    pub(crate) async fn schema_of(&self, entry: &Entry) -> Result<SchemaRef> {
+        let io = &self.runner.io;
+        match &entry.content {
+            Content::Table(table) => Ok(io.load(&table.metadata_location).await?.metadata().current_schema().clone()),
+            Content::View(view) => Ok(io.load_view(&view.metadata_location).await?.current_schema().clone()),
+            Content::Namespace(_) => Err(Error::invalid(format!("{} is a namespace, not a table", entry.key))),
+        }
+    }
+
+    /// A key that is asked for and not set has NULL.
+    pub(crate) async fn properties(&mut self, name: &[String], keys: Option<Vec<String>>) -> Result<RecordBatch> {
+        let (key, revision) = self.table_name(name)?;
+        let all = match self.entry(&key, &revision).await?.map(|entry| entry.content) {
+            Some(Content::View(_)) => self.view(&key, &revision).await?.properties().clone().into_iter().collect(),
+            _ => shown_properties(&self.table(&key, &revision).await?.1),
+        };
+        let keys = keys.unwrap_or_else(|| all.keys().cloned().collect());
+        batch([("key", texts(&keys)), ("value", Arc::new(StringArray::from_iter(keys.iter().map(|key| all.get(key)))))])
+    }
+}
+
+/// The rows that `EXTENDED` adds.
+fn table_details(table: &Table) -> Vec<(String, String)> {
+    let (metadata, schema) = (table.metadata(), table.metadata().current_schema());
+    let partitions = metadata.default_partition_spec().fields().iter().filter_map(|field| {
+        Some((format!("# Partition field {}", field.name), term(schema, field.source_id, field.transform)?))
+    });
+    let order = metadata.default_sort_order().fields.iter().filter_map(|field| {
+        let direction = if field.direction == SortDirection::Ascending { "ASC" } else { "DESC" };
+        let nulls = if field.null_order == NullOrder::First { "FIRST" } else { "LAST" };
+        Some((
+            "# Ordered by".to_owned(),
+            format!("{} {direction} NULLS {nulls}", term(schema, field.source_id, field.transform)?),
+        ))
+    });
+    let identifiers = BTreeSet::from_iter(schema.identifier_field_ids()).into_iter();
+    let identifiers =
+        identifiers.filter_map(|id| Some(("# Identifier field".to_owned(), term(schema, id, Transform::Identity)?)));
+    partitions
+        .chain(order)
+        .chain(identifiers)
+        .chain([("# Location".to_owned(), metadata.location().to_owned())])
+        .collect()
+}
+
+/// A table's properties as a statement would set them.
+pub(crate) fn shown_properties(table: &Table) -> BTreeMap<String, String> {
+    let mut properties = BTreeMap::from_iter(table.metadata().properties().clone());
+    properties
+        .retain(|key, _| key != tarn_format::ICEBERG_GC && !tarn_format::WINDOW_PROPERTIES.contains(&key.as_str()));
+    properties.insert("format-version".to_owned(), (table.metadata().format_version() as u8).to_string());
+    properties
+}
+
+pub(crate) fn type_name(kind: &Type) -> String {
+    match kind {
+        Type::Primitive(PrimitiveType::Long) => "bigint".to_owned(),
+        Type::Primitive(PrimitiveType::Timestamptz) => "timestamp".to_owned(),
+        Type::Primitive(PrimitiveType::Timestamp) => "timestamp_ntz".to_owned(),
+        Type::Primitive(PrimitiveType::Decimal { precision, scale }) => format!("decimal({precision},{scale})"),
+        Type::List(list) => format!("array<{}>", type_name(&list.element_field.field_type)),
+        Type::Map(map) => {
+            format!("map<{},{}>", type_name(&map.key_field.field_type), type_name(&map.value_field.field_type))
+        }
+        Type::Struct(inner) => {
+            let fields = inner.fields().iter().map(|field| format!("{}:{}", field.name, type_name(&field.field_type)));
+            format!("struct<{}>", fields.collect::<Vec<_>>().join(","))
+        }
+        other => other.to_string(),
+    }
+}

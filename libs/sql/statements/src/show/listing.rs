@@ -1,0 +1,141 @@
+//! `SHOW` and `LIST`. Like a query, a listing is resolved when it is submitted and read later.
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use tarn_history::{Entry, Hash, Key};
+use tarn_parser::{Revision, Show};
+use tarn_rpc::LakeClient;
+
+use crate::Result;
+use crate::query::relations::SYSTEM_TABLES;
+use crate::results::{self, batch, texts};
+use crate::scope::Scope;
+
+pub(crate) enum Listing {
+    Namespaces { commit: Hash, parent: Option<Key>, pattern: Option<String> },
+    Tables { commit: Hash, namespace: Key, pattern: Option<String>, views: bool, temporary: Vec<String> },
+    Log { commit: Hash, limit: usize },
+    Diff([Hash; 2]),
+    References,
+    Known(RecordBatch),
+}
+
+impl Scope<'_> {
+    pub(crate) async fn show(&mut self, show: &Show) -> Result<Listing> {
+        Ok(match show.clone() {
+            Show::Namespaces { parent, pattern } => match parent.filter(|name| !self.names_catalog(name)) {
+                Some(name) => {
+                    let (commit, parent) = self.locate_namespace(&name).await?;
+                    Listing::Namespaces { commit, parent: Some(parent), pattern }
+                }
+                None => Listing::Namespaces { commit: self.commit(&Revision::default()).await?, parent: None, pattern },
+            },
+            Show::Create(name) => Listing::Known(self.show_create(&name).await?),
+            Show::Describe { name, extended } => Listing::Known(self.describe(&name, extended).await?),
+            Show::Namespace(name) => Listing::Known(self.describe_namespace(&name).await?),
+            Show::Properties(name, keys) => Listing::Known(self.properties(&name, keys).await?),
+            Show::Tables { namespace, pattern } | Show::Views { namespace, pattern } => {
+                let current =
+                    || [std::slice::from_ref(&self.runner.settings.catalog), &self.connection.namespace].concat();
+                let name = namespace.unwrap_or_else(current);
+                let (commit, namespace) = self.locate_namespace(&name).await?;
+                let temporary =
+                    self.connection.temporary_views.keys().filter(|name| is_like(name, &pattern)).cloned().collect();
+                Listing::Tables { commit, namespace, pattern, views: matches!(show, Show::Views { .. }), temporary }
+            }
+            Show::CurrentNamespace => Listing::Known(batch([
+                ("catalog", texts([&self.runner.settings.catalog])),
+                ("namespace", texts([Key::new(&self.connection.namespace)?.to_string()])),
+            ])?),
+        })
+    }
+
+    pub(crate) fn names_catalog(&self, name: &[String]) -> bool {
+        matches!(name, [single] if self.is_catalog(single))
+    }
+
+    async fn locate_namespace(&mut self, name: &[String]) -> Result<(Hash, Key)> {
+        let (key, revision) = self.namespace_name(name)?;
+        Ok((self.commit(&revision).await?, self.namespace(&key, &revision).await?))
+    }
+}
+
+impl Listing {
+    /// The rows; with no `lake`, only their schema.
+    pub(crate) async fn rows(&self, lake: Option<&LakeClient>) -> Result<RecordBatch> {
+        let keys = async |commit, parent, noun: &str| -> Result<Vec<Key>> {
+            let Some(lake) = lake else { return Ok(Vec::new()) };
+            let entries = lake.list_entries(commit, parent).await?;
+            Ok(entries.into_iter().filter(|entry| entry.content.noun() == noun).map(|Entry { key, .. }| key).collect())
+        };
+        match self {
+            Self::Namespaces { commit, parent, pattern } => {
+                let keys = keys(*commit, parent.as_ref(), "namespace").await?;
+                batch([("namespace", texts(keys.iter().map(Key::to_string).filter(|name| is_like(name, pattern))))])
+            }
+            Self::Tables { commit, namespace, pattern, views, temporary } => {
+                let noun = if *views { "view" } else { "table" };
+                let keys =
+                    if namespace.is_system() { Vec::new() } else { keys(*commit, Some(namespace), noun).await? };
+                let system = SYSTEM_TABLES.into_iter().filter(|_| namespace.is_system() && !views);
+                let names: Vec<_> =
+                    keys.iter().map(Key::name).chain(system).filter(|name| is_like(name, pattern)).collect();
+                let rows = || {
+                    names.iter().map(|name| (*name, false)).chain(temporary.iter().map(|name| (name.as_str(), true)))
+                };
+                let namespace = namespace.to_string();
+                batch([
+                    ("namespace", texts(rows().map(|(_, is_temporary)| if is_temporary { "" } else { &namespace }))),
+                    (if *views { "viewName" } else { "tableName" }, texts(rows().map(|(name, _)| name))),
+                    (
+                        "isTemporary",
+                        Arc::new(BooleanArray::from(Vec::from_iter(rows().map(|(_, is_temporary)| is_temporary)))),
+                    ),
+                ])
+            }
+            Self::Log { commit, limit } => log(lake, *commit, *limit).await,
+            Self::Diff([from, to]) => match lake {
+                Some(lake) => results::differences(&lake.diff(*from, *to).await?),
+                None => results::differences(&[]),
+            },
+            Self::References => match lake {
+                Some(lake) => results::references(&lake.list_refs().await?),
+                None => results::references(&[]),
+            },
+            Self::Known(rows) => Ok(rows.clone()),
+        }
+    }
+}
+
+/// The columns of Nessie's `SHOW LOG`. In Tarn the author commits, and nobody signs off.
+async fn log(lake: Option<&LakeClient>, commit: Hash, limit: usize) -> Result<RecordBatch> {
+    let commits = match lake {
+        Some(lake) => lake.log(commit, limit).await?,
+        None => Vec::new(),
+    };
+    let authors = texts(commits.iter().map(|commit| &commit.author));
+    let times = crate::results::instants(commits.iter().map(|commit| Some(commit.time_micros)), tarn_parquet::UTC);
+    batch([
+        ("author", authors.clone()),
+        ("committer", authors),
+        ("hash", texts(commits.iter().map(|commit| &commit.hash))),
+        ("message", texts(commits.iter().map(|commit| &commit.message))),
+        ("signedOffBy", texts(vec![""; commits.len()])),
+        ("authorTime", times.clone()),
+        ("committerTime", times),
+        ("properties", tarn_operators::text_maps(commits.iter().map(|commit| &commit.properties))?),
+    ])
+}
+
+/// Spark's patterns: `*` is any text, `|` separates alternatives, and letter case does not matter.
+fn is_like(name: &str, pattern: &Option<String>) -> bool {
+    let Some(pattern) = pattern else { return true };
+    let name = name.to_lowercase();
+    pattern.to_lowercase().split('|').any(|alternative| {
+        let mut pieces = alternative.trim().split('*');
+        let Some(rest) = pieces.next().and_then(|first| name.strip_prefix(first)) else { return false };
+        let Some(last) = pieces.next_back() else { return rest.is_empty() };
+        pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)).is_some_and(|rest| rest.ends_with(last))
+    })
+}
