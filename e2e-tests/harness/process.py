@@ -10,7 +10,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -29,21 +29,39 @@ ENVIRONMENT = {
 # A test that makes a certificate authority adds it here.
 TRUSTED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
-_ports_given: set[int] = set()
+# These lie below the range that the system gives to outgoing connections, so a port stays free over a restart.
+PORTS = range(20_000, 30_000)
+PORTS_PER_BLOCK = 100
+
+
+def _own_ports() -> Iterator[int]:
+    """Ports that no other test process hands out, even while nothing listens on them.
+
+    A process claims a block of TCP ports by holding the UDP port with the block's first number until it exits.
+    """
+    with ExitStack() as claims:
+        for first in PORTS[::PORTS_PER_BLOCK]:
+            if _bind(claims.enter_context(socket.socket(type=socket.SOCK_DGRAM)), first):
+                yield from range(first, first + PORTS_PER_BLOCK)
+
+
+def _bind(unbound: socket.socket, port: int) -> bool:
+    try:
+        unbound.bind(("127.0.0.1", port))
+    except OSError:
+        return False
+    return True
+
+
+_unused_ports = _own_ports()
 
 
 def free_address() -> str:
-    """A port below the range that the system gives to outgoing connections, so it stays free over a restart."""
-    for offset in range(10_000):
-        port = 20_000 + (os.getpid() * 97 + offset) % 10_000
+    """An address on loopback on which nothing listens, and which no other call returns."""
+    for port in _unused_ports:
         with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        if port not in _ports_given:
-            _ports_given.add(port)
-            return f"127.0.0.1:{port}"
+            if _bind(probe, port):
+                return f"127.0.0.1:{port}"
     raise RuntimeError("no free port")
 
 
