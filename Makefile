@@ -3,6 +3,9 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/venv/bin/python
 export PROTOC := $(TOOLS)/servers/bin/protoc
 
+# The profile of `make bench` and `make dist`.
+PROFILE ?= release
+
 .PHONY: test test-rust test-e2e test-compose test-long test-install soak simulate fuzz bench lint build dist docs freeze tools long-tools browser
 
 test: test-rust test-e2e
@@ -10,16 +13,19 @@ test: test-rust test-e2e
 test-rust: tools
 	cargo test --workspace --locked
 
+# Many tests wait for a lease or a time limit, so three workers keep two cores busy.
+WORKERS ?= 3
 test-e2e: build browser
-	$(PYTHON) -m pytest e2e-tests
+	$(PYTHON) -m pytest e2e-tests --numprocesses=$(WORKERS)
 
-# The end-to-end tests that suit a cluster, against docker-compose.yml with several replicas. It needs Docker.
-test-compose: build browser
+# docker-compose.yml with several replicas, of which one of each service is killed under load. It needs Docker.
+test-compose: build
 	$(PYTHON) -m pytest e2e-tests --compose
 
-# A cluster under load, with one fault after another, and the engines that are slow to install and to start.
+# What is too slow for CI: the tests marked `long`, and then the other tests that suit Compose. It needs Docker.
 test-long: build long-tools
 	$(PYTHON) -m pytest e2e-tests -m long
+	$(PYTHON) -m pytest e2e-tests -m long --compose
 
 # The two ways to install, from the last commit and with no protoc. They are built unoptimised, which is quicker.
 test-install: tools
@@ -51,11 +57,11 @@ fuzz:
 
 # PARTS may name some of: tpch tpcds load stream planning lookup start growth contention age size compaction memory
 # collection. SCALES, MODES and QUERIES narrow TPC-H, BENCH_DIR keeps data and lakes for the next run, and SMOKE=1
-# makes everything tiny. BENCH_FLAGS=--help lists the rest.
+# makes everything tiny. BENCH_FLAGS=--help lists the rest. PROFILE=quick builds sooner than a release.
 bench: tools $(TOOLS)/sqlalchemy/.done
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement e2e-tests/benchmarks/requirements.txt
-	cargo build --locked --release
-	cd e2e-tests && TARN_PROFILE=release PYTHONPATH=$(TOOLS)/sqlalchemy $(PYTHON) -m benchmarks $(PARTS) \
+	cargo build --locked --profile $(PROFILE)
+	cd e2e-tests && TARN_PROFILE=$(PROFILE) PYTHONPATH=$(TOOLS)/sqlalchemy $(PYTHON) -m benchmarks $(PARTS) \
 	    $(if $(SCALES),--scales $(SCALES)) $(if $(MODES),--modes $(MODES)) $(if $(QUERIES),--queries $(QUERIES)) \
 	    $(if $(BENCH_DIR),--keep $(abspath $(BENCH_DIR))) $(if $(SMOKE),--smoke) $(BENCH_FLAGS)
 
@@ -71,7 +77,6 @@ build: tools
 	cargo build --workspace --locked --bins --examples
 
 # A tarball of `tarn` for this kind of machine, with the manual, in target/dist. It needs only Rust and a C compiler.
-PROFILE ?= release
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 dist:
 	cargo build --locked --profile $(PROFILE)

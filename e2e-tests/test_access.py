@@ -13,6 +13,9 @@ from harness.catalogs import Api
 from harness.lake import Lake
 from harness.reflection import call, channel_to, methods
 
+# One worker runs these, so that their lakes start once.
+pytestmark = pytest.mark.xdist_group("access")
+
 ACTIONS = ["read", "read_other", "read_secret", "write", "write_other", "write_protected", "branch", "merge", "manage"]
 READER = {"read"}
 WRITER = READER | {"write", "branch", "merge"}
@@ -174,7 +177,7 @@ def outcome(action):
 
 @pytest.mark.parametrize("protocol", [Flight, Grpc, Rest, Nessie, Ui])
 def test_each_role_may_do_what_its_grants_say_and_nothing_else(shared, protocol):
-    refs = "SELECT name, hash FROM system.refs ORDER BY name"
+    refs = "LIST REFERENCES"
     for user, allowed in ALLOWED.items():
         client = protocol(shared, shared.tokens.get(user, token(user)))
         for action in [action for action in ACTIONS if hasattr(client, action)]:

@@ -39,6 +39,7 @@ def restore(lake, file, **environment):
     return run("tarn-coordinator", "restore", file, *flags)
 
 
+@pytest.mark.long
 def test_a_lake_survives_the_loss_of_etcd_and_no_id_is_used_twice(cluster, tmp_path, etcd, minio):
     sql, file, prefix = cluster.connect(), tmp_path / "lake.backup", cluster.environment["TARN_ETCD_PREFIX"]
     fill(sql)

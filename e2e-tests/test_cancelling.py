@@ -14,6 +14,9 @@ from harness.lake import metric
 from harness.process import wait_until
 from harness.reflection import channel_to
 
+# `system.queries` lists the statements of the whole lake.
+pytestmark = pytest.mark.own_lake
+
 ENDLESS = "FROM range(9000000000000000)"
 SILENT, STREAMING = f"SELECT max(value % 7) {ENDLESS}", f"SELECT value {ENDLESS}"
 

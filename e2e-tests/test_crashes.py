@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from harness.engines import open_pyiceberg
 from harness.process import wait_until
 from harness.writers import CREATE, ROWS_PER_COMMIT, Writers, batches, insert
@@ -29,6 +30,7 @@ def test_concurrent_appends_and_new_columns_all_land(lake):
     assert (times, parents, rows) == (snapshots, snapshots - 1, 60 * ROWS_PER_COMMIT)
 
 
+@pytest.mark.own_lake
 def test_after_kill_9_every_acknowledged_commit_is_there_and_none_is_partial(lake, minio):
     lake.connect()(CREATE)
     with Writers(lake) as writers:

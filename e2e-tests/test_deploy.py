@@ -131,6 +131,7 @@ def test_the_stack_listens_on_loopback_only_and_spreads_calls_and_scans(compose)
     assert http_get(f"http://{stack.http}/readyz")[0] == 200
 
 
+@pytest.mark.compose_in_ci
 def test_the_stack_rides_out_a_killed_replica_of_each_service(compose):
     compose.connect()(CREATE)
     with Writers(compose) as writers:

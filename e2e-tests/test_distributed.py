@@ -47,6 +47,7 @@ def near(rows):
     return [tuple(pytest.approx(v, abs=1e-6) if isinstance(v, float) else v for v in row) for row in rows]
 
 
+@pytest.mark.long
 def test_tpch_gives_duckdbs_answers_over_deletes_and_renamed_columns(three, minio):
     sql, oracle = three.connect(), open_duckdb(minio)
     folder = importlib.resources.files("duckdb_extension_tpch") / "extensions" / f"v{duckdb.__version__}"
@@ -124,7 +125,7 @@ def test_answers_and_errors_equal_those_of_one_replica(three):
     assert "tasks=" in dict(sql("EXPLAIN SELECT k, count(*) FROM a GROUP BY k"))["distributed_plan"].lower()
 
 
-@pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
+@pytest.mark.parametrize("mode", ["merge-on-read", pytest.param("copy-on-write", marks=pytest.mark.long)])
 def test_writes_are_shared_and_give_duckdbs_rows(three, minio, mode):
     sql, oracle, replicas = three.connect(), open_duckdb(minio), three.replicas("query")
     create(sql, "a", "range(12000)")

@@ -42,6 +42,7 @@ def in_order(table):
     return table.sort_by([(name, "ascending") for name in ["time_hour", "carrier", "flight", "origin", "dest"]])
 
 
+@pytest.mark.own_lake
 def test_flights_are_loaded_branched_and_merged_and_other_engines_agree(lake, minio, flights):
     sql = lake.connect()
     sql("CREATE NAMESPACE nyc")

@@ -14,7 +14,7 @@ QUICK = ["--maintenance-interval", "200ms"]
 REWRITE = "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))"
 
 
-@pytest.mark.parametrize("kind", ["embedded", "cluster"])
+@pytest.mark.parametrize("kind", ["embedded", pytest.param("cluster", marks=pytest.mark.long)])
 def test_a_stream_of_tiny_writes_levels_off_and_no_writer_fails(unstarted, tmp_path, etcd, minio, kind):
     if kind == "embedded":
         unstarted.start_embedded(tmp_path, *QUICK)
@@ -135,6 +135,7 @@ def test_a_cancelled_job_stops_and_frees_its_table(cluster):
     assert sql("SELECT state FROM system.jobs ORDER BY started_at") == [("cancelled",), ("succeeded",)]
 
 
+@pytest.mark.own_lake
 def test_a_grpc_client_runs_a_job_once_however_often_it_asks(lake):
     sql, address = lake.connect(), lake.replicas("compaction")[0].grpc
     sql("CREATE TABLE t AS SELECT 1 AS id")

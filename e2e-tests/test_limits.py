@@ -74,7 +74,10 @@ STATEMENTS = {
 }
 
 
-@pytest.mark.parametrize("limit", STATEMENTS)
+# An unoptimised build takes about a minute to plan a chain of 1,000 operators.
+@pytest.mark.parametrize(
+    "limit", [pytest.param(name, marks=pytest.mark.long) if name == "operators" else name for name in STATEMENTS]
+)
 def test_a_statement_may_reach_a_limit_and_not_pass_it(served, limit):
     (statement, most, words), client = STATEMENTS[limit], flight.connect(served.uri)
     assert wire.rows(client, statement(most))

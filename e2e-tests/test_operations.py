@@ -25,6 +25,7 @@ def refusal(*arguments, **environment):
     return result.stderr
 
 
+@pytest.mark.own_lake
 def test_each_process_has_health_and_reflection_and_stops_cleanly(lake):
     described = set()
     for service in lake.services:

@@ -270,6 +270,7 @@ def test_views_are_created_replaced_registered_renamed_and_dropped(api, sql):
     api("HEAD namespaces/shop/views/w", status=404)
 
 
+@pytest.mark.own_lake
 def test_reports_are_counted(any_lake, api):
     api(f"POST {TABLE}/metrics", {"report-type": "scan-report", "table-name": "t", "metrics": {}}, 204)
     api(f"POST {TABLE}/metrics", {"report-type": "weather"}, 400)

@@ -11,6 +11,9 @@ from harness.manual import code_blocks
 from harness.process import run
 from pyarrow.fs import FileSelector, LocalFileSystem
 
+# Collection works on the whole warehouse.
+pytestmark = pytest.mark.own_lake
+
 REWRITE = "CALL system.rewrite_data_files('{}', options => map('rewrite-all', 'true'))"
 
 

@@ -17,6 +17,9 @@ from harness.manual import code_blocks
 from harness.process import ROOT
 from harness.stores import BUCKET
 
+# One worker runs these, so that their lake starts once.
+pytestmark = pytest.mark.xdist_group("signing")
+
 ASKING = {"X-Iceberg-Access-Delegation": "vended-credentials, remote-signing"}
 
 
@@ -62,6 +65,7 @@ print(sorted(catalog.load_table("shop.python").scan().to_arrow()["id"].to_pylist
     assert on_s3.log_in(token("reader"))("FROM shop.`python@dev/load` ORDER BY id") == [(1, "a b+c%é"), (3, "x")]
 
 
+@pytest.mark.long
 def test_spark_creates_changes_and_reads_also_in_parts(on_s3, tmp_path):
     on_s3.log_in(token("writer"))("CREATE BRANCH IF NOT EXISTS dev/load")
     script = """
@@ -69,7 +73,7 @@ import sys
 from pathlib import Path
 from harness import spark as harness
 harness.ENVIRONMENT = {}
-spark = harness.start_spark(Path(sys.argv[1]))
+spark = harness.start_spark(Path(sys.argv[1]), harness.FOR_SMALL_TABLES)
 settings = dict(line.split() for line in sys.argv[2].splitlines())
 settings["spark.sql.catalog.tarn.s3.multipart.part-size-bytes"] = "5242880"
 spark.sql("USE " + harness.add_catalog(spark, settings))

@@ -11,8 +11,8 @@ import pyarrow.parquet
 import pytest
 from harness.engines import open_duckdb
 from harness.histories import History
-from harness.spark import start_spark
 
+SEEDS = int(os.environ.get("SEEDS", "4"))
 MODES = [(2, "merge-on-read"), (3, "merge-on-read"), (2, "copy-on-write"), (3, "copy-on-write")]
 UPKEEP = [
     "CALL system.rewrite_data_files('{}', options => map('min-input-files', '2'))",
@@ -24,16 +24,9 @@ UPKEEP = [
 ]
 
 
-@pytest.fixture(scope="module")
-def outside(tmp_path_factory):
-    return tmp_path_factory.mktemp("spark")
-
-
-@pytest.fixture(scope="module")
-def spark(outside):
-    session = start_spark(outside)
-    yield session
-    session.stop()
+@pytest.fixture
+def outside(spark_warehouse):
+    return spark_warehouse
 
 
 @pytest.fixture
@@ -60,7 +53,7 @@ def read_in_spark(spark, sql, table):
     return spark.read.format("iceberg").load(sql.metadata_file(table))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "4"))))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, SEEDS))])
 def test_a_random_history_gives_the_same_rows(sql, spark, minio, seed):
     table = f"db.t{seed}"
     history, upkeep = History(seed, table), random.Random(seed)

@@ -7,16 +7,9 @@ import pytest
 from harness.catalogs import spark_settings
 from harness.lake import Lake, metric
 from harness.process import run
-from harness.spark import add_catalog, start_spark
+from harness.spark import add_catalog
 
 WAYS = ["rest", "v1", "v2"]
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    session = start_spark(tmp_path_factory.mktemp("spark"))
-    yield session
-    session.stop()
 
 
 @pytest.fixture
@@ -213,6 +206,7 @@ def test_spark_commits_again_when_tarn_has_written_in_between(on_s3, use, way):
     assert sql("SELECT n FROM shop.t ORDER BY n") == [(n,) for n in range(-count, writing.result())]
 
 
+@pytest.mark.long
 def test_spark_reads_incrementally_across_300_commits_a_merge_and_a_compaction(spark, on_s3, use):
     sql = on_s3.connect()
     sql("CREATE TABLE shop.events (n BIGINT) TBLPROPERTIES ('tarn.maintenance.enabled' = 'false')")

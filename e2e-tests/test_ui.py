@@ -16,6 +16,9 @@ from harness.process import ROOT, wait_until
 from playwright.sync_api import expect
 from test_jobs import stalled
 
+# The pages show the commits and jobs of the whole lake.
+pytestmark = pytest.mark.own_lake
+
 ENDLESS = "SELECT max(value % 7) FROM range(9000000000000000)"
 HOSTILE = """<img src=x onerror=alert(1)>'"`;--?$1 &amp; a.b\\"""
 

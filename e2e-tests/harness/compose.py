@@ -89,11 +89,12 @@ class Stack:
 class ComposeLake(Lake):
     """A new lake in a stack, whose etcd, MinIO and proxy stay up. Clients come through the proxy."""
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, **environment: str) -> None:
         super().__init__()
         name = uuid.uuid4().hex
         self.stack, self.warehouse = stack, f"tarn/{name}"
-        stack.environment |= {"TARN_ETCD_PREFIX": f"/{name}", "TARN_WAREHOUSE": f"s3://{self.warehouse}"}
+        self.environment = {"TARN_ETCD_PREFIX": f"/{name}", "TARN_WAREHOUSE": f"s3://{self.warehouse}"} | environment
+        stack.environment |= self.environment
         self.start()
 
     def start(self) -> None:
@@ -113,4 +114,6 @@ class ComposeLake(Lake):
 
     def close(self) -> None:
         self.disconnect()
+        for name in self.environment:
+            del self.stack.environment[name]
         output("docker", "rm", "--force", "--volumes", *(service.name for service in self.services))

@@ -13,6 +13,11 @@ from pyspark.sql import SparkSession
 from .process import ENVIRONMENT, ROOT, SERVERS
 
 JAVA_HOME = str(SERVERS.parent / "lib/jvm")
+# The tests' tables are tiny, so optimising and generating code would cost Spark more time than it saves.
+FOR_SMALL_TABLES = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC",
+    "spark.sql.codegen.wholeStage": "false",
+}
 
 
 def class_path() -> str:
@@ -35,7 +40,7 @@ def add_catalog(spark: SparkSession, settings: Mapping[str, str]) -> str:
     return name
 
 
-def start_spark(warehouse: Path) -> SparkSession:
+def start_spark(warehouse: Path, tuning: Mapping[str, str] | None = None) -> SparkSession:
     os.environ.update(ENVIRONMENT, JAVA_HOME=JAVA_HOME, SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     settings = {
         "spark.driver.extraClassPath": class_path(),
@@ -51,6 +56,7 @@ def start_spark(warehouse: Path) -> SparkSession:
         "spark.sql.shuffle.partitions": "1",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
+        **(tuning or {}),
     }
     builder = SparkSession.Builder().master("local[2]")
     for key, value in settings.items():
