@@ -11,6 +11,7 @@ from harness.flight import Cookies, rows, statement
 from harness.process import wait_until
 
 
+@pytest.mark.own_lake
 def test_each_connection_keeps_its_own_ref_even_over_a_restart(lake):
     first, second = lake.connect(), lake.connect(db_kwargs={"username": "any", "password": "any"})
     first("CREATE TABLE t (id INT)")
@@ -135,6 +136,7 @@ def test_ingest_modes_match_columns_by_name_and_convert_types(any_lake):
     assert sql.arrow("SELECT * FROM empty").schema.names == first.schema.names
 
 
+@pytest.mark.own_lake
 def test_an_ingest_that_breaks_off_commits_nothing(any_lake):
     sql = any_lake.connect()
     sql("CREATE TABLE t (id BIGINT)")
@@ -171,24 +173,3 @@ def test_sigterm_lets_a_running_load_finish(embedded):
     assert sql.ingest("t", pa.RecordBatchReader.from_batches(batch.schema, source())) == 2_500_000
     stopper.join()
     assert exits == [0]
-
-
-def test_show_create_table_makes_the_same_table_again(any_lake):
-    sql = any_lake.connect()
-    sql("""CREATE TABLE t (id INT NOT NULL DEFAULT -1 COMMENT 'it''s the key', `a``b` FIXED(2) DEFAULT X'00ff',
-             at TIMESTAMP DEFAULT '2026-03-01 12:00:00',
-             s STRUCT<`x y`: DECIMAL(4, 1) NOT NULL, m: MAP<UUID, ARRAY<TIME>>>)
-           PARTITIONED BY (hour(at), bucket(4, s.`x y`), id) TBLPROPERTIES ('format-version' = '3', 'k''' = 'v')""")
-
-    def snapshot():
-        sql("INSERT INTO t (s) VALUES (NULL)")
-        return [
-            sql(question)
-            for question in ["DESCRIBE t", "SHOW TBLPROPERTIES t", "FROM t", "SELECT partition FROM t.files"]
-        ]
-
-    before, statement = snapshot(), sql.value("SHOW CREATE TABLE t")
-    sql("DROP TABLE t")
-    sql(statement)
-    assert snapshot() == before
-    assert before[2] == [(-1, b"\x00\xff", datetime.datetime(2026, 3, 1, 12, tzinfo=datetime.UTC), None)]

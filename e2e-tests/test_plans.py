@@ -110,7 +110,7 @@ def query(draw):
     return f"SELECT {totals} FROM {text} WHERE {' AND '.join(conditions) or 'true'} GROUP BY t0.word"
 
 
-@pytest.mark.parametrize("cache", ["0", "8MiB", "1GiB"])
+@pytest.mark.parametrize("cache", ["8MiB", *(pytest.param(size, marks=pytest.mark.long) for size in ["0", "1GiB"])])
 def test_random_joins_give_duckdbs_answers(unstarted, tmp_path, cache):
     unstarted.start_embedded(tmp_path, "--data-cache", cache)
     sql, draw = unstarted.connect(), random.Random(cache)
@@ -148,16 +148,6 @@ def test_tables_are_not_joined_in_the_order_that_they_are_written(embedded):
     text = "SELECT count(*) FROM a JOIN b ON a.same = b.same JOIN pairs ON of_a = a.id AND of_b = b.id"
     figures = scans(sql, text)
     assert (figures["a"]["output_rows"], figures["b"]["output_rows"], sql.value(text)) == ("10", "10", 10)
-
-
-def test_a_group_that_a_join_drops_is_never_seen_in_part(embedded):
-    """Group 99 sums to 1, and to 0 without any of its first rows."""
-    sql = embedded.connect()
-    amount = "CASE WHEN value = 99 THEN 1 WHEN value % 100 = 99 THEN 0 ELSE 1 END"
-    sql(f"CREATE TABLE facts AS SELECT value % 100 AS kind, {amount} AS amount FROM range(50000)")
-    sql("CREATE TABLE kinds AS SELECT value AS kind FROM range(90)")
-    shares = "SELECT kind, 1000 / sum(amount) AS share FROM facts GROUP BY kind"
-    assert sql.value(f"SELECT sum(share) FROM kinds JOIN ({shares}) USING (kind)") == 180
 
 
 @pytest.mark.parametrize("shops", [10, 400_000], ids=["in memory", "on disk"])

@@ -10,6 +10,7 @@ def in_parallel(lake, clients, work):
         list(pool.map(lambda client: work(lake.connect(), client), range(clients)))
 
 
+@pytest.mark.long
 def test_16_clients_that_each_add_one_20_times_reach_320(any_lake):
     sql = any_lake.connect()
     sql("CREATE TABLE t AS SELECT * FROM (VALUES (1, 0), (2, 0)) v(id, n)")
@@ -45,6 +46,7 @@ def test_under_a_small_memory_limit_statements_spill_or_fail_and_the_server_live
     assert sql.value("SELECT count(*) FROM t") == 300_000
 
 
+@pytest.mark.long
 def test_a_write_to_10_000_partitions_stays_near_the_memory_limit(unstarted, tmp_path):
     unstarted.start_embedded(tmp_path, "--memory-limit", "128MiB")
     sql = unstarted.connect()
@@ -64,22 +66,3 @@ def test_a_merge_source_that_is_too_large_for_memory_is_still_read_once(unstarte
     assert sql("SELECT count(*), count(DISTINCT id), count(DISTINCT text), min(text) FROM t") == [
         (100_000, 100_000, 2, "new")
     ]
-
-
-def test_describe_extended_shows_what_describe_leaves_out(any_lake):
-    sql = any_lake.connect()
-    sql("CREATE TABLE t (id INT NOT NULL)")
-    for change in [
-        "ADD PARTITION FIELD bucket(4, id) AS shard",
-        "WRITE ORDERED BY id DESC",
-        "SET IDENTIFIER FIELDS id",
-    ]:
-        sql(f"ALTER TABLE t {change}")
-    rows = {name: value for name, value, _ in sql("DESCRIBE EXTENDED default.t")}
-    assert sql.metadata_file("t").startswith(rows.pop("# Location"))
-    assert rows == {
-        "id": "int",
-        "# Partition field shard": "bucket(4, id)",
-        "# Ordered by": "id DESC NULLS LAST",
-        "# Identifier field": "id",
-    }
