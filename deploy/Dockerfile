@@ -10,7 +10,7 @@ COPY . .
 RUN cargo build --workspace --locked --release --bins \
     && mkdir /out \
     && cd target/release \
-    && install --strip tarn tarn-catalog tarn-coordinator tarn-query tarn-compaction /out
+    && install tarn tarn-catalog tarn-coordinator tarn-query tarn-compaction /out
 
 FROM ${BASE_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -9,7 +9,7 @@ trap 'rm -r "$stage"' EXIT
 
 mkdir -p "$stage/$name/completions" "$out"
 install -s "$program" "$stage/$name/tarn"
-cp -r LICENSE README.md docs "$stage/$name"
+cp -r CHANGELOG.md LICENSE README.md docs "$stage/$name"
 for shell in bash zsh fish; do
     "$program" completions $shell > "$stage/$name/completions/tarn.$shell"
 done

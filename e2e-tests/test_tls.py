@@ -46,7 +46,10 @@ def test_a_cluster_speaks_only_tls(unstarted, tmp_path):
             health = ["health", "--server", f"grpc+tls://{service.grpc}"]
             assert run("tarn", *health, "--tls-ca", ours.file).returncode == 0
             assert "UnknownIssuer; give the certificate" in run("tarn", *health, "--tls-ca", theirs.file).stderr
-            assert run("tarn", "health", "--server", service.grpc).returncode == 1
+            plain = run("tarn", "health", "--server", service.grpc)
+            assert (plain.returncode, "use grpc+tls://" in plain.stderr) == (1, True), plain.stderr
+            web_port = ["--server", service.http.replace("https", "grpc+tls"), "--tls-ca", ours.file]
+            assert "that is not the gRPC port" in run("tarn", "health", *web_port).stderr
             assert http_get(f"{service.http.replace('https', 'http')}/healthz")[0] == 0
 
         addresses = ["--grpc-addr", free_address(), "--http-addr", free_address()]

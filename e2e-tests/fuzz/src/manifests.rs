@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use apache_avro::{Reader, Writer};
+use tarn_error::Result;
 use tarn_format::*;
 
 /// The table that the files belong to.

@@ -3,11 +3,10 @@
 use arrow::datatypes::{DataType, Field};
 use tarn_format::{Alteration, ColumnChange, CommitSettings, Position};
 use tarn_history::Ref;
-use tarn_rpc::Action;
-use tonic::Code;
+use tarn_writer::{Action, Reruns, alter_table};
 
 use crate::error::{Fallible, public};
-use crate::{Name, Result, SortKey, Table, Term, layout, matching, time};
+use crate::{Name, Result, SortKey, Table, Term, layout, matching};
 
 /// Changes to a table's columns, partitioning, sort order and properties.
 ///
@@ -100,16 +99,18 @@ impl Alter {
     pub async fn commit(self) -> Result<()> {
         public(async {
             let Table { catalog, key, .. } = &self.table;
-            let cannot = |error: tarn_rpc::Error| error.context(format_args!("cannot change {key}"));
+            let cannot = |error: tarn_error::Error| error.context(format_args!("cannot change {key}"));
             let steps = self.steps.iter().cloned().collect::<Fallible<Vec<_>>>().map_err(cannot)?;
-            let mut reruns = catalog.client.0.lake.reruns(key, &catalog.revision.name, false).await;
+            let mut reruns = Reruns::start(&catalog.client.0.lake, key, &catalog.revision.name, false).await;
             loop {
                 let branch = catalog.writable().await?;
                 let table = self.table.at(&branch).await?;
                 let settings = CommitSettings::new(table.metadata().properties())?;
-                let actions = self.actions(table, &steps).await.map_err(cannot)?;
+                let actions = alter_table(&catalog.client.0.lake, &table, &Vec::from_iter(steps.chunks(1)))
+                    .await
+                    .map_err(cannot)?;
                 match self.send(&branch, actions).await {
-                    Err(error) if error.code() == Code::Aborted && reruns.wait(&settings).await => {}
+                    Err(error) => reruns.after(error, &settings).await?,
                     outcome => return outcome,
                 }
             }
@@ -118,29 +119,10 @@ impl Alter {
     }
 
     async fn send(&self, branch: &Ref, actions: Vec<Action>) -> Fallible<()> {
-        if actions.is_empty() {
+        if actions.iter().all(|action| matches!(action, Action::UpdateTable(_, updates) if updates.is_empty())) {
             return Ok(());
         }
         self.table.catalog.commit(branch, "Alter table", &self.table.key, actions).await
-    }
-
-    /// Each step is worked out against the table as the one before leaves it.
-    async fn actions(&self, mut table: tarn_table::Table, steps: &[Alteration]) -> Fallible<Vec<Action>> {
-        let (lake, last_id) = (&self.table.catalog.client.0.lake, table.metadata().last_column_id());
-        let mut next_id = match tarn_table::ids_needed(steps) {
-            0 => 0,
-            count => lake.reserve_field_ids(self.table.uuid, last_id, count).await?,
-        };
-        let (mut requirements, mut actions) = (tarn_table::definition_unchanged(table.metadata()), Vec::new());
-        for step in steps.chunks(1) {
-            let updates = tarn_table::alter(table.metadata(), step, next_id)?;
-            next_id += tarn_table::ids_needed(step).cast_signed();
-            if !updates.is_empty() {
-                table = table.edit(time::now_ms())?.update(updates.clone())?.table();
-                actions.push(Action::UpdateTable(std::mem::take(&mut requirements), updates));
-            }
-        }
-        Ok(actions)
     }
 
     fn change(self, column: impl Into<Name>, change: ColumnChange) -> Self {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use tarn_history::{Content, Entry, Hash, Key, Ref};
-use tarn_rpc::{Action, Change};
+use tarn_writer::{Action, Change};
 
-use crate::error::{Fallible, invalid, not_found, public, refused};
+use crate::error::{Failure, Fallible, public};
 use crate::{Client, Name, Result, Revision, Table};
 
 /// The namespaces and tables of one ref. Each call reads the ref anew.
@@ -82,10 +82,12 @@ impl Catalog {
     /// The head, if it takes commits.
     pub(crate) async fn writable(&self) -> Fallible<Ref> {
         let (head, revision) = (self.head().await?, &self.revision);
-        head.check_writable().map_err(refused)?;
+        head.check_writable().map_err(Failure::refused)?;
         if revision.is_past() {
             let name = &revision.name;
-            return Err(refused(format!("{revision} is a fixed commit, which is read-only; write to {name} itself")));
+            return Err(Failure::refused(format!(
+                "{revision} is a fixed commit, which is read-only; write to {name} itself"
+            )));
         }
         Ok(head)
     }
@@ -94,8 +96,10 @@ impl Catalog {
     pub(crate) async fn table(&self, commit: Hash, key: &Key) -> Fallible<(Key, tarn_history::Object)> {
         match self.client.0.lake.get_entry(commit, key).await? {
             Some(Entry { key, content: Content::Table(table) }) => Ok((key, table)),
-            Some(Entry { key, content }) => Err(invalid(format!("{key} is a {}, not a table", content.noun()))),
-            None => Err(not_found(format!("there is no table {key} on {}", self.revision))),
+            Some(Entry { key, content }) => {
+                Err(Failure::invalid(format!("{key} is a {}, not a table", content.noun())))
+            }
+            None => Err(Failure::not_found(format!("there is no table {key} on {}", self.revision))),
         }
     }
 
@@ -103,14 +107,20 @@ impl Catalog {
     pub(crate) async fn namespace(&self, commit: Hash, key: &Key) -> Fallible<Key> {
         match self.client.0.lake.get_entry(commit, key).await? {
             Some(Entry { key, content: Content::Namespace(_) }) => Ok(key),
-            _ => Err(not_found(format!("there is no namespace {key} on {}", self.revision))),
+            _ => Err(Failure::not_found(format!("there is no namespace {key} on {}", self.revision))),
         }
     }
 
     /// Commits actions on one name, all or none.
     pub(crate) async fn commit(&self, read: &Ref, verb: &str, key: &Key, actions: Vec<Action>) -> Fallible<()> {
         let changes = actions.into_iter().map(|action| Change { key: key.clone(), action }).collect();
-        self.client.0.lake.commit(read, format!("{verb} {key}"), changes).await.map(drop)
+        self.client
+            .0
+            .lake
+            .commit(read, tarn_writer::commit_message(verb, key, None), changes)
+            .await
+            .into_result()
+            .map(drop)
     }
 
     async fn change(&self, verb: &str, key: Fallible<Key>, action: Action) -> Fallible<()> {

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tarn_rpc::{CompactionClient, Credential, LakeClient, Trust};
+use tarn_rpc::{CompactionClient, LakeClient};
 use tarn_store::{Location, S3Config, Storage};
 use tarn_table::TableIo;
+use tarn_transport::{Credential, Trust};
 
-use crate::error::{invalid, public};
+use crate::error::public;
 use crate::{Catalog, Result, Revision};
 
 const DEFAULT_WRITE_MEMORY: usize = 256 << 20;
@@ -36,7 +37,7 @@ pub struct ClientBuilder {
     compaction: Option<String>,
     s3_endpoint: Option<String>,
     author: Option<String>,
-    credential: Option<tarn_rpc::Result<Credential>>,
+    credential: Option<tarn_error::Result<Credential>>,
     authorities: Option<Vec<u8>>,
     write_memory: usize,
 }
@@ -123,9 +124,9 @@ impl ClientBuilder {
             let Self { address, coordinator, compaction, s3_endpoint, author, credential, authorities, write_memory } =
                 self;
             let (credential, trust) = (credential.transpose()?, Trust { authorities, name: None });
-            let catalog = tarn_rpc::connect(&address, &trust).map_err(invalid)?;
+            let catalog = tarn_transport::connect(&address, &trust)?;
             let channel = |own: Option<String>| {
-                own.map_or_else(|| Ok(catalog.clone()), |own| tarn_rpc::connect(&own, &trust).map_err(invalid))
+                own.map_or_else(|| Ok(catalog.clone()), |own| tarn_transport::connect(&own, &trust))
             };
             let mut lake = LakeClient::new(catalog.clone(), channel(coordinator)?).showing(credential.clone());
             if let Some(author) = author {

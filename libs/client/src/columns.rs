@@ -5,7 +5,7 @@ use arrow::compute::{is_null, nullif};
 use tarn_format::{NestedField, NestedFieldRef, Schema, Type};
 
 use crate::Name;
-use crate::error::{Fallible, invalid};
+use crate::error::{Failure, Fallible};
 
 /// The columns that a scan reads. Each is read once, however often it is named.
 pub(crate) struct Wanted<'a> {
@@ -28,7 +28,7 @@ impl<'a> Wanted<'a> {
     }
 
     pub(crate) fn add(&mut self, name: &Name) -> Fallible<Place> {
-        let missing = || invalid(format!("there is no column {name}"));
+        let missing = || Failure::invalid(format!("there is no column {name}"));
         let (first, rest) = name.parts().split_first().ok_or_else(missing)?;
         let all = self.schema.as_struct().fields();
         let outermost = &all[position(all, first).ok_or_else(missing)?];
@@ -56,7 +56,7 @@ impl Place {
             if outer.null_count() == 0 {
                 return Ok(field.clone());
             }
-            is_null(&outer).and_then(|absent| nullif(field, &absent)).map_err(invalid)
+            is_null(&outer).and_then(|absent| nullif(field, &absent)).map_err(tarn_parquet::from_arrow)
         })
     }
 }

@@ -9,11 +9,11 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, Scalar};
 use arrow::compute::kernels::cmp;
 use arrow::compute::{and_kleene, is_null, not, or_kleene};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
-use tarn_format::{Comparison, Filter as Pruning, PrimitiveType, Test as Stored, Value};
+use tarn_format::{Comparison, Filter as Pruning, Predicate, PrimitiveType, Test as Stored, Value};
 use tarn_parquet::value_at;
 
 use crate::columns::{Place, Wanted};
-use crate::error::{Fallible, invalid};
+use crate::error::{Failure, Fallible};
 use crate::filter::{Node, Test};
 use crate::{Filter, Literal, Name};
 
@@ -43,7 +43,7 @@ impl Condition {
 
     fn bind(node: &Node, wanted: &mut Wanted<'_>, depth: usize) -> Fallible<Self> {
         if depth > MAX_DEPTH {
-            return Err(invalid(format!("the filter is nested more than {MAX_DEPTH} levels deep")));
+            return Err(Failure::invalid(format!("the filter is nested more than {MAX_DEPTH} levels deep")));
         }
         let mut inner = |node| Self::bind(node, wanted, depth + 1);
         Ok(match node {
@@ -58,41 +58,31 @@ impl Condition {
     pub(crate) fn evaluate(&self, batch: &RecordBatch) -> Fallible<BooleanArray> {
         let fold = |operands: &[Self], start: bool, join: fn(&BooleanArray, &BooleanArray) -> _| {
             operands.iter().try_fold(BooleanArray::from(vec![start; batch.num_rows()]), |all, operand| {
-                Result::map_err(join(&all, &operand.evaluate(batch)?), invalid)
+                Result::map_err(join(&all, &operand.evaluate(batch)?), tarn_parquet::from_arrow)
             })
         };
         match self {
             Self::And(operands) => fold(operands, true, and_kleene),
             Self::Or(operands) => fold(operands, false, or_kleene),
-            Self::Not(inner) => not(&inner.evaluate(batch)?).map_err(invalid),
+            Self::Not(inner) => not(&inner.evaluate(batch)?).map_err(tarn_parquet::from_arrow),
             Self::Test(leaf) => leaf.evaluate(&leaf.place.array(batch)?),
         }
     }
 
-    /// What every matching row passes.
-    pub(crate) fn matching(&self) -> Pruning {
-        self.rows_where(true, false)
-    }
-
-    /// What every other row passes. A file that cannot pass it matches whole.
-    pub(crate) fn others(&self) -> Pruning {
-        self.rows_where(false, true)
-    }
-
-    /// What every row passes where the condition is `value`, and with `or_null` also those where it is NULL.
-    fn rows_where(&self, value: bool, or_null: bool) -> Pruning {
+    /// What the condition says about the rows of a file, for pruning.
+    pub(crate) fn predicate(&self) -> Predicate {
         match self {
-            Self::Not(inner) => inner.rows_where(!value, or_null),
-            Self::And(operands) | Self::Or(operands) => {
-                let operands = operands.iter().map(|operand| operand.rows_where(value, or_null)).collect();
-                if matches!(self, Self::And(_)) == value { Pruning::And(operands) } else { Pruning::Or(operands) }
-            }
-            Self::Test(leaf) if !leaf.place.field.field_type.is_primitive() => Pruning::ALL,
+            Self::And(operands) => Predicate::And(operands.iter().map(Self::predicate).collect()),
+            Self::Or(operands) => Predicate::Or(operands.iter().map(Self::predicate).collect()),
+            Self::Not(inner) => Predicate::Not(Box::new(inner.predicate())),
+            Self::Test(leaf) if !leaf.place.field.field_type.is_primitive() => Predicate::UNKNOWN,
             Self::Test(leaf) => {
                 let field = |test| Pruning::Field(leaf.place.field.id, test);
-                match or_null && !matches!(leaf.test, Test::IsNull) {
-                    true => Pruning::Or(vec![field(leaf.implied_by(value)), field(Stored::IsNull)]),
-                    false => field(leaf.implied_by(value)),
+                let if_null = if matches!(leaf.test, Test::IsNull) { Pruning::NONE } else { field(Stored::IsNull) };
+                Predicate::Test {
+                    if_true: field(leaf.implied_by(true)),
+                    if_false: field(leaf.implied_by(false)),
+                    if_null,
                 }
             }
         }
@@ -105,7 +95,7 @@ impl Leaf {
         let kind = own.as_primitive_type();
         let mismatch = |problem: String| {
             let own = kind.map_or_else(|| "a struct, list or map".to_owned(), |kind| format!("of type {kind}"));
-            invalid(format!("the column {name} is {own}, {problem}"))
+            Failure::invalid(format!("the column {name} is {own}, {problem}"))
         };
         let value = |literal: &Literal| {
             let value = kind.and_then(|kind| literal.value(kind));
@@ -146,7 +136,7 @@ impl Leaf {
             (_, Some(value)) if self.all.len() == 1 => cmp::eq(&array, value),
             _ => Ok(each(&|value| self.all.contains(&value))),
         };
-        answer.map_err(invalid)
+        answer.map_err(tarn_parquet::from_arrow)
     }
 
     /// A test that each row passes for which this one is `value`.

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use arrow::datatypes::{Fields, Schema};
 use tarn_history::Key;
-use tarn_rpc::Action;
 use tarn_table::TableDefinition;
+use tarn_writer::Action;
 use uuid::Uuid;
 
-use crate::error::{Fallible, invalid, public};
-use crate::{Catalog, Name, Result, SortKey, Table, Term, layout, matching, time};
+use crate::error::{Failure, Fallible, public};
+use crate::{Catalog, Name, Result, SortKey, Table, Term, layout, matching};
 
 /// A table that is being defined.
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ impl CreateTable {
     pub async fn commit(self) -> Result<Table> {
         public(async {
             let (key, branch) = (self.name.table_key()?, self.catalog.writable().await?);
-            let namespace = key.parent().ok_or_else(|| invalid(format!("{key} must lie in a namespace")))?;
+            let namespace = key.parent().ok_or_else(|| Failure::invalid(format!("{key} must lie in a namespace")))?;
             let key = self.catalog.namespace(branch.hash, &namespace).await?.child(key.name())?;
             let table = self.define(&key).map_err(|error| error.context(format_args!("cannot create {key}")))?;
             let action = Action::CreateTable(table.metadata().clone());
@@ -86,6 +86,6 @@ impl CreateTable {
             return Ok(table);
         }
         let updates = tarn_table::alter(table.metadata(), &[layout::order(&self.order)?], 0)?;
-        Ok(table.edit(time::now_ms())?.update(updates)?.table())
+        tarn_writer::updated(&table, &updates)
     }
 }

@@ -1,9 +1,8 @@
-//! The public error. Inside the crate failures are those of `tarn-rpc`, and [`public`] converts them at the edge.
+//! The public error. Inside the crate failures are those of `tarn-error`, and [`public`] converts them at the edge.
 
 use std::fmt;
 
 use futures::TryFutureExt;
-use tonic::Code;
 
 use crate::Name;
 
@@ -71,21 +70,23 @@ impl Error {
     }
 
     pub(crate) fn new(error: Failure) -> Self {
-        let kind = match error.code() {
-            Code::InvalidArgument | Code::OutOfRange => ErrorKind::Invalid,
-            Code::NotFound => ErrorKind::NotFound,
-            Code::AlreadyExists => ErrorKind::AlreadyExists,
-            Code::FailedPrecondition => ErrorKind::Refused,
-            Code::Aborted => ErrorKind::Conflict,
-            Code::Unimplemented => ErrorKind::Unsupported,
-            Code::Unavailable | Code::DeadlineExceeded | Code::ResourceExhausted => ErrorKind::Unavailable,
-            Code::PermissionDenied | Code::Unauthenticated => ErrorKind::Denied,
-            Code::DataLoss => ErrorKind::Damaged,
-            Code::Cancelled => ErrorKind::Cancelled,
-            Code::Unknown => ErrorKind::OutcomeUnknown,
-            Code::Internal | Code::Ok => ErrorKind::Internal,
+        use tarn_error::ErrorKind as Inner;
+        let kind = match error.kind() {
+            Inner::Invalid | Inner::TooLarge => ErrorKind::Invalid,
+            Inner::NotFound => ErrorKind::NotFound,
+            Inner::AlreadyExists => ErrorKind::AlreadyExists,
+            Inner::Refused => ErrorKind::Refused,
+            Inner::Stale | Inner::Conflict => ErrorKind::Conflict,
+            Inner::Unsupported => ErrorKind::Unsupported,
+            Inner::Unavailable | Inner::TimedOut | Inner::Exhausted => ErrorKind::Unavailable,
+            Inner::Denied | Inner::Unauthenticated => ErrorKind::Denied,
+            Inner::Damaged => ErrorKind::Damaged,
+            Inner::Cancelled => ErrorKind::Cancelled,
+            Inner::OutcomeUnknown => ErrorKind::OutcomeUnknown,
+            Inner::Internal => ErrorKind::Internal,
         };
-        let conflicts = error.conflicts().into_iter().map(|(name, cause)| Conflict { name: name.into(), cause });
+        let conflicts =
+            error.conflicts().iter().map(|each| Conflict { name: each.name.clone().into(), cause: each.cause.clone() });
         Self { kind, message: error.to_string(), conflicts: conflicts.collect() }
     }
 }
@@ -98,22 +99,10 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-pub(crate) type Failure = tarn_rpc::Error;
-pub(crate) type Fallible<T> = tarn_rpc::Result<T>;
+pub(crate) type Failure = tarn_error::Error;
+pub(crate) type Fallible<T> = tarn_error::Result<T>;
 
 /// Runs the body of a public call. It is boxed, so that callers' futures stay small.
 pub(crate) fn public<T>(work: impl Future<Output = Fallible<T>>) -> impl Future<Output = Result<T>> {
     Box::pin(work).map_err(Error::new)
-}
-
-pub(crate) fn invalid(message: impl ToString) -> Failure {
-    Failure::new(Code::InvalidArgument, message.to_string())
-}
-
-pub(crate) fn refused(message: impl Into<String>) -> Failure {
-    Failure::new(Code::FailedPrecondition, message)
-}
-
-pub(crate) fn not_found(message: impl Into<String>) -> Failure {
-    Failure::new(Code::NotFound, message)
 }

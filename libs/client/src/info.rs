@@ -72,7 +72,7 @@ impl Table {
 
     /// The snapshots that have not expired, oldest first.
     pub async fn snapshots(&self) -> Result<Vec<Snapshot>> {
-        let all = public(async { Ok(self.latest().await?.snapshots().await?) }).await?;
+        let all = public(async { self.latest().await?.snapshots().await }).await?;
         let mut snapshots = Vec::from_iter(all.values());
         snapshots.sort_by_key(|snapshot| (snapshot.timestamp_ms(), snapshot.sequence_number()));
         Ok(snapshots.into_iter().map(Snapshot::new).collect())

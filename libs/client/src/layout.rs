@@ -98,7 +98,9 @@ impl Term {
     /// Refuses what no row could be written with.
     pub(crate) fn known(&self) -> crate::error::Fallible<tarn_format::Term> {
         match self.transform {
-            Transform::Unknown => Err(crate::error::invalid(format!("the transform of {} is unknown", self.column))),
+            Transform::Unknown => {
+                Err(crate::error::Failure::invalid(format!("the transform of {} is unknown", self.column)))
+            }
             _ => Ok(self.stored()),
         }
     }

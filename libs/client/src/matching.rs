@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type};
 
 use crate::columns::position;
-use crate::error::{Fallible, invalid};
+use crate::error::{Failure, Fallible};
 
 /// For each column, which field has its values. One that has none gets its default.
 pub(crate) fn sources(fields: &Fields, columns: &[NestedFieldRef]) -> Fallible<Vec<Option<usize>>> {
@@ -48,9 +48,10 @@ fn match_fields(fields: &Fields, columns: &[NestedFieldRef], prefix: &str) -> Fa
     for (source, field) in fields.iter().enumerate() {
         let path = format!("{prefix}{}", field.name());
         let target = position(columns, field.name());
-        let target = target.ok_or_else(|| invalid(format!("the batch has a column {path}, and the table has none")))?;
+        let target =
+            target.ok_or_else(|| Failure::invalid(format!("the batch has a column {path}, and the table has none")))?;
         if sources[target].replace(source).is_some() {
-            return Err(invalid(format!("the batch has the column {path} twice")));
+            return Err(Failure::invalid(format!("the batch has the column {path} twice")));
         }
         check(field.data_type(), &columns[target].field_type, &path)?;
     }
@@ -60,7 +61,7 @@ fn match_fields(fields: &Fields, columns: &[NestedFieldRef], prefix: &str) -> Fa
             Some(_) if !prefix.is_empty() => "has a default, which Tarn fills in only for whole columns",
             _ => continue,
         };
-        return Err(invalid(format!("the batch lacks the column {prefix}{}, which {problem}", column.name)));
+        return Err(Failure::invalid(format!("the batch lacks the column {prefix}{}, which {problem}", column.name)));
     }
     Ok(sources)
 }
@@ -82,7 +83,7 @@ fn check(given: &DataType, column: &Type, path: &str) -> Fallible<()> {
         (_, Type::Primitive(kind), ..) if fits(given, kind) => Ok(()),
         _ => {
             let own = tarn_parquet::arrow_type(column)?;
-            Err(invalid(format!(
+            Err(Failure::invalid(format!(
                 "the column {path} has the type {own}, and does not take values of type {given}; cast them"
             )))
         }

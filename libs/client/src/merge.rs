@@ -3,7 +3,7 @@
 use tarn_history::{Behaviors, Hash, Key};
 use tarn_rpc::MergeRequest;
 
-use crate::error::{Fallible, invalid, not_found, public};
+use crate::error::{Failure, Fallible, public};
 use crate::{Client, Name, Result, Revision};
 
 /// A merge that is being set up. If it conflicts, nothing lands, and [`Error::conflicts`](crate::Error::conflicts)
@@ -123,23 +123,18 @@ impl Merge {
         for (name, behavior) in &self.named {
             let key = self.on_either_side(name, [source, target.hash]).await?;
             if behaviors.by_name.insert(key, behavior.stored()).is_some() {
-                return Err(invalid(format!("the merge has two behaviors for {name}")));
+                return Err(Failure::invalid(format!("the merge has two behaviors for {name}")));
             }
         }
         let message = self.message.clone().unwrap_or_else(|| format!("Merge {} into {}", self.source, self.target));
-        self.client.0.lake.merge(MergeRequest { source, target, message, behaviors, dry_run }).await
+        self.client.0.lake.merge(MergeRequest { source, target, message, behaviors, dry_run }).await.into_result()
     }
 
-    /// A mistyped name must not leave the table that was meant to the default behavior.
+    /// The table, view or else namespace that a behavior names.
     async fn on_either_side(&self, name: &Name, sides: [Hash; 2]) -> Fallible<Key> {
-        for key in [name.table_key()?, name.key()?] {
-            for side in sides {
-                if self.client.0.lake.get_entry(side, &key).await?.is_some() {
-                    return Ok(key);
-                }
-            }
-        }
-        Err(not_found(format!("the merge has a behavior for {name}, which neither side has")))
+        let candidates = [name.table_key()?, name.key()?].map(|key| sides.map(|side| (key.clone(), side))).concat();
+        let found = tarn_writer::first_existing(&self.client.0.lake, candidates).await?;
+        found.ok_or_else(|| Failure::not_found(format!("the merge has a behavior for {name}, which neither side has")))
     }
 }
 

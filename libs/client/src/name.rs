@@ -32,7 +32,7 @@ impl Name {
     }
 
     pub(crate) fn key(&self) -> Fallible<Key> {
-        Ok(Key::new(&self.0)?)
+        Key::new(&self.0)
     }
 
     /// As in SQL, a bare name lies in the namespace `default`.

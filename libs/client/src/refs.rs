@@ -147,14 +147,14 @@ impl Client {
         let (lake, to) = (&self.0.lake, to.into());
         public(async {
             let (read, to) = (lake.get_ref(name, None).await?, self.resolve(&to).await?);
-            lake.assign_ref(&read, to.hash).await.map(Ref::new)
+            lake.assign_ref(&read, to.hash).await.into_result().map(Ref::new)
         })
         .await
     }
 
     /// Removes a branch or tag.
     pub async fn drop_ref(&self, name: &str) -> Result<()> {
-        public(async { self.0.lake.drop_ref(&self.0.lake.get_ref(name, None).await?).await }).await
+        public(async { self.0.lake.drop_ref(&self.0.lake.get_ref(name, None).await?).await.into_result() }).await
     }
 
     /// Up to `limit` commits, newest first: that of the revision and its first parents.
@@ -181,6 +181,6 @@ impl Client {
     }
 
     async fn create_ref(&self, name: &str, kind: tarn_history::RefKind, from: Revision) -> Fallible<Ref> {
-        self.0.lake.create_ref(name, kind, self.resolve(&from).await?.hash).await.map(Ref::new)
+        self.0.lake.create_ref(name, kind, self.resolve(&from).await?.hash).await.into_result().map(Ref::new)
     }
 }

@@ -17,7 +17,7 @@ use tarn_table::{AsOf, TableVersion};
 
 use crate::columns::{Place, Wanted};
 use crate::condition::Condition;
-use crate::error::{Failure, Fallible, invalid, public};
+use crate::error::{Failure, Fallible, public};
 use crate::{Error, Filter, Name, Result, Table, time};
 
 const BATCH_ROWS: usize = 8192;
@@ -106,7 +106,7 @@ impl Scan {
             let mut wanted = Wanted::new(&version.schema);
             let (condition, places) = self.bind(&version, &mut wanted)?;
             let fields = Vec::from_iter(places.iter().map(|place| Arc::new(place.field.clone())));
-            let (schema, pruning) = (Arc::new(tarn_parquet::arrow_schema(&fields)?), condition.matching());
+            let (schema, pruning) = (Arc::new(tarn_parquet::arrow_schema(&fields)?), condition.predicate().matching());
             let files = version.plan_scan(&pruning).await?.files;
             let table = (version.table.metadata().clone(), version.schema.clone());
             let read = FileRead::new(version.table.storage().clone(), table, wanted.columns, pruning)?;
@@ -116,8 +116,9 @@ impl Scan {
                 let batch = batch?;
                 let arrays = places.iter().map(|place| place.array(&batch)).collect::<Fallible<_>>()?;
                 let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-                let rows = RecordBatch::try_new_with_options(output.clone(), arrays, &options).map_err(invalid)?;
-                filter_record_batch(&rows, &condition.evaluate(&batch)?).map_err(invalid)
+                let rows = RecordBatch::try_new_with_options(output.clone(), arrays, &options)
+                    .map_err(tarn_parquet::from_arrow)?;
+                filter_record_batch(&rows, &condition.evaluate(&batch)?).map_err(tarn_parquet::from_arrow)
             });
             Ok(Batches { schema, rest: rows.try_filter(|rows| std::future::ready(rows.num_rows() > 0)).boxed() })
         })
@@ -134,7 +135,8 @@ impl Scan {
         public(async {
             let version = self.version().await?;
             let (condition, _) = self.bind(&version, &mut Wanted::new(&version.schema))?;
-            let (tasks, specs) = (version.plan_scan(&condition.matching()).await?.files, version.table.specs());
+            let (tasks, specs) =
+                (version.plan_scan(&condition.predicate().matching()).await?.files, version.table.specs());
             let describe = |FileTask { file, deletes, .. }: FileTask| {
                 let partition = specs.get(file.spec_id)?.columns.iter().zip(&file.partition);
                 let partition =
@@ -160,7 +162,7 @@ impl Scan {
     async fn version(&self) -> Fallible<TableVersion> {
         let table = self.table.latest().await?;
         match &self.as_of {
-            Some(as_of) => table.as_of(as_of).await.map_err(|error| self.cannot(error.into())),
+            Some(as_of) => table.as_of(as_of).await.map_err(|error| self.cannot(error)),
             None => Ok(table.current()),
         }
     }
@@ -189,7 +191,7 @@ pub(crate) fn read_files(read: Arc<FileRead>, files: Vec<FileTask>) -> BoxStream
         tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { read.open(&task, part).await }))
     });
     let opened = opened.buffered(OPEN_AHEAD).map(|file| {
-        let file = file.map_err(|error| Failure::new(tonic::Code::Internal, error.to_string()))??;
+        let file = file.map_err(Failure::bug)??;
         Ok::<_, Failure>(file.batches.err_into())
     });
     opened.try_flatten().boxed()

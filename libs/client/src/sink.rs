@@ -10,9 +10,9 @@ use arrow::compute::{SortColumn, concat, interleave_record_batch, lexsort_to_ind
 use tarn_format::{DataFile, NestedFieldRef};
 use tarn_parquet::{SortKeys, TableWriter, Zone};
 use tarn_table::Table;
-use tonic::Code;
+use tarn_writer::RowSink;
 
-use crate::error::{Failure, Fallible, invalid};
+use crate::error::{Failure, Fallible};
 
 const BATCH_ROWS: usize = 8192;
 /// What sorting takes for each row, besides its keys.
@@ -40,17 +40,6 @@ impl Sink {
         Ok(Self { table: table.clone(), columns, share, writer, run: Vec::new(), run_bytes: 0, finished: Vec::new() })
     }
 
-    /// Takes rows, as an array for each column.
-    pub(crate) async fn write(&mut self, arrays: &[ArrayRef]) -> Fallible<()> {
-        let batch = self.writer.converter(Zone::default())(arrays)?;
-        if self.writer.sort_keys().is_empty() {
-            return Ok(self.writer.write(&batch).await?);
-        }
-        self.run_bytes += tarn_parquet::batch_bytes(&batch) + batch.num_rows() * SORT_BYTES_PER_ROW;
-        self.run.extend((batch.num_rows() > 0).then_some(batch));
-        if self.run_bytes >= self.share { self.end_run().await } else { Ok(()) }
-    }
-
     pub(crate) async fn finish(mut self) -> Fallible<Vec<DataFile>> {
         self.end_run().await.map(|()| self.finished)
     }
@@ -63,7 +52,7 @@ impl Sink {
         if !run.is_empty() {
             let keys = writer.sort_keys().clone();
             let sorted = tokio::task::spawn_blocking(move || order(&keys, &run).map(|order| (order, run))).await;
-            let (order, run) = sorted.map_err(|error| Failure::new(Code::Internal, error.to_string()))??;
+            let (order, run) = sorted.map_err(Failure::bug)??;
             let starts = Vec::from_iter(
                 run.iter().scan(0, |next, batch| Some(std::mem::replace(next, *next + batch.num_rows()))),
             );
@@ -73,11 +62,23 @@ impl Sink {
                     let batch = starts.partition_point(|start| *start <= *row as usize) - 1;
                     (batch, *row as usize - starts[batch])
                 }));
-                writer.write(&interleave_record_batch(&batches, &places).map_err(invalid)?).await?;
+                writer.write(&interleave_record_batch(&batches, &places).map_err(tarn_parquet::from_arrow)?).await?;
             }
         }
         self.finished.extend(writer.finish().await?);
         Ok(())
+    }
+}
+
+impl RowSink for Sink {
+    async fn write(&mut self, arrays: &[ArrayRef]) -> Fallible<()> {
+        let batch = self.writer.converter(Zone::default())(arrays)?;
+        if self.writer.sort_keys().is_empty() {
+            return self.writer.write(&batch).await;
+        }
+        self.run_bytes += tarn_parquet::batch_bytes(&batch) + batch.num_rows() * SORT_BYTES_PER_ROW;
+        self.run.extend((batch.num_rows() > 0).then_some(batch));
+        if self.run_bytes >= self.share { self.end_run().await } else { Ok(()) }
     }
 }
 
@@ -87,9 +88,10 @@ fn order(keys: &SortKeys, run: &[RecordBatch]) -> Fallible<UInt32Array> {
     let mut columns = Vec::new();
     for (position, (_, options)) in keys[0].iter().enumerate() {
         let pieces = Vec::from_iter(keys.iter().map(|keys| keys[position].0.as_ref()));
-        columns.push(SortColumn { values: concat(&pieces).map_err(invalid)?, options: Some(*options) });
+        columns
+            .push(SortColumn { values: concat(&pieces).map_err(tarn_parquet::from_arrow)?, options: Some(*options) });
     }
     let numbers = UInt32Array::from_iter_values((0..).take(run.iter().map(RecordBatch::num_rows).sum()));
     columns.push(SortColumn { values: Arc::new(numbers), options: None });
-    lexsort_to_indices(&columns, None).map_err(invalid)
+    lexsort_to_indices(&columns, None).map_err(tarn_parquet::from_arrow)
 }

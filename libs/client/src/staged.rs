@@ -7,9 +7,10 @@ use std::collections::HashSet;
 
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use tarn_format::{DataFile, FileTask, NestedFieldRef};
+use tarn_format::{DataFile, FileTask};
 use tarn_parquet::FileRead;
 use tarn_table::{RowChange, Table};
+use tarn_writer::{RowSink, count_rows};
 
 use crate::error::Fallible;
 use crate::matching;
@@ -35,17 +36,13 @@ pub(crate) struct Staged {
     pub(crate) files: Vec<DataFile>,
 }
 
-pub(crate) fn columns_of(table: &Table) -> &[NestedFieldRef] {
-    table.metadata().current_schema().as_struct().fields()
-}
-
 impl Staging {
     pub(crate) fn new(table: Table, memory: usize) -> Fallible<Self> {
-        Ok(Self { sink: Sink::new(&table, columns_of(&table).to_vec(), memory)?, table, given: HashSet::new() })
+        Ok(Self { sink: Sink::new(&table, table.columns().to_vec(), memory)?, table, given: HashSet::new() })
     }
 
     pub(crate) async fn write(&mut self, batch: &RecordBatch) -> Fallible<()> {
-        let columns = columns_of(&self.table);
+        let columns = self.table.columns();
         let sources = matching::sources(batch.schema_ref().fields(), columns)?;
         self.given.extend(columns.iter().zip(&sources).filter_map(|(column, source)| source.map(|_| column.id)));
         for start in (0..batch.num_rows()).step_by(STEP_ROWS) {
@@ -69,7 +66,7 @@ impl Staging {
 
 impl Staged {
     pub(crate) fn rows(&self) -> u64 {
-        self.files.iter().map(|file| count(file.record_count)).sum()
+        count(count_rows(&self.files))
     }
 
     /// Whether `head` reads the files as they were meant.
@@ -84,7 +81,7 @@ impl Staged {
 
     /// The same rows in new files, for `head`.
     pub(crate) async fn rewrite(self, head: &Table, memory: usize) -> Fallible<Self> {
-        let columns = columns_of(&self.table).iter().filter(|column| self.given.contains(&column.id)).cloned();
+        let columns = self.table.columns().iter().filter(|column| self.given.contains(&column.id)).cloned();
         let read = FileRead::of_columns(self.table.storage(), self.table.metadata(), columns.collect())?;
         let tasks = self.files.into_iter().map(|file| FileTask { file, sequence_number: 0, deletes: Vec::new() });
         let (mut batches, mut staging) = (read_files(read, tasks.collect()), Staging::new(head.clone(), memory)?);

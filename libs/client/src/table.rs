@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
+use tarn_error::ErrorKind;
 use tarn_history::{Key, Ref};
-use tonic::Code;
 use uuid::Uuid;
 
-use crate::error::{Fallible, invalid, not_found, public, refused};
+use crate::error::{Failure, Fallible, public};
 use crate::{Catalog, Name, Result};
 
 const MAX_KEY_BYTES: usize = 200;
@@ -46,13 +46,15 @@ impl Table {
         let (key, object) = self.catalog.table(head.hash, &self.key).await?;
         if object.uuid != self.uuid {
             let revision = &self.catalog.revision;
-            return Err(not_found(format!("{key} on {revision} is now another table than the one that was loaded")));
+            return Err(Failure::not_found(format!(
+                "{key} on {revision} is now another table than the one that was loaded"
+            )));
         }
         let connection = &self.catalog.client.0;
         connection.io.load(&object.metadata_location).await.map_err(|error| {
-            let (error, warehouse) = (tarn_rpc::Error::from(error), &connection.warehouse);
+            let (error, warehouse) = (error, &connection.warehouse);
             match warehouse.local_path() {
-                Some(folder) if error.code() == Code::DataLoss && !folder.exists() => refused(format!(
+                Some(folder) if error.kind() == ErrorKind::Damaged && !folder.exists() => Failure::refused(format!(
                     "the warehouse {warehouse} is a folder on the server; run the program there, or keep the lake on S3"
                 )),
                 _ => error,
@@ -64,7 +66,7 @@ impl Table {
 /// A branch has one set of keys, which all tables and transactions share.
 pub(crate) fn scoped_key(scope: impl Display, key: &str) -> Fallible<String> {
     if key.is_empty() || key.len() > MAX_KEY_BYTES {
-        return Err(invalid(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes, not {}", key.len())));
+        return Err(Failure::invalid(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes, not {}", key.len())));
     }
     Ok(format!("{scope}/{key}"))
 }

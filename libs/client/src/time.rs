@@ -19,7 +19,3 @@ pub(crate) fn from_micros(micros: i64) -> SystemTime {
     let time = if micros < 0 { UNIX_EPOCH.checked_sub(distance) } else { UNIX_EPOCH.checked_add(distance) };
     time.unwrap_or(UNIX_EPOCH)
 }
-
-pub(crate) fn now_ms() -> i64 {
-    micros(SystemTime::now()).div_euclid(1000)
-}

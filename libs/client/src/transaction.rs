@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use tarn_error::Outcome;
 use tarn_history::Ref;
 use tarn_rpc::Source;
-use tonic::Code;
+use tarn_writer::Landed;
 
-use crate::error::{public, refused};
+use crate::error::{Failure, public};
 use crate::table::scoped_key;
 use crate::{Catalog, Result};
 
@@ -51,7 +52,7 @@ impl Catalog {
 
     pub(crate) fn refuse_in_transaction(&self, action: &str) -> crate::error::Fallible<()> {
         match self.transaction {
-            Some(_) => Err(refused(format!("cannot {action} in a transaction on {}", self.revision))),
+            Some(_) => Err(Failure::refused(format!("cannot {action} in a transaction on {}", self.revision))),
             None => Ok(()),
         }
     }
@@ -75,19 +76,15 @@ impl Transaction {
     pub async fn commit(self) -> Result<Committed> {
         public(async {
             let (lake, source) = (&self.catalog.client.0.lake, Source::Transaction(self.hidden.clone()));
-            let outcome = async {
-                let Some(key) = &self.key else {
-                    return Ok(Committed { hash: lake.apply(&self.base, &source).await?.to_string(), replayed: false });
-                };
-                let landed = lake.apply_once(&self.base, &source, Some(scoped_key("transaction", key)?)).await?;
-                Ok(Committed { hash: landed.hash.to_string(), replayed: landed.replayed })
+            let outcome = match self.key.as_ref().map(|key| scoped_key("transaction", key)).transpose() {
+                Ok(key) => lake.apply_once(&self.base, &source, key).await,
+                Err(error) => Outcome::Rejected(error),
             };
-            let outcome: crate::error::Fallible<_> = outcome.await;
-            if outcome.as_ref().map_or_else(|error| error.code() != Code::Unknown, |landed| landed.replayed) {
+            if matches!(outcome, Outcome::Rejected(_) | Outcome::Applied(Landed { replayed: true, .. })) {
                 // If this fails too, the hidden branch expires.
                 lake.abandon(&self.hidden).await.ok();
             }
-            outcome
+            outcome.into_result().map(|Landed { hash, replayed }| Committed { hash: hash.to_string(), replayed })
         })
         .await
     }

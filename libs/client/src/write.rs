@@ -9,11 +9,10 @@ use std::fmt;
 use arrow::array::RecordBatch;
 use tarn_format::CommitSettings;
 use tarn_history::{Hash, Ref};
-use tarn_rpc::{Action, Change, Label};
 use tarn_table::{Intent, RowChange};
-use tonic::Code;
+use tarn_writer::{Action, Change, Label, LakeApi, Reruns, commit_message};
 
-use crate::error::{Failure, Fallible, public, refused};
+use crate::error::{Failure, Fallible, public};
 use crate::staged::{Staged, Staging};
 use crate::table::scoped_key;
 use crate::{Filter, Result, Table, removal};
@@ -163,9 +162,9 @@ impl Write {
 
     fn check_whole(&self) -> Fallible<()> {
         match self.is_broken {
-            true => {
-                Err(self.request.cannot(refused("an earlier batch of this write failed or was cancelled; start again")))
-            }
+            true => Err(self
+                .request
+                .cannot(Failure::refused("an earlier batch of this write failed or was cancelled; start again"))),
             false => Ok(()),
         }
     }
@@ -215,7 +214,7 @@ impl Request {
         let mut staged = staged.map_err(|error| self.cannot(error))?;
 
         let only_appends = matches!(self.kind, Kind::Append);
-        let mut reruns = lake.reruns(name, &catalog.revision.name, only_appends).await;
+        let mut reruns = Reruns::start(lake, name, &catalog.revision.name, only_appends).await;
         let mut lost_against = None;
         loop {
             if !only_appends || lost_against.is_some() {
@@ -231,11 +230,10 @@ impl Request {
             }
             let settings = CommitSettings::new(table.metadata().properties())?;
             match self.attempt(&branch, &table, &staged, key.clone()).await {
-                Err(error) if error.code() == Code::Aborted && reruns.wait(&settings).await => {
-                    lost_against = Some(version)
-                }
-                outcome => return outcome,
+                Err(error) => reruns.after(error, &settings).await?,
+                written => return written,
             }
+            lost_against = Some(version);
         }
     }
 
@@ -270,13 +268,10 @@ impl Request {
             Kind::Overwrite(_) | Kind::OverwritePartitions => ("Overwrite", rows_added),
             Kind::Delete(_) => ("Delete from", rows_deleted),
         };
-        let message = self
-            .message
-            .clone()
-            .unwrap_or_else(|| format!("{verb} {name} ({rows} row{})", if rows == 1 { "" } else { "s" }));
+        let message = self.message.clone().unwrap_or_else(|| commit_message(verb, name, Some(rows)));
         let label = Label { message, idempotency_key: key, properties: self.properties.clone() };
         let changes = vec![Change { key: name.clone(), action: Action::WriteRows(change) }];
-        let landed = connection.lake.commit_with(branch, label, changes).await?;
+        let landed = connection.lake.commit_with(branch, label, changes).await.into_result()?;
         Ok(match landed.replayed {
             true => replay_of(landed.hash),
             false => Written { hash: Some(landed.hash.to_string()), rows_added, rows_deleted, replayed: false },
@@ -298,7 +293,9 @@ impl Request {
         let Some(key) = &self.key else { return Ok(None) };
         // The hidden branch's commits, and their keys, end with the transaction.
         if self.table.catalog.transaction.is_some() {
-            return Err(self.cannot(refused("in a transaction, give the idempotency key to the transaction itself")));
+            return Err(
+                self.cannot(Failure::refused("in a transaction, give the idempotency key to the transaction itself"))
+            );
         }
         scoped_key(self.table.uuid, key).map(Some)
     }

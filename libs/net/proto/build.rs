@@ -1,4 +1,4 @@
-//! Generates Rust from every file under `proto/`. protox does the parsing, so no `protoc` is needed.
+//! Generates Rust for the services in `proto/`. protox does the parsing, so no `protoc` is needed.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -20,11 +20,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     // The other files are there for reflection alone.
     descriptors.file.retain(|file| file.package().starts_with("tarn."));
     tonic_prost_build::configure()
-        // Ordered maps encode the same way every time, which hashed and signed records need.
+        // Ordered maps encode the same way every time, which signed messages need.
         .btree_map(".")
         .boxed(".tarn.query.v1.Ticket.source.read")
         .boxed(".tarn.query.v1.Ticket.source.metadata")
         .boxed(".tarn.query.v1.PlanNode.kind.scan")
+        .extern_path(".tarn.lake", "::tarn_records::lake")
+        .extern_path(".tarn.storage", "::tarn_records::storage")
         .build_transport(false)
         .include_file("packages.rs")
         .compile_fds(descriptors)?;

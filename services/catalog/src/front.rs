@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use tarn_auth::{Access, Caller, Holders, Signer};
+use tarn_error::{Error, Result};
 use tarn_format::{TableMetadata, TableUpdate, ViewMetadata};
 use tarn_history::{Commit, Content, Entry, History, Key};
-use tarn_rpc::{Action, LakeClient, Result};
+use tarn_rpc::LakeClient;
 use tarn_store::{Location, S3Config, S3Signer};
 use tarn_table::{Folder, Places, Table, TableIo, new_folder};
+use tarn_writer::{Action, LakeApi};
 use uuid::Uuid;
-
-use crate::web::invalid;
 
 /// The property of a namespace that says where its new tables go.
 pub(crate) const LOCATION: &str = "location";
@@ -63,7 +63,7 @@ impl Front {
         if let Some(Folder { location, record, .. }) = folder.as_ref().filter(|_| claimed.is_none())
             && self.io.storage().find(record).await?.is_some()
         {
-            return Err(invalid(format!("{location} is the folder of another table")));
+            return Err(Error::invalid(format!("{location} is the folder of another table")));
         }
         let chosen = claimed.or(folder.map(|folder| folder.uuid));
         if let Some(uuid) = chosen {
@@ -91,9 +91,9 @@ impl Front {
             && let Some(Entry { content: Content::Namespace(properties), .. }) = self.history.get(head, &parent).await?
             && let Some(location) = properties.get(LOCATION)
         {
-            return Ok(new_folder(&location.trim_end_matches('/').parse()?, &[key.name().to_owned()], uuid)?);
+            return new_folder(&location.trim_end_matches('/').parse()?, &[key.name().to_owned()], uuid);
         }
-        Ok(new_folder(&self.places.warehouse, key.parts(), uuid)?)
+        new_folder(&self.places.warehouse, key.parts(), uuid)
     }
 
     /// Makes a table from the updates that describe it, with any rows that were written for it.
@@ -118,12 +118,12 @@ impl Front {
     pub(crate) async fn read_table(&self, file: &Location) -> Result<Table> {
         // The file is the client's, which may write it again.
         let io = TableIo::uncached(self.io.storage().clone());
-        Ok(io.load(file).await.map_err(tarn_table::Error::of_input)?)
+        io.load(file).await.map_err(tarn_error::Error::in_named_files)
     }
 
     pub(crate) async fn read_view(&self, file: &Location) -> Result<ViewMetadata> {
         let view = self.io.load_view(file).await;
-        Ok(view.map_err(tarn_table::Error::of_input)?.as_ref().clone())
+        Ok(view.map_err(tarn_error::Error::in_named_files)?.as_ref().clone())
     }
 
     /// Takes in a table whose files lie outside the warehouse.

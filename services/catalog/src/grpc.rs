@@ -5,13 +5,14 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use tarn_auth::{Caller, Level, Rights};
+use tarn_error::{Error, Result};
 use tarn_history::{At, Commit, Entry, Key, MAIN};
+use tarn_server::respond;
 
 use tarn_proto::catalog::v1::catalog_service_server::CatalogService;
 use tarn_proto::catalog::v1::*;
-use tarn_proto::lake::v1 as lake;
-use tarn_rpc::{Error, Result};
-use tonic::{Code, Request, Response, Status};
+use tarn_records::lake::v1 as lake;
+use tonic::{Request, Response, Status};
 
 use crate::Catalog;
 
@@ -22,7 +23,7 @@ const BACKUP_PIECE_BYTES: usize = 1 << 20;
 
 impl Catalog {
     async fn commit(&self, hash: &str) -> Result<Arc<Commit>> {
-        Ok(self.history.named_commit(hash.parse()?).await?)
+        self.history.named_commit(hash.parse()?).await
     }
 
     /// A commit, with the caller's rights in it.
@@ -47,23 +48,18 @@ fn next_token<T>(page: &[T], size: usize, name: impl Fn(&T) -> &str) -> String {
     page.get(size - 1).map(name).unwrap_or_default().to_owned()
 }
 
-/// Answers a request, given its caller and its message.
-async fn respond<M, T, F>(request: Request<M>, answer: impl FnOnce(Caller, M) -> F) -> Result<Response<T>, Status>
-where
-    F: Future<Output = Result<T>>,
-{
-    Ok(Response::new(answer(Caller::of(request.extensions())?, request.into_inner()).await?))
-}
-
 #[tonic::async_trait]
 impl CatalogService for Catalog {
     type BackupStream = BoxStream<'static, Result<BackupResponse, Status>>;
 
     async fn backup(&self, request: Request<BackupRequest>) -> Result<Response<Self::BackupStream>, Status> {
-        Caller::of(request.extensions())?.administer("make a backup")?;
-        let file = self.history.lake().backup().await.map_err(Error::from)?;
-        let pieces = file.chunks(BACKUP_PIECE_BYTES).map(|piece| Ok(BackupResponse { content: piece.to_vec() }));
-        Ok(Response::new(futures::stream::iter(Vec::from_iter(pieces)).boxed()))
+        respond(request, |caller, _| async move {
+            caller.administer("make a backup")?;
+            let file = self.history.lake().backup().await?;
+            let pieces = file.chunks(BACKUP_PIECE_BYTES).map(|piece| Ok(BackupResponse { content: piece.to_vec() }));
+            Ok(futures::stream::iter(Vec::from_iter(pieces)).boxed())
+        })
+        .await
     }
 
     async fn get_lake(&self, request: Request<GetLakeRequest>) -> Result<Response<GetLakeResponse>, Status> {
@@ -185,7 +181,7 @@ impl CatalogService for Catalog {
     async fn get_diff(&self, request: Request<GetDiffRequest>) -> Result<Response<GetDiffResponse>, Status> {
         respond(request, |caller, GetDiffRequest { from, to, page_token }| async move {
             let start = if page_token.is_empty() { Ok(0) } else { page_token.parse() };
-            let start = start.map_err(|_| Error::new(Code::InvalidArgument, "the page token is not valid"))?;
+            let start = start.map_err(|_| Error::invalid("the page token is not valid"))?;
             let ((from, before), (to, after)) = (self.enter(&caller, &from).await?, self.enter(&caller, &to).await?);
             let shown = |entry: Option<Entry>| after.shown(before.shown(entry?)?);
             let mut pairs =

@@ -18,10 +18,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
-pub(crate) use tarn_rpc::invalid;
-use tarn_rpc::{Error, Result};
+pub(crate) use tarn_error::Error;
+use tarn_error::{ErrorKind, Result};
 use tarn_telemetry::metrics::{HTTP_CALLS, HTTP_SECONDS};
-use tonic::Code;
 use tracing::Instrument;
 
 use crate::front::Front;
@@ -76,8 +75,7 @@ impl Api {
             }
         };
         let answer = AssertUnwindSafe(answer.instrument(span.clone())).catch_unwind().await;
-        let response =
-            answer.unwrap_or_else(|_| (self.refuse)(Error::new(Code::Internal, "the catalog failed; see its log")));
+        let response = answer.unwrap_or_else(|_| (self.refuse)(Error::internal("the catalog failed; see its log")));
         span.record("http.response.status_code", response.status().as_u16());
         let status = STATUSES.into_iter().find(|known| response.status().as_str() == *known).unwrap_or("other");
         HTTP_CALLS.of([self.name, status]).inc();
@@ -106,8 +104,10 @@ fn unzip(sent: Vec<u8>, headers: &HeaderMap, limit: usize) -> Result<Bytes> {
         return Ok(sent.into());
     }
     let (mut unzipped, mut plain) = (flate2::read::GzDecoder::new(sent.as_slice()).take(limit as u64 + 1), Vec::new());
-    if unzipped.read_to_end(&mut plain).map_err(|error| invalid(format!("cannot unzip the body: {error}")))? > limit {
-        return Err(Error::new(Code::OutOfRange, format!("unzipped, the body has more than {limit} bytes")));
+    if unzipped.read_to_end(&mut plain).map_err(|error| Error::invalid(format!("cannot unzip the body: {error}")))?
+        > limit
+    {
+        return Err(Error::new(ErrorKind::TooLarge, format!("unzipped, the body has more than {limit} bytes")));
     }
     Ok(plain.into())
 }
@@ -130,13 +130,13 @@ impl Call {
         let parse = |text: &str| {
             text.to_ascii_lowercase()
                 .parse()
-                .map_err(|_| invalid(format!("{name} is {text:?}, and must be {expected}")))
+                .map_err(|_| Error::invalid(format!("{name} is {text:?}, and must be {expected}")))
         };
         self.param(name).map(parse).transpose()
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let malformed = |error: &dyn std::fmt::Display| invalid(format!("the body is not valid: {error}"));
+        let malformed = |error: &dyn std::fmt::Display| Error::invalid(format!("the body is not valid: {error}"));
         let mut reader = serde_json::Deserializer::from_slice(&self.body);
         let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| malformed(&error))?;
         reader.end().map(|()| value).map_err(|error| malformed(&error))
@@ -149,7 +149,7 @@ impl Call {
 
 pub(crate) fn decode(segment: &str) -> Result<String> {
     let decoded = percent_encoding::percent_decode_str(segment).decode_utf8();
-    decoded.map(Into::into).map_err(|_| invalid(format!("{segment} is not UTF-8")))
+    decoded.map(Into::into).map_err(|_| Error::invalid(format!("{segment} is not UTF-8")))
 }
 
 /// Makes a page token of the place where the page ended.
@@ -159,7 +159,7 @@ pub(crate) fn token(place: &str) -> String {
 
 pub(crate) fn place(token: &str) -> Result<String> {
     let place = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    place.ok_or_else(|| invalid("the page token is not valid"))
+    place.ok_or_else(|| Error::invalid("the page token is not valid"))
 }
 
 pub(crate) fn reply(body: &Json) -> Response {
@@ -181,20 +181,20 @@ pub(crate) fn refusal(status: StatusCode, message: &str, body: &Json) -> Respons
 }
 
 /// A client that hears a 4xx deletes the files that it wrote. So only what is known to have changed nothing gets one.
-pub(crate) fn status_of(code: Code) -> StatusCode {
-    match code {
-        Code::InvalidArgument | Code::Unimplemented | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
-        Code::Unauthenticated => StatusCode::UNAUTHORIZED,
-        Code::OutOfRange => StatusCode::PAYLOAD_TOO_LARGE,
-        Code::PermissionDenied => StatusCode::FORBIDDEN,
-        Code::NotFound => StatusCode::NOT_FOUND,
-        Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
-        Code::Unavailable | Code::ResourceExhausted | Code::DeadlineExceeded => StatusCode::SERVICE_UNAVAILABLE,
+pub(crate) fn status_of(kind: ErrorKind) -> StatusCode {
+    match kind {
+        ErrorKind::Invalid | ErrorKind::Unsupported | ErrorKind::Refused => StatusCode::BAD_REQUEST,
+        ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        ErrorKind::Denied => StatusCode::FORBIDDEN,
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::AlreadyExists | ErrorKind::Stale | ErrorKind::Conflict => StatusCode::CONFLICT,
+        ErrorKind::Unavailable | ErrorKind::Exhausted | ErrorKind::TimedOut => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }
 
 /// A failure while the answer to a commit is made.
 pub(crate) fn after_commit(error: impl std::fmt::Display) -> Error {
-    Error::new(Code::Unknown, format!("the change was committed, but its result cannot be read: {error}"))
+    Error::new(ErrorKind::OutcomeUnknown, format!("the change was committed, but its result cannot be read: {error}"))
 }

@@ -13,7 +13,8 @@ use arrow_flight::{FlightDescriptor, FlightInfo};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use prost::Message;
-use tarn_rpc::{Stamp, Stamped};
+use tarn_error::{Detail, Error, ErrorKind, SqlPosition};
+use tarn_transport::{Stamp, Stamped, from_status};
 use tonic::metadata::AsciiMetadataValue;
 
 use crate::embedded::Embedded;
@@ -56,25 +57,31 @@ pub(crate) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-/// Cuts `at Line: 2, Column: 5` out of a message. Gives the rest, the line and the column.
-pub(crate) fn split_position(message: &str) -> Option<(String, usize, usize)> {
-    let (before, rest) = message.rsplit_once(" at Line: ")?;
-    let (line, rest) = rest.split_once(", Column: ")?;
-    let (column, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
-    Some((format!("{before}{after}"), line.parse().ok()?, column.parse().ok()?))
+/// The detail of the server's error, if this is one.
+pub(crate) fn detail(error: &anyhow::Error) -> Option<&Detail> {
+    error.downcast_ref::<Error>()?.detail()
+}
+
+/// Cuts `at Line: 2, Column: 5` out of the message of an error that has this position.
+pub(crate) fn cut_position(message: &str, position: SqlPosition) -> String {
+    message
+        .rsplit_once(&position.to_string())
+        .map_or_else(|| message.to_owned(), |(before, after)| [before, after].concat())
 }
 
 /// For a statement that the user has not seen.
 pub(crate) fn without_position(error: anyhow::Error) -> anyhow::Error {
-    match (error.downcast_ref::<tarn_rpc::Error>(), split_position(&error.to_string())) {
-        (Some(own), Some((message, ..))) => tarn_rpc::Error::new(own.code(), message).into(),
+    match (error.downcast_ref::<Error>(), detail(&error)) {
+        (Some(own), Some(Detail::Position(position))) => {
+            Error::new(own.kind(), cut_position(own.cause(), *position)).into()
+        }
         _ => error,
     }
 }
 
-/// Whether this is the server's error, with that code.
-pub(crate) fn has_code(error: &anyhow::Error, code: tonic::Code) -> bool {
-    error.downcast_ref::<tarn_rpc::Error>().is_some_and(|error| error.code() == code)
+/// Whether this is the server's error, of that kind.
+pub(crate) fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
+    error.downcast_ref::<Error>().is_some_and(|error| error.kind() == kind)
 }
 
 impl Client {
@@ -92,7 +99,7 @@ impl Client {
 
     pub(crate) fn resume(link: Link, state: State) -> Self {
         let flight = FlightServiceClient::new(Stamp(link.credential.clone()).on(link.channel()))
-            .max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
+            .max_decoding_message_size(tarn_transport::MAX_MESSAGE_BYTES);
         Self { flight, state, link }
     }
 
@@ -105,13 +112,13 @@ impl Client {
         self.run(sql).await.map_err(without_position)?.texts().await
     }
 
-    /// Runs one statement. The server's errors are [`tarn_rpc::Error`]s.
+    /// Runs one statement. The server's errors are [`Error`]s.
     pub async fn run(&mut self, sql: &str) -> anyhow::Result<Answer> {
         let mut info = self.flight_info(CommandStatementQuery { query: sql.to_owned(), transaction_id: None }).await?;
         let ticket = info.endpoint.pop().and_then(|endpoint| endpoint.ticket).context("the server sent no ticket")?;
-        let messages = self.flight.do_get(self.request(ticket)).await.map_err(tarn_rpc::Error::from)?.into_inner();
+        let messages = self.flight.do_get(self.request(ticket)).await.map_err(from_status)?.into_inner();
         let batches = FlightRecordBatchStream::new_from_flight_data(messages.err_into()).map_err(|error| match error {
-            FlightError::Tonic(status) => tarn_rpc::Error::from(*status).into(),
+            FlightError::Tonic(status) => from_status(*status).into(),
             other => anyhow::Error::from(other),
         });
         // Rows that are always ready must not keep the caller from seeing a Ctrl-C.
@@ -119,9 +126,9 @@ impl Client {
         Ok(Answer { schema: info.try_decode_schema()?.into(), batches: batches.boxed() })
     }
 
-    async fn flight_info(&mut self, command: impl ProstMessageExt) -> tarn_rpc::Result<FlightInfo> {
+    async fn flight_info(&mut self, command: impl ProstMessageExt) -> tarn_error::Result<FlightInfo> {
         let request = self.request(FlightDescriptor::new_cmd(command.as_any().encode_to_vec()));
-        let response = self.flight.get_flight_info(request).await?;
+        let response = self.flight.get_flight_info(request).await.map_err(from_status)?;
         if let Some(state) = response.metadata().get(STATE_HEADER) {
             self.state = Some(state.clone());
         }

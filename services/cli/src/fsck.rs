@@ -3,12 +3,18 @@
 use std::io::Write;
 
 use anyhow::bail;
+use tarn_maintenance::Findings;
+use tarn_proto::compaction::v1::CheckLakeResponse;
 
 use crate::source::{Source, SourceArgs, hint};
 
 pub(crate) async fn run(lake: SourceArgs) -> anyhow::Result<()> {
     let found = match lake.open().await? {
-        Source::Server(link) => link.compaction().check().await.map_err(|error| hint(error, "tarn-compaction"))?,
+        Source::Server(link) => {
+            let answer = link.compaction().check().await.map_err(|error| hint(error, "tarn-compaction"))?;
+            let CheckLakeResponse { problems, problem_count, refs, commits, versions, files } = answer;
+            Findings { problems, problem_count, refs, commits, versions, files }
+        }
         Source::Local(lake) => tarn_maintenance::check_lake(&lake).await?,
     };
     let mut stdout = std::io::stdout();

@@ -40,7 +40,7 @@ pub(crate) async fn run(Args { server, trust, local }: Args) -> anyhow::Result<(
     };
     let mut client = HealthClient::new(link.channel());
     let answer = tokio::time::timeout(TIMEOUT, client.check(HealthCheckRequest::default())).await;
-    let answer = answer.with_context(|| format!("{server} does not answer"))?.map_err(tarn_rpc::Error::from);
+    let answer = answer.with_context(|| format!("{server} does not answer"))?.map_err(tarn_transport::from_status);
     let status = answer.with_context(|| format!("cannot reach {server}"))?.into_inner().status();
     ensure!(status == ServingStatus::Serving, "{server} is not ready; its /readyz page says why");
     Ok(())

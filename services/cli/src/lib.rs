@@ -101,7 +101,7 @@ pub fn main() -> ExitCode {
         let outcome = command.run().await;
         sharing::see_guests_out().await;
         was_interrupted = outcome.as_ref().is_err_and(|error| error.is::<Interrupted>());
-        outcome.map_err(|error| anyhow!(terminal::escape_lines(&login::with_remedy(format!("{error:#}")))))
+        outcome.map_err(|error| anyhow!(terminal::escape_lines(&login::with_remedy(&error))))
     });
     if was_interrupted { INTERRUPTED.into() } else { code }
 }

@@ -6,8 +6,9 @@ use std::sync::{Once, OnceLock};
 
 use anyhow::{Context, ensure};
 use tarn_auth::AccessFile;
-use tarn_rpc::{Credential, Trust};
+use tarn_error::Detail;
 use tarn_server::Pem;
+use tarn_transport::{Credential, Trust};
 
 use crate::sharing::Link;
 
@@ -40,7 +41,7 @@ pub(crate) struct TrustArgs {
 impl TrustArgs {
     pub(crate) fn link(&self, uri: &str, credential: Option<Credential>) -> anyhow::Result<Link> {
         let trust = Trust { authorities: self.tls_ca.clone().map(|pem| pem.0), name: None };
-        Ok(Link::remote(tarn_rpc::connect(uri, &trust)?, credential))
+        Ok(Link::remote(tarn_transport::connect(uri, &trust)?, credential))
     }
 }
 
@@ -67,19 +68,23 @@ impl LoginArgs {
     }
 }
 
-/// Adds the flag that mends a failure to reach a server. The TLS and HTTP/2 libraries tell the cause only in words.
-pub(crate) fn with_remedy(message: String) -> String {
-    let remedies = [
-        ("log in with a user and a password", "give --user, or set TARN_TOKEN"),
+/// Describes a failure, and adds the flag that mends it if the server could not be reached or wants a login.
+pub(crate) fn with_remedy(error: &anyhow::Error) -> String {
+    // The TLS and HTTP/2 libraries tell these causes only in words. `test_tls.py` meets each of them.
+    const CONNECTION_REMEDIES: [(&str, &str); 3] = [
         ("invalid peer certificate: UnknownIssuer", "give the certificate of its authority with --tls-ca"),
         ("frame with invalid size", "if that is the gRPC port and it has TLS, use grpc+tls://"),
         ("NoApplicationProtocol", "that is not the gRPC port"),
     ];
-    let is_about_another = message.contains("s3://") || message.contains("https://");
-    match remedies.iter().find(|(cause, _)| message.contains(cause) && !is_about_another) {
-        Some((_, remedy)) => format!("{message}; {remedy}"),
-        None => message,
-    }
+    let message = tarn_server::describe(error);
+    let remedy = match crate::client::detail(error) {
+        Some(Detail::NoCredentials) => Some("give --user, or set TARN_TOKEN"),
+        Some(Detail::Unreachable) => {
+            CONNECTION_REMEDIES.iter().find(|(cause, _)| message.contains(cause)).map(|(_, remedy)| *remedy)
+        }
+        _ => None,
+    };
+    remedy.map_or_else(|| message.clone(), |remedy| format!("{message}; {remedy}"))
 }
 
 /// It is asked for once, however often a command connects.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
+use tarn_error::Detail;
 use tarn_parser::Piece;
 use unicode_width::UnicodeWidthStr;
 
@@ -77,8 +78,9 @@ impl Script {
     /// The error with the line that it concerns, and a mark below the spot if the message names one.
     pub(crate) fn blame(&self, step: Step<'_>, error: &anyhow::Error) -> anyhow::Error {
         let (Step::Sql(part) | Step::Command(part)) = step;
-        let mut message = format!("{error:#}");
-        let spot = if let Step::Sql(sql) = step { take_spot(&mut message, sql) } else { None };
+        let mut message = tarn_server::describe(error);
+        let spot =
+            if let Step::Sql(sql) = step { take_spot(&mut message, crate::client::detail(error), sql) } else { None };
         if spot.is_none() && self.name.is_none() && self.steps().len() == 1 {
             return anyhow!(message);
         }
@@ -113,17 +115,21 @@ fn name_width(text: &str) -> usize {
     pieces.iter().take(name.max(1)).map(|(_, text)| text.width()).sum::<usize>().max(1)
 }
 
-/// Takes `at Line: 2, Column: 5` out of a message, and returns that spot's offset in `sql`.
-fn take_spot(message: &mut String, sql: &str) -> Option<usize> {
-    let Some((rest, line, column)) = crate::client::split_position(message) else {
-        let last =
-            words(sql).next_back().filter(|_| message.starts_with("syntax error") && message.ends_with("EOF"))?;
-        *message = message.replace("found: EOF", "found: the end of the statement");
-        return Some(offset(sql, last) + last.len());
-    };
-    let line = sql.split('\n').nth(line.checked_sub(1)?)?;
-    let mut starts = line.char_indices().map(|(start, _)| start).chain([line.len()]);
-    let spot = offset(sql, line) + starts.nth(column.checked_sub(1)?)?;
-    *message = rest;
-    Some(spot)
+/// The offset in `sql` of the spot that an error is about. The message loses its own words for that spot.
+fn take_spot(message: &mut String, detail: Option<&Detail>, sql: &str) -> Option<usize> {
+    match detail? {
+        Detail::Position(position) => {
+            let line = sql.split('\n').nth(position.line.checked_sub(1)? as usize)?;
+            let mut starts = line.char_indices().map(|(start, _)| start).chain([line.len()]);
+            let spot = offset(sql, line) + starts.nth(position.column.checked_sub(1)? as usize)?;
+            *message = crate::client::cut_position(message, *position);
+            Some(spot)
+        }
+        Detail::UnexpectedEnd => {
+            let last = words(sql).next_back()?;
+            *message = message.replace("found: EOF", "found: the end of the statement");
+            Some(offset(sql, last) + last.len())
+        }
+        _ => None,
+    }
 }

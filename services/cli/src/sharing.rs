@@ -15,9 +15,10 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use tarn_rpc::{CompactionClient, Credential, LakeClient};
+use tarn_rpc::{CompactionClient, LakeClient};
 use tarn_server::InMemoryServer;
 use tarn_store::EmbeddedRefStore;
+use tarn_transport::Credential;
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -84,7 +85,7 @@ impl Link {
     pub(crate) fn guest(data_dir: &Path) -> anyhow::Result<Self> {
         let address = Address::of(data_dir)?;
         let endpoint = Endpoint::from_shared(format!("unix:{}", address.path.display()))?;
-        let channel = endpoint.initial_connection_window_size(tarn_rpc::CONNECTION_WINDOW_BYTES).connect_lazy();
+        let channel = endpoint.initial_connection_window_size(tarn_transport::CONNECTION_WINDOW_BYTES).connect_lazy();
         Ok(Self { channel, credential: None, role: Role::Guest, _kept: Box::new(address) })
     }
 

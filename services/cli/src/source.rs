@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use tarn_error::ErrorKind;
 use tarn_server::S3Args;
 use tarn_store::{Lake, Location, Warehouse};
 
@@ -38,14 +39,14 @@ impl SourceArgs {
     }
 }
 
-pub(crate) fn default_warehouse(data_dir: &Path) -> tarn_store::Result<Warehouse> {
+pub(crate) fn default_warehouse(data_dir: &Path) -> tarn_error::Result<Warehouse> {
     Location::from_path(&data_dir.join("warehouse")).map(Warehouse::InDataDir)
 }
 
 /// Names the service to ask, if the server was another.
-pub(crate) fn hint(error: tarn_rpc::Error, service: &str) -> tarn_rpc::Error {
-    match error.code() {
-        tonic::Code::Unimplemented => error.context(format_args!("--server must be tarn serve or {service}")),
+pub(crate) fn hint(error: tarn_error::Error, service: &str) -> tarn_error::Error {
+    match error.kind() {
+        ErrorKind::Unsupported => error.context(format_args!("--server must be tarn serve or {service}")),
         _ => error,
     }
 }

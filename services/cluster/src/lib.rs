@@ -13,12 +13,13 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Args;
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use tarn_auth::Access;
 use tarn_etcd::{EtcdRefStore, EtcdTls, Membership};
-use tarn_rpc::{Trust, connect};
 use tarn_server::{DrainArgs, Pem, S3Args, Security, SecurityArgs, Server, parse_location, read_backup};
 use tarn_store::{Lake, Location, Warehouse};
 use tarn_telemetry::metrics::REPLICAS;
+use tarn_transport::{Trust, connect};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -82,7 +83,7 @@ struct TrustArgs {
 }
 
 /// Makes the channel to a replica, from its address.
-type Dial = Arc<dyn Fn(&str) -> tarn_rpc::Result<Channel> + Send + Sync>;
+type Dial = Arc<dyn Fn(&str) -> tarn_error::Result<Channel> + Send + Sync>;
 
 /// One of the four services.
 #[derive(Clone, Copy, Debug)]
@@ -128,33 +129,36 @@ pub struct Node {
 
 impl ClusterArgs {
     /// Opens the lake, or creates it if both stores are new, for a replica that will listen on these addresses.
-    pub async fn open(self, grpc_addr: SocketAddr, http_addr: SocketAddr) -> anyhow::Result<Node> {
-        let ((security, users), etcd) = (self.security.clone().prepare([grpc_addr, http_addr])?, self.etcd().await?);
-        let lake = Lake::open(Arc::new(etcd.clone()), self.s3.storage(), Warehouse::Given(self.warehouse)).await?;
-        let unknown = || format!("cannot tell where others reach {grpc_addr}; give --advertise-addr");
-        let address = match self.advertise_addr {
-            Some(address) => address,
-            None if grpc_addr.port() == 0 => anyhow::bail!(unknown()),
-            None if grpc_addr.ip().is_unspecified() => {
-                SocketAddr::new(own_ip(grpc_addr.ip(), &self.etcd).await.with_context(unknown)?, grpc_addr.port())
-                    .to_string()
-            }
-            None => grpc_addr.to_string(),
-        };
-        let has_port =
-            format!("http://{address}").parse::<Uri>().is_ok_and(|uri| uri.port().is_some() && uri.path() == "/");
-        anyhow::ensure!(has_port, "--advertise-addr must be host:port, not {address:?}");
+    pub fn open(self, grpc_addr: SocketAddr, http_addr: SocketAddr) -> BoxFuture<'static, anyhow::Result<Node>> {
+        Box::pin(async move {
+            let ((security, users), etcd) =
+                (self.security.clone().prepare([grpc_addr, http_addr])?, self.etcd().await?);
+            let lake = Lake::open(Arc::new(etcd.clone()), self.s3.storage(), Warehouse::Given(self.warehouse)).await?;
+            let unknown = || format!("cannot tell where others reach {grpc_addr}; give --advertise-addr");
+            let address = match self.advertise_addr {
+                Some(address) => address,
+                None if grpc_addr.port() == 0 => anyhow::bail!(unknown()),
+                None if grpc_addr.ip().is_unspecified() => {
+                    SocketAddr::new(own_ip(grpc_addr.ip(), &self.etcd).await.with_context(unknown)?, grpc_addr.port())
+                        .to_string()
+                }
+                None => grpc_addr.to_string(),
+            };
+            let has_port =
+                format!("http://{address}").parse::<Uri>().is_ok_and(|uri| uri.port().is_some() && uri.path() == "/");
+            anyhow::ensure!(has_port, "--advertise-addr must be host:port, not {address:?}");
 
-        let scheme = if security.has_tls() { "grpc+tls" } else { "grpc" };
-        let trust = Trust { authorities: self.trust.tls_ca.map(|pem| pem.0), name: self.trust.tls_peer_name };
-        let dial: Dial = Arc::new(move |address| connect(&format!("{scheme}://{address}"), &trust));
-        // Flags that lead to no channel should stop the start, and not every call.
-        dial(&address)?;
-        let (access, pages) = (Access::new(users, lake.signing_key()), axum::Router::new());
-        Ok(Node { lake, address, pages, access, etcd, dial, security, grpc_addr, http_addr, drain: self.drain })
+            let scheme = if security.has_tls() { "grpc+tls" } else { "grpc" };
+            let trust = Trust { authorities: self.trust.tls_ca.map(|pem| pem.0), name: self.trust.tls_peer_name };
+            let dial: Dial = Arc::new(move |address| connect(&format!("{scheme}://{address}"), &trust));
+            // Flags that lead to no channel should stop the start, and not every call.
+            dial(&address)?;
+            let (access, pages) = (Access::new(users, lake.signing_key()), axum::Router::new());
+            Ok(Node { lake, address, pages, access, etcd, dial, security, grpc_addr, http_addr, drain: self.drain })
+        })
     }
 
-    async fn etcd(&self) -> tarn_store::Result<EtcdRefStore> {
+    async fn etcd(&self) -> tarn_error::Result<EtcdRefStore> {
         let content = |pem: &Option<Pem>| pem.clone().map(|pem| pem.0);
         let TrustArgs { etcd_ca, etcd_cert, etcd_key, .. } = &self.trust;
         let tls = EtcdTls { authorities: content(etcd_ca), identity: content(etcd_cert).zip(content(etcd_key)) };
@@ -199,23 +203,25 @@ impl Node {
     }
 
     /// Serves, and is listed as a replica of `role` until it is told to stop.
-    pub async fn serve(self, role: Role, service: &'static str, routes: Routes) -> anyhow::Result<()> {
-        let Self { lake, address, pages, access, etcd, security, grpc_addr, http_addr, drain, .. } = self;
-        let (mut membership, services) = (Membership::new(etcd, role.name()), vec![service]);
-        let server =
-            Server { lake, routes, services, pages, access, security, grpc_addr, http_addr, drain }.bind().await?;
-        membership.renew(&address).await?;
-        let draining = CancellationToken::new();
-        let listed = async {
-            while tokio::time::timeout(Membership::LEASE / 4, draining.cancelled()).await.is_err() {
-                if let Err(error) = membership.renew(&address).await {
-                    tracing::debug!(%error, "cannot renew the lease");
+    pub fn serve(self, role: Role, service: &'static str, routes: Routes) -> BoxFuture<'static, anyhow::Result<()>> {
+        Box::pin(async move {
+            let Self { lake, address, pages, access, etcd, security, grpc_addr, http_addr, drain, .. } = self;
+            let (mut membership, services) = (Membership::new(etcd, role.name()), vec![service]);
+            let server =
+                Server { lake, routes, services, pages, access, security, grpc_addr, http_addr, drain }.bind().await?;
+            membership.renew(&address).await?;
+            let draining = CancellationToken::new();
+            let listed = async {
+                while tokio::time::timeout(Membership::LEASE / 4, draining.cancelled()).await.is_err() {
+                    if let Err(error) = membership.renew(&address).await {
+                        tracing::debug!(%error, "cannot renew the lease");
+                    }
                 }
-            }
-            // If this fails, the lease runs out by itself.
-            let _ = membership.leave().await;
-        };
-        tokio::join!(server.serve(draining.clone()), listed).0
+                // If this fails, the lease runs out by itself.
+                let _ = membership.leave().await;
+            };
+            tokio::join!(server.serve(draining.clone()), listed).0
+        })
     }
 }
 
@@ -223,7 +229,7 @@ async fn follow(
     role: Role,
     membership: &Membership,
     channels: (&watch::Sender<tarn_rpc::Members>, &Dial),
-) -> tarn_store::Result<()> {
+) -> tarn_error::Result<()> {
     let mut changes = membership.watch().await?;
     while let Ok(Some(())) = tokio::time::timeout(WATCH_LIFETIME, changes.next()).await {
         update(role, channels, membership.list().await?);

@@ -10,9 +10,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use prost::Message;
+use tarn_error::Result;
 use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{Gc, Job, JobState, Task};
-use tarn_rpc::Result;
 use tarn_store::{Lake, Order, Revision, Swap, Versioned};
 use tokio::time::Instant;
 
@@ -84,7 +84,7 @@ impl Board {
         let (running, ended) = (key(job), format!("{ENDED}/{}", job.id));
         let swap = Swap::default().expect(&running, expected).expect(&ended, None);
         if job.ended_micros.is_none() {
-            return Ok(self.lake.refs().swap(swap.put(running, job.encode_to_vec())).await?);
+            return self.lake.refs().swap(swap.put(running, job.encode_to_vec())).await;
         }
         let mut swap = swap.delete(running).put(ended, job.encode_to_vec());
         let procedure = job.task.as_ref().and_then(|task| task.procedure.as_ref());
@@ -95,7 +95,7 @@ impl Board {
             let all = self.lake.refs().list_all(ENDED).await?;
             self.lake.refs().delete_all(&all[..all.len().saturating_sub(KEPT)]).await?;
         }
-        Ok(self.lake.refs().swap(swap).await?)
+        self.lake.refs().swap(swap).await
     }
 
     pub(crate) async fn ended(&self, id: &str) -> Result<Option<Job>> {
@@ -107,7 +107,7 @@ impl Board {
     }
 
     async fn read(&self, key: &str) -> Result<Option<Job>> {
-        Ok(self.lake.refs().get(key).await?.map(|found| found.decode()).transpose()?)
+        self.lake.refs().get(key).await?.map(|found| found.decode()).transpose()
     }
 
     /// Oldest first.

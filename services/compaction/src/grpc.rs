@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use tarn_auth::{Caller, Level};
+use tarn_error::{Error, Result};
 use tarn_history::{Key, MAIN, Ref};
+use tarn_maintenance::{Findings, check_lake};
 use tarn_proto::compaction::v1::compaction_service_server::CompactionService;
 use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{
     CancelJobRequest, CancelJobResponse, CheckLakeRequest, CheckLakeResponse, ListJobsRequest, ListJobsResponse,
     ResumeGcRequest, ResumeGcResponse, RunJobRequest, RunJobResponse, Task,
 };
-use tarn_rpc::{Error, Result, invalid};
+use tarn_server::respond;
 use tonic::{Request, Response, Status};
 
 use crate::worker::{Worker, new_job};
@@ -21,14 +23,15 @@ const MAX_TASK_BYTES: usize = 64 << 10;
 pub(crate) struct Service(pub(crate) Arc<Worker>);
 
 fn checked(task: Option<Task>) -> Result<Task> {
-    let mut task =
-        task.filter(|task| task.procedure.is_some()).ok_or_else(|| invalid("the task has no known procedure"))?;
+    let mut task = task
+        .filter(|task| task.procedure.is_some())
+        .ok_or_else(|| Error::invalid("the task has no known procedure"))?;
     if prost::Message::encoded_len(&task) > MAX_TASK_BYTES {
-        return Err(invalid(format!("a job's arguments may take at most {MAX_TASK_BYTES} bytes")));
+        return Err(Error::invalid(format!("a job's arguments may take at most {MAX_TASK_BYTES} bytes")));
     }
     if matches!(task.procedure, Some(Procedure::Gc(_))) {
         let is_whole = task.table.is_none() && task.branch.is_empty();
-        return if is_whole { Ok(task) } else { Err(invalid("gc takes no table or branch")) };
+        return if is_whole { Ok(task) } else { Err(Error::invalid("gc takes no table or branch")) };
     }
     if task.branch.is_empty() {
         MAIN.clone_into(&mut task.branch);
@@ -65,37 +68,52 @@ fn is_shown(caller: &Caller, task: &Task) -> bool {
 #[tonic::async_trait]
 impl CompactionService for Service {
     async fn run_job(&self, request: Request<RunJobRequest>) -> Result<Response<RunJobResponse>, Status> {
-        let (caller, RunJobRequest { job_id, task }) = (Caller::of(request.extensions())?, request.into_inner());
-        // Ended jobs are kept in the order of their ids.
-        let id = job_id.parse::<uuid::Uuid>().ok().filter(|id| id.get_version_num() == 7);
-        if id.is_none() && !job_id.is_empty() {
-            return Err(invalid("a job's id must be a version 7 UUID").into());
-        }
-        let task = checked(task)?;
-        permit(&caller, &task, "run")?;
-        Ok(Response::new(self.0.run(new_job(id, task, false)).await?))
+        respond(request, |caller, RunJobRequest { job_id, task }| async move {
+            // Ended jobs are kept in the order of their ids.
+            let id = job_id.parse::<uuid::Uuid>().ok().filter(|id| id.get_version_num() == 7);
+            if id.is_none() && !job_id.is_empty() {
+                return Err(Error::invalid("a job's id must be a version 7 UUID"));
+            }
+            let task = checked(task)?;
+            permit(&caller, &task, "run")?;
+            self.0.run(new_job(id, task, false)).await
+        })
+        .await
     }
 
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Result<Response<ListJobsResponse>, Status> {
-        let (caller, mut jobs) = (Caller::of(request.extensions())?, self.0.board.list().await?);
-        jobs.retain(|job| job.task.as_ref().is_some_and(|task| is_shown(&caller, task)));
-        Ok(Response::new(ListJobsResponse { jobs }))
+        respond(request, |caller, _| async move {
+            let mut jobs = self.0.board.list().await?;
+            jobs.retain(|job| job.task.as_ref().is_some_and(|task| is_shown(&caller, task)));
+            Ok(ListJobsResponse { jobs })
+        })
+        .await
     }
 
     async fn cancel_job(&self, request: Request<CancelJobRequest>) -> Result<Response<CancelJobResponse>, Status> {
-        let caller = Caller::of(request.extensions())?;
-        self.0.cancel(&request.into_inner().job_id, |task| permit(&caller, task, "cancel")).await?;
-        Ok(Response::new(CancelJobResponse {}))
+        respond(request, |caller, request| async move {
+            self.0.cancel(&request.job_id, |task| permit(&caller, task, "cancel")).await?;
+            Ok(CancelJobResponse {})
+        })
+        .await
     }
 
     async fn check_lake(&self, request: Request<CheckLakeRequest>) -> Result<Response<CheckLakeResponse>, Status> {
-        Caller::of(request.extensions())?.administer("check the lake")?;
-        Ok(Response::new(tarn_maintenance::check_lake(self.0.procedures.history.lake()).await?))
+        respond(request, |caller, _| async move {
+            caller.administer("check the lake")?;
+            let Findings { problems, problem_count, refs, commits, versions, files } =
+                check_lake(self.0.procedures.history.lake()).await?;
+            Ok(CheckLakeResponse { problems, problem_count, refs, commits, versions, files })
+        })
+        .await
     }
 
     async fn resume_gc(&self, request: Request<ResumeGcRequest>) -> Result<Response<ResumeGcResponse>, Status> {
-        Caller::of(request.extensions())?.administer("resume garbage collection")?;
-        self.0.procedures.history.lake().resume_gc().await.map_err(Error::from)?;
-        Ok(Response::new(ResumeGcResponse {}))
+        respond(request, |caller, _| async move {
+            caller.administer("resume garbage collection")?;
+            self.0.procedures.history.lake().resume_gc().await?;
+            Ok(ResumeGcResponse {})
+        })
+        .await
     }
 }

@@ -15,9 +15,10 @@ mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tarn_error::Result;
 use tarn_history::History;
 use tarn_proto::compaction::v1::compaction_service_server::{CompactionService, CompactionServiceServer};
-use tarn_rpc::{LakeClient, Result};
+use tarn_rpc::LakeClient;
 use tarn_table::TableIo;
 use tokio_util::sync::DropGuard;
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use datafusion::error::DataFusionError;
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_history::{History, Key};
 use tarn_maintenance::{Age, Collection, DeleteOptions, Expiry, Figures, Maintainer, Progress, RewriteOptions, Sorter};
 use tarn_planner::Planner;
 use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{Collected, ExpireSnapshots, Gc, Job, RemoveOrphanFiles, Task};
-use tarn_rpc::{Error, LakeClient, Result};
+use tarn_rpc::LakeClient;
 use tarn_table::{Folder, TableIo};
-use tonic::Code;
 
 use crate::JobArgs;
 use crate::arguments::{filter, strategy};
@@ -43,7 +43,7 @@ impl Procedures {
         let planner = Planner::new(args.compaction_memory_limit / 8 * 3, 0).map_err(from_engine)?;
         let context = planner.task_context();
         let sorter: Sorter = Arc::new(move |schema, keys, batches| {
-            let batches = batches.map_err(|error| DataFusionError::External(error.into())).boxed();
+            let batches = batches.map_err(tarn_operators::to_datafusion).boxed();
             Ok(tarn_operators::sort(schema, keys, batches, context.clone())
                 .map_err(from_engine)?
                 .map_err(from_engine)
@@ -70,8 +70,7 @@ impl Procedures {
                 let (key, table) = self.maintainer.load(&task.branch, commit, &task.table.try_into()?).await?;
                 tarn_maintenance::check_collected(&table)?;
                 let folder = Folder::at(self.history.lake().warehouse(), table.metadata().location().parse()?);
-                let folder = folder
-                    .ok_or_else(|| Error::new(Code::FailedPrecondition, format!("{key} has no folder of its own")))?;
+                let folder = folder.ok_or_else(|| Error::refused(format!("{key} has no folder of its own")))?;
                 let within = if location.is_empty() { folder.location.clone() } else { location.parse()? };
                 self.collect(
                     older_than_micros.map_or(Age::Grace(self.grace), Age::Before),
@@ -85,7 +84,7 @@ impl Procedures {
                 let mut reruns = 0..RERUNS;
                 loop {
                     match self.maintain(&task, job.automatic, progress).await {
-                        Err(error) if error.code() == Code::Aborted && reruns.next().is_some() => {}
+                        Err(error) if error.kind() == ErrorKind::Stale && reruns.next().is_some() => {}
                         figures => return Ok(Output { figures: figures?, ..Output::default() }),
                     }
                 }
@@ -126,7 +125,7 @@ impl Procedures {
             }
             Some(Procedure::RewriteManifests(given)) => maintainer.rewrite_manifests(subject, given.spec_id).await,
             Some(Procedure::ExpireSnapshots(ExpireSnapshots { retain_last: Some(0), .. })) => {
-                Err(Error::new(Code::InvalidArgument, "retain_last must be at least 1"))
+                Err(Error::invalid("retain_last must be at least 1"))
             }
             Some(Procedure::ExpireSnapshots(ExpireSnapshots { older_than_micros, retain_last, snapshot_ids })) => {
                 // A snapshot's time is cut to the millisecond, and it is older than any later microsecond.
@@ -135,7 +134,7 @@ impl Procedures {
                     Expiry { older_than_ms, retain_last: retain_last.map(|count| count as usize), ids: snapshot_ids };
                 maintainer.expire_snapshots(subject, &expiry).await
             }
-            _ => Err(Error::new(Code::Unimplemented, "the job is from a newer Tarn")),
+            _ => Err(Error::unsupported("the job is from a newer Tarn")),
         }
     }
 
@@ -184,21 +183,5 @@ pub(crate) fn describe(job: &Job) -> String {
 }
 
 pub(crate) fn from_engine(error: DataFusionError) -> Error {
-    let root = error.find_root();
-    let code = match root {
-        DataFusionError::External(cause) => {
-            let known = cause
-                .downcast_ref::<Error>()
-                .cloned()
-                .or_else(|| Some(cause.downcast_ref::<tarn_table::Error>()?.clone().into()));
-            return known.unwrap_or_else(|| Error::new(Code::InvalidArgument, cause.to_string()));
-        }
-        DataFusionError::ResourcesExhausted(cause) => {
-            let message = format!("the sort needs more memory than --compaction-memory-limit leaves it: {cause}");
-            return Error::new(Code::ResourceExhausted, message);
-        }
-        DataFusionError::IoError(_) | DataFusionError::Internal(_) => Code::Internal,
-        _ => Code::InvalidArgument,
-    };
-    Error::new(code, root.message())
+    tarn_operators::from_datafusion(error, "--compaction-memory-limit")
 }

@@ -8,14 +8,13 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tarn_error::{ErrorKind, Result};
 use tarn_history::{Commit, Entry, Hash, History, Key, MAIN, Ref, RefKind};
 use tarn_maintenance::Chores;
 use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{ExpireSnapshots, Gc, RewriteDataFiles, Task};
-use tarn_rpc::Result;
 use tarn_telemetry::metrics::{BACKLOG, GC_PAUSED};
 use tokio::time::{Instant, sleep, sleep_until};
-use tonic::Code;
 
 use crate::procedures::MIN_FILES;
 use crate::worker::{Worker, new_job};
@@ -148,7 +147,7 @@ impl Branch {
     fn plan(&mut self, key: Key, next: Result<Option<i64>>, now_ms: i64) {
         self.held_back.remove(&key);
         let next = next.unwrap_or_else(|error| {
-            if !matches!(error.code(), Code::Aborted | Code::Unavailable | Code::NotFound) {
+            if !matches!(error.kind(), ErrorKind::Stale | ErrorKind::Unavailable | ErrorKind::NotFound) {
                 self.held_back.insert(key.clone(), now_ms + millis(PAUSE));
             }
             Some(now_ms)

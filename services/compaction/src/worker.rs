@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_maintenance::Progress;
 use tarn_proto::compaction::v1::{Job, JobState, RunJobResponse, Task};
-use tarn_rpc::{Error, Result};
 use tarn_telemetry::metrics::JOBS;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tonic::Code;
 use tracing::Instrument;
 
 use crate::board::{Board, Claim};
@@ -73,7 +72,7 @@ impl Worker {
             }
             sleep(WAIT).await;
         }
-        Err(Error::new(Code::Unavailable, "the compaction service is stopping"))
+        Err(Error::new(ErrorKind::Unavailable, "the compaction service is stopping"))
     }
 
     /// Claims a job, in place of `abandoned`. `None` if its subject is taken.
@@ -101,16 +100,16 @@ impl Worker {
     /// `None` if the job has passed to another worker.
     async fn work(&self, job: Job) -> Option<Result<RunJobResponse>> {
         let (progress, cancelled) =
-            (Arc::<Progress>::default(), || Error::new(Code::Cancelled, "the job was cancelled"));
+            (Arc::<Progress>::default(), || Error::new(ErrorKind::Cancelled, "the job was cancelled"));
         let run = AssertUnwindSafe(self.procedures.run(&job, &progress)).catch_unwind();
         let outcome = match job.state() {
             JobState::Cancelling => Err(cancelled()),
             _ if job.attempts > MAX_ATTEMPTS => {
-                Err(Error::new(Code::Internal, format!("{MAX_ATTEMPTS} workers have stopped while they ran the job")))
+                Err(Error::internal(format!("{MAX_ATTEMPTS} workers have stopped while they ran the job")))
             }
             _ => tokio::select! {
                 outcome = run => {
-                    outcome.unwrap_or_else(|_| Err(Error::new(Code::Internal, "the job hit a bug; see its worker's log")))
+                    outcome.unwrap_or_else(|_| Err(Error::internal("the job hit a bug; see its worker's log")))
                 }
                 is_own = self.keep_alive(&job, &progress) => is_own.then(|| Err(cancelled()))?,
             },
@@ -124,13 +123,13 @@ impl Worker {
             }
             Err(error) => {
                 // Its table or branch may be dropped at any time.
-                let is_moot = job.automatic && error.code() == Code::NotFound;
-                ended.set_state(if is_moot || error.code() == Code::Cancelled {
+                let is_moot = job.automatic && error.kind() == ErrorKind::NotFound;
+                ended.set_state(if is_moot || error.kind() == ErrorKind::Cancelled {
                     JobState::Cancelled
                 } else {
                     JobState::Failed
                 });
-                (ended.error, ended.error_code) = (error.to_string(), error.code().into());
+                (ended.error, ended.error_code) = (error.to_string(), tarn_transport::code_of(error.kind()).into());
                 tracing::warn!(job = ended.id, task = describe(&ended), %error, "a job has stopped");
             }
         }
@@ -172,7 +171,7 @@ impl Worker {
                 return Ok(Some(claim.job.state()));
             }
         }
-        Err(Error::new(Code::Unavailable, format!("the job {} changes too fast; try again", job.id)))
+        Err(Error::new(ErrorKind::Unavailable, format!("the job {} changes too fast; try again", job.id)))
     }
 
     pub(crate) async fn cancel(&self, id: &str, permit: impl FnOnce(&Task) -> Result<()>) -> Result<()> {
@@ -183,7 +182,7 @@ impl Worker {
         {
             return Ok(());
         }
-        Err(Error::new(Code::NotFound, format!("no job {id} is running; system.jobs lists them")))
+        Err(Error::not_found(format!("no job {id} is running; system.jobs lists them")))
     }
 
     /// Never ends.
@@ -207,6 +206,6 @@ pub(crate) fn new_job(id: Option<uuid::Uuid>, task: Task, automatic: bool) -> Jo
 fn answer(job: Job, Output { orphans, tables, .. }: Output) -> Result<RunJobResponse> {
     match job.state() {
         JobState::Succeeded => Ok(RunJobResponse { job: Some(job), orphans, tables }),
-        _ => Err(Error::new(job.error_code.into(), job.error)),
+        _ => Err(Error::new(tarn_transport::kind_of(job.error_code.into()), job.error)),
     }
 }

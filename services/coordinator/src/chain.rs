@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
+use tarn_error::{Error, Result};
 use tarn_history::{Commit, Hash, Landing, Observed, Ref, TransactionName};
 use tarn_merge::{Ready, Workspace};
-use tarn_rpc::{Error, Result, Source};
+use tarn_rpc::Source;
 use tarn_table::Places;
-use tonic::Code;
 
 use crate::changes::Changes;
 use crate::request::{Applied, Operation, Request, Work, writable};
@@ -72,7 +72,7 @@ impl<'a> Chain<'a> {
     async fn add(&mut self, group: &[&'a Request]) -> Result<Applied> {
         let (workspace, first) = (self.workspace.staged(), group[0]);
         let Operation::Advance(read, work) = &first.operation else {
-            return Err(Error::new(Code::Internal, "a request that makes no commit was put in a batch"));
+            return Err(Error::internal("a request that makes no commit was put in a batch"));
         };
         let current = writable(read, self.current)?;
         workspace.history.refs().check_unexpired(&current.name)?;

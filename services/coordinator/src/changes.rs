@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::{TableRequirement, TableUpdate};
 use tarn_history::{ChangeKind, Commit, Content, Draft, Entry, Hash, Key, Object, RowNotes};
 use tarn_merge::{Workspace, notes};
-use tarn_rpc::{Action, Change, Error, Result};
 use tarn_store::Location;
 use tarn_table::{Folder, Gate, Intent, Places, RowChange, Table, TableEdit, check_not_for_connecting};
-use tonic::Code;
+use tarn_writer::{Action, Change};
 use uuid::Uuid;
 
 use crate::updates::{classify, expires, kind_of};
@@ -32,8 +32,8 @@ struct Open {
     edit: TableEdit,
 }
 
-fn in_table(key: &Key) -> impl Fn(tarn_table::Error) -> Error {
-    move |error| Error::from(error).context(format_args!("cannot change {key}"))
+fn in_table(key: &Key) -> impl Fn(Error) -> Error {
+    move |error| error.context(format_args!("cannot change {key}"))
 }
 
 impl<'a> Changes<'a> {
@@ -65,7 +65,7 @@ impl<'a> Changes<'a> {
                 let key = self.vacant(key).await?;
                 self.record_folder(&key, metadata.location(), metadata.uuid()).await?;
                 let table = self.workspace.io.unsaved(metadata.as_ref().clone());
-                table.check_outside_files(self.places).await.map_err(tarn_table::Error::of_input)?;
+                table.check_outside_files(self.places).await.map_err(Error::in_named_files)?;
                 let edit = table.edit(self.now_ms()).map_err(in_table(&key))?;
                 let object = self.new_object(metadata.uuid(), edit.metadata_location().clone());
                 self.stage(Open { key, object, edit }, ChangeKind::Create, None);
@@ -81,11 +81,11 @@ impl<'a> Changes<'a> {
             Action::DropView => match self.draft.get(key).await? {
                 Some(view @ Entry { content: Content::View(_), .. }) => {
                     if !Entry::same(Some(&view), self.workspace.history.get(read, key).await?.as_ref()) {
-                        return Err(Error::new(Code::Aborted, format!("the view {key} has changed since it was read")));
+                        return Err(Error::stale(format!("the view {key} has changed since it was read")));
                     }
                     self.draft.set(view.key, None, ChangeKind::Drop);
                 }
-                _ => return Err(Error::new(Code::NotFound, format!("there is no view {key}"))),
+                _ => return Err(Error::not_found(format!("there is no view {key}"))),
             },
             Action::DropTable => {
                 let (key, _) = self.table(read, key).await?;
@@ -99,7 +99,7 @@ impl<'a> Changes<'a> {
             Action::ReviseTable(updates) => {
                 let ((_, table), was) = (self.table(read, key).await?, self.workspace.history.get(read, key).await?);
                 if was.as_ref().and_then(|was| was.content.table()) != Some(&table) {
-                    return Err(Error::new(Code::Aborted, format!("the table {key} has changed since it was read")));
+                    return Err(Error::stale(format!("the table {key} has changed since it was read")));
                 }
                 if !updates.is_empty() {
                     let table = self.open(read, key).await?;
@@ -159,10 +159,10 @@ impl<'a> Changes<'a> {
         mut table: Open,
         requirements: &[TableRequirement],
         updates: &[TableUpdate],
-    ) -> tarn_table::Result<()> {
+    ) -> Result<()> {
         let (before, Workspace { row_ids, cutoff, .. }) = (table.edit.table(), self.workspace);
         let gate = Gate { places: self.places, row_ids, cutoff_micros: cutoff.of(table.object.uuid) };
-        table.edit = Box::pin(table.edit.accept(requirements, updates, &gate)).await?;
+        table.edit = table.edit.accept(requirements, updates, &gate).await?;
         let (kind, rows) = Box::pin(classify(&before, &table.edit.table(), updates)).await?;
         if kind != ChangeKind::Expiry && updates.iter().any(expires) {
             self.draft.note(tarn_history::Change { key: table.key.clone(), kind: ChangeKind::Expiry, rows: None });
@@ -185,25 +185,25 @@ impl<'a> Changes<'a> {
         let rebased = async { change.rebase(&self.workspace.io.load(&version.metadata_location).await?, head).await };
         match rebased.await.map_err(in_table(key)) {
             Err(error)
-                if error.code() == Code::DataLoss
+                if error.kind() == ErrorKind::Damaged
                     && history.held_until(read, &self.workspace.cutoff).await?
                         < self.workspace.cutoff.of(version.uuid) =>
             {
-                Err(Error::new(Code::Aborted, format!("the version of {key} that was read has expired")))
+                Err(Error::stale(format!("the version of {key} that was read has expired")))
             }
             rebased => rebased,
         }
     }
 
-    fn check_age(&self, table: &Open) -> tarn_table::Result<()> {
+    fn check_age(&self, table: &Open) -> Result<()> {
         if self.oldest_file >= self.workspace.cutoff.of(table.object.uuid) {
             return Ok(());
         }
         let cause = "one of its new files is missing, or older than the grace period of garbage collection";
-        Err(tarn_table::Error::Conflict(cause.to_owned()))
+        Err(Error::stale(cause.to_owned()))
     }
 
-    async fn write(&mut self, mut table: Open, change: RowChange) -> tarn_table::Result<()> {
+    async fn write(&mut self, mut table: Open, change: RowChange) -> Result<()> {
         self.check_age(&table)?;
         for file in &change.added {
             tarn_table::check_readable(file)?;
@@ -255,8 +255,8 @@ impl<'a> Changes<'a> {
         let was = table(self.workspace.history.get(read, key).await?).map(|(_, table)| table.uuid);
         match table(self.draft.get(key).await?) {
             Some(found) if was == Some(found.1.uuid) || self.edits.contains_key(key) => Ok(found),
-            None if was.is_none() => Err(Error::new(Code::NotFound, format!("there is no table {key}"))),
-            _ => Err(Error::new(Code::Aborted, format!("the table {key} was dropped or replaced since it was read"))),
+            None if was.is_none() => Err(Error::not_found(format!("there is no table {key}"))),
+            _ => Err(Error::stale(format!("the table {key} was dropped or replaced since it was read"))),
         }
     }
 
@@ -265,7 +265,7 @@ impl<'a> Changes<'a> {
         key.check_new()?;
         if let Some(taken) = self.draft.get(key).await? {
             return Err(Error::new(
-                Code::AlreadyExists,
+                ErrorKind::AlreadyExists,
                 format!("the {} {} already exists", taken.content.noun(), taken.key),
             ));
         }
@@ -278,7 +278,7 @@ impl<'a> Changes<'a> {
     async fn namespace(&self, key: &Key) -> Result<(Key, BTreeMap<String, String>)> {
         match self.draft.get(key).await? {
             Some(Entry { key, content: Content::Namespace(properties) }) => Ok((key, properties)),
-            _ => Err(Error::new(Code::NotFound, format!("there is no namespace {key}"))),
+            _ => Err(Error::not_found(format!("there is no namespace {key}"))),
         }
     }
 
@@ -286,12 +286,12 @@ impl<'a> Changes<'a> {
         let (key, _) = self.namespace(key).await?;
         let Some(child) = self.draft.any_child(&key).await? else { return Ok(key) };
         let message = format!("the namespace {key} is not empty: it holds the {} {}", child.content.noun(), child.key);
-        Err(Error::new(Code::FailedPrecondition, message))
+        Err(Error::refused(message))
     }
 
     async fn record_folder(&self, key: &Key, location: &str, uuid: Uuid) -> Result<()> {
         if key.parent().is_none() {
-            return Err(Error::new(Code::InvalidArgument, format!("{key} must lie in a namespace")));
+            return Err(Error::invalid(format!("{key} must lie in a namespace")));
         }
         match Folder::at(&self.places.warehouse, self.places.check(location, uuid)?) {
             Some(folder) => Ok(folder.record(self.workspace.storage()).await?),
@@ -302,12 +302,12 @@ impl<'a> Changes<'a> {
     async fn rename(&mut self, from: &Key, to: &Key) -> Result<()> {
         let entry = self.draft.get(from).await?.filter(|entry| !matches!(entry.content, Content::Namespace(_)));
         let Entry { key, content } =
-            entry.ok_or_else(|| Error::new(Code::NotFound, format!("there is no table or view {from}")))?;
+            entry.ok_or_else(|| Error::not_found(format!("there is no table or view {from}")))?;
         // The old name goes first, so that a rename may change only the letter case.
         self.draft.set(key, None, ChangeKind::Drop);
         let to = self.vacant(to).await?;
         if to.parent().is_none() {
-            return Err(Error::new(Code::InvalidArgument, format!("{to} must lie in a namespace")));
+            return Err(Error::invalid(format!("{to} must lie in a namespace")));
         }
         if let Some(edit) = self.edits.remove(from) {
             self.edits.insert(to.clone(), edit);

@@ -1,9 +1,10 @@
 //! Keeps a commit from naming files that garbage collection does not know to be in use.
 
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Detail, Result};
 
-use tarn_rpc::{Action, Change, Result};
-use tarn_store::{ErrorKind, Storage};
+use tarn_store::Storage;
+use tarn_writer::{Action, Change};
 
 const CONCURRENT_LOOKUPS: usize = 32;
 
@@ -29,7 +30,7 @@ pub(crate) async fn oldest(storage: &Storage, changes: &[Change]) -> Result<i64>
 
 async fn written_micros(storage: &Storage, path: String) -> Result<i64> {
     match storage.stat(&path.parse()?).await {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(i64::MIN),
+        Err(error) if error.has(Detail::MissingFile) => Ok(i64::MIN),
         found => Ok(found?.written_micros),
     }
 }

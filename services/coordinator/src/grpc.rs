@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use tarn_auth::{Caller, Level};
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_history::{Behaviors, Commit, Key, MAIN, Ref, TransactionName};
 use tarn_proto::coordinator::v1::coordinator_service_server::CoordinatorService;
 use tarn_proto::coordinator::v1::*;
-use tarn_rpc::{Error, Result, decode_behavior, invalid};
-use tonic::{Code, Request, Response, Status};
+use tarn_rpc::decode_behavior;
+use tarn_server::respond;
+use tonic::{Request, Response, Status};
 
 use crate::Coordinator;
 use crate::chain::prepare;
@@ -30,17 +32,17 @@ impl Coordinator {
     ) -> Result<Applied> {
         let Attempt { request_id, repeated, author } = attempt.unwrap_or_default();
         if !(1..=MAX_ID_BYTES).contains(&request_id.len()) || author.len() > MAX_AUTHOR_BYTES {
-            return Err(invalid(format!(
+            return Err(Error::invalid(format!(
                 "a request needs an id of 1 to {MAX_ID_BYTES} bytes, and an author of at most {MAX_AUTHOR_BYTES}"
             )));
         }
         if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
-            return Err(invalid(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes")));
+            return Err(Error::invalid(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes")));
         }
         let operation = operation()?;
         match &operation {
             Operation::Advance(read, _) if key.is_some() && read.is_transaction() => {
-                return Err(invalid("a transaction takes its idempotency key when it is committed"));
+                return Err(Error::invalid("a transaction takes its idempotency key when it is committed"));
             }
             Operation::Set(
                 RefChange::Create { name, .. }
@@ -53,7 +55,7 @@ impl Coordinator {
         let permit =
             Box::pin(self.permit(caller.clone(), &operation, key.is_some())).await.map_err(|error| match repeated {
                 // An earlier attempt may have been let in, and may have landed.
-                true => Error::new(Code::Unknown, error.to_string()),
+                true => error.with_kind(ErrorKind::OutcomeUnknown),
                 false => error,
             })?;
         if let Operation::Advance(read, work) = &operation
@@ -82,7 +84,7 @@ impl Coordinator {
 
     pub(crate) async fn head(&self, read: &Ref) -> Result<Arc<Commit>> {
         let history = &self.workspace.history;
-        Ok(history.commit(writable(read, Some(&history.refs().get(&read.name).await?))?.hash).await?)
+        history.commit(writable(read, Some(&history.refs().get(&read.name).await?))?.hash).await
     }
 
     async fn merge_or_preview(&self, caller: Caller, request: MergeRequest) -> Result<MergeResponse> {
@@ -105,7 +107,7 @@ impl Coordinator {
         let (rights, steps) = (caller.on(&read.name), workspace.preview(&source, &head, &behaviors).await?);
         let steps = steps.into_iter().filter(|step| rights.allows(Level::Read, &step.key)).map(|step| MergeStep {
             name: Some((&step.key).into()),
-            action: step.action.into(),
+            action: tarn_rpc::encode_merge_action(step.action),
             rows_added: step.rows.0,
             rows_deleted: step.rows.1,
         });
@@ -115,7 +117,7 @@ impl Coordinator {
     async fn begin(&self, caller: Caller, request: BeginTransactionRequest) -> Result<Ref> {
         let BeginTransactionRequest { hash, lifetime_seconds, branch } = request;
         if !(1..=MAX_TRANSACTION_SECONDS).contains(&lifetime_seconds) {
-            return Err(invalid("a transaction needs a lifetime, of at most seven days"));
+            return Err(Error::invalid("a transaction needs a lifetime, of at most seven days"));
         }
         let (history, name) = (&self.workspace.history, if branch.is_empty() { MAIN } else { &branch });
         caller.enter(Level::Read, name)?;
@@ -127,7 +129,7 @@ impl Coordinator {
         let owner = (caller.name(), TransactionName::branch_of(name));
         let hidden =
             history.refs().begin(owner, first.hash, i64::from(lifetime_seconds) * 1_000_000, &workspace.cutoff).await?;
-        hidden.ok_or_else(|| Error::new(Code::Unavailable, "garbage collection has just begun; try again"))
+        hidden.ok_or_else(|| Error::new(ErrorKind::Unavailable, "garbage collection has just begun; try again"))
     }
 
     /// Transactions that begin at the same moment do not count one another.
@@ -140,19 +142,20 @@ impl Coordinator {
         }
         let message =
             format!("{user} has {most} transactions open, which is all that --max-transactions allows; end some");
-        Err(Error::new(Code::ResourceExhausted, message))
+        Err(Error::new(ErrorKind::Exhausted, message))
     }
 
     async fn reserve(
         &self,
         ReserveFieldIdsRequest { table_uuid, above, count }: ReserveFieldIdsRequest,
     ) -> Result<i32> {
-        let table: uuid::Uuid = table_uuid.parse().map_err(|_| invalid(format!("{table_uuid:?} is not a UUID")))?;
+        let table: uuid::Uuid =
+            table_uuid.parse().map_err(|_| Error::invalid(format!("{table_uuid:?} is not a UUID")))?;
         let floor = i64::from(above.max(0)) + 1;
         let fits = |first: i64| {
             i32::try_from(first).ok().filter(|_| first + i64::from(count) - 1 <= tarn_table::MAX_FIELD_ID.into())
         };
-        let too_many = || invalid(format!("the table {table} does not have {count} field ids left"));
+        let too_many = || Error::invalid(format!("the table {table} does not have {count} field ids left"));
         let own = fits(floor).ok_or_else(too_many)?;
         let first =
             self.workspace.history.lake().reserve_ids(&tarn_table::field_counter(table), floor, count.into()).await?;
@@ -160,111 +163,127 @@ impl Coordinator {
     }
 }
 
-/// Who makes a call, and its message.
-fn open<T>(request: Request<T>) -> Result<(Caller, T)> {
-    Ok((Caller::of(request.extensions())?, request.into_inner()))
-}
-
 #[tonic::async_trait]
 impl CoordinatorService for Coordinator {
     type TakeTurnStream = BoxStream<'static, Result<TakeTurnResponse, Status>>;
 
     async fn take_turn(&self, request: Request<TakeTurnRequest>) -> Result<Response<Self::TakeTurnStream>, Status> {
-        let (caller, TakeTurnRequest { name, only_if_contended }) = open(request)?;
-        // Nobody may hold up those who write where they cannot.
-        let branch = name.rsplit_once('@').map_or("", |(_, branch)| branch);
-        if !caller.on(branch).allows_some(Level::Write) || caller.is_protected(branch) {
-            return Ok(Response::new(stream::empty().boxed()));
-        }
-        if only_if_contended && !self.turns.is_busy(&name) {
-            return Ok(Response::new(stream::empty().boxed()));
-        }
-        let turn = self.turns.wait_for(&name).await;
-        let hold = stream::once(async move {
-            let _turn = turn;
-            std::future::pending().await
-        });
-        Ok(Response::new(stream::iter([Ok(TakeTurnResponse {})]).chain(hold).boxed()))
+        respond(request, |caller, TakeTurnRequest { name, only_if_contended }| async move {
+            // Nobody may hold up those who write where they cannot.
+            let branch = name.rsplit_once('@').map_or("", |(_, branch)| branch);
+            if !caller.on(branch).allows_some(Level::Write) || caller.is_protected(branch) {
+                return Ok(stream::empty().boxed());
+            }
+            if only_if_contended && !self.turns.is_busy(&name) {
+                return Ok(stream::empty().boxed());
+            }
+            let turn = self.turns.wait_for(&name).await;
+            let hold = stream::once(async move {
+                let _turn = turn;
+                std::future::pending().await
+            });
+            Ok(stream::iter([Ok(TakeTurnResponse {})]).chain(hold).boxed())
+        })
+        .await
     }
 
     async fn commit(&self, request: Request<CommitRequest>) -> Result<Response<CommitResponse>, Status> {
-        let (caller, CommitRequest { attempt, read, message, changes, idempotency_key, properties }) = open(request)?;
-        let operation = || {
-            if changes.is_empty() {
-                return Err(invalid("a commit needs at least one change"));
-            }
-            let changes = changes.into_iter().map(TryInto::try_into).collect::<Result<_>>()?;
-            Ok(Operation::Advance(read.try_into()?, Work::Commit { message, properties, changes }))
-        };
-        let Applied { hash, replayed, .. } = self.run((caller, attempt), idempotency_key, operation).await?;
-        Ok(Response::new(CommitResponse { hash: hash.to_string(), replayed }))
+        respond(
+            request,
+            |caller, CommitRequest { attempt, read, message, changes, idempotency_key, properties }| async move {
+                let operation = || {
+                    if changes.is_empty() {
+                        return Err(Error::invalid("a commit needs at least one change"));
+                    }
+                    let changes = changes.into_iter().map(tarn_rpc::decode_change).collect::<Result<_>>()?;
+                    Ok(Operation::Advance(read.try_into()?, Work::Commit { message, properties, changes }))
+                };
+                let Applied { hash, replayed, .. } = self.run((caller, attempt), idempotency_key, operation).await?;
+                Ok(CommitResponse { hash: hash.to_string(), replayed })
+            },
+        )
+        .await
     }
 
     async fn merge(&self, request: Request<MergeRequest>) -> Result<Response<MergeResponse>, Status> {
-        let (caller, request) = open(request)?;
-        Ok(Response::new(self.merge_or_preview(caller, request).await?))
+        respond(request, |caller, request| async move { self.merge_or_preview(caller, request).await }).await
     }
 
     async fn apply(&self, request: Request<ApplyRequest>) -> Result<Response<ApplyResponse>, Status> {
-        let (caller, ApplyRequest { attempt, target, source, idempotency_key }) = open(request)?;
-        let operation = || Ok(Operation::Advance(target.try_into()?, Work::Apply(source.try_into()?)));
-        let Applied { hash, replayed, .. } = self.run((caller, attempt), idempotency_key, operation).await?;
-        Ok(Response::new(ApplyResponse { hash: hash.to_string(), replayed }))
+        respond(request, |caller, ApplyRequest { attempt, target, source, idempotency_key }| async move {
+            let operation = || Ok(Operation::Advance(target.try_into()?, Work::Apply(source.try_into()?)));
+            let Applied { hash, replayed, .. } = self.run((caller, attempt), idempotency_key, operation).await?;
+            Ok(ApplyResponse { hash: hash.to_string(), replayed })
+        })
+        .await
     }
 
     async fn begin_transaction(
         &self,
         request: Request<BeginTransactionRequest>,
     ) -> Result<Response<BeginTransactionResponse>, Status> {
-        let (caller, request) = open(request)?;
-        Ok(Response::new(BeginTransactionResponse { r#ref: Some((&self.begin(caller, request).await?).into()) }))
+        respond(request, |caller, request| async move {
+            Ok(BeginTransactionResponse { r#ref: Some((&self.begin(caller, request).await?).into()) })
+        })
+        .await
     }
 
     async fn abandon_transaction(
         &self,
         request: Request<AbandonTransactionRequest>,
     ) -> Result<Response<AbandonTransactionResponse>, Status> {
-        let (caller, AbandonTransactionRequest { name }) = open(request)?;
-        // Its owner may leave it even if they have lost their grants.
-        if TransactionName::parse(&name).is_some_and(|hidden| !hidden.is_of(caller.name())) {
-            caller.administer("end the transaction of another user")?;
-        }
-        self.workspace.history.refs().abandon(&name).await.map_err(Error::from)?;
-        Ok(Response::new(AbandonTransactionResponse {}))
+        respond(request, |caller, AbandonTransactionRequest { name }| async move {
+            // Its owner may leave it even if they have lost their grants.
+            if TransactionName::parse(&name).is_some_and(|hidden| !hidden.is_of(caller.name())) {
+                caller.administer("end the transaction of another user")?;
+            }
+            self.workspace.history.refs().abandon(&name).await?;
+            Ok(AbandonTransactionResponse {})
+        })
+        .await
     }
 
     async fn create_ref(&self, request: Request<CreateRefRequest>) -> Result<Response<CreateRefResponse>, Status> {
-        let kind = request.get_ref().kind().try_into().map_err(Error::from)?;
-        let (caller, CreateRefRequest { attempt, name, hash, .. }) = open(request)?;
-        let operation = || Ok(Operation::Set(RefChange::Create { name: name.clone(), kind, hash: hash.parse()? }));
-        let Applied { hash, epoch, .. } = self.run((caller, attempt), None, operation).await?;
-        Ok(Response::new(CreateRefResponse { r#ref: Some((&Ref { name, kind, hash, epoch }).into()) }))
+        respond(request, |caller, request| async move {
+            let kind = request.kind().try_into()?;
+            let CreateRefRequest { attempt, name, hash, .. } = request;
+            let operation = || Ok(Operation::Set(RefChange::Create { name: name.clone(), kind, hash: hash.parse()? }));
+            let Applied { hash, epoch, .. } = self.run((caller, attempt), None, operation).await?;
+            Ok(CreateRefResponse { r#ref: Some((&Ref { name, kind, hash, epoch }).into()) })
+        })
+        .await
     }
 
     async fn assign_ref(&self, request: Request<AssignRefRequest>) -> Result<Response<AssignRefResponse>, Status> {
-        let (caller, AssignRefRequest { attempt, read, hash, only_if_unmoved }) = open(request)?;
-        let read = Ref::try_from(read).map_err(Error::from)?;
-        let operation =
-            || Ok(Operation::Set(RefChange::Assign { read: read.clone(), hash: hash.parse()?, only_if_unmoved }));
-        let Applied { hash, epoch, .. } = self.run((caller, attempt), None, operation).await?;
-        Ok(Response::new(AssignRefResponse { r#ref: Some((&Ref { hash, epoch, ..read }).into()) }))
+        respond(request, |caller, AssignRefRequest { attempt, read, hash, only_if_unmoved }| async move {
+            let read = Ref::try_from(read)?;
+            let operation =
+                || Ok(Operation::Set(RefChange::Assign { read: read.clone(), hash: hash.parse()?, only_if_unmoved }));
+            let Applied { hash, epoch, .. } = self.run((caller, attempt), None, operation).await?;
+            Ok(AssignRefResponse { r#ref: Some((&Ref { hash, epoch, ..read }).into()) })
+        })
+        .await
     }
 
     async fn drop_ref(&self, request: Request<DropRefRequest>) -> Result<Response<DropRefResponse>, Status> {
-        let (caller, DropRefRequest { attempt, read, only_if_unmoved }) = open(request)?;
-        self.run((caller, attempt), None, || {
-            Ok(Operation::Set(RefChange::Drop { read: read.try_into()?, only_if_unmoved }))
+        respond(request, |caller, DropRefRequest { attempt, read, only_if_unmoved }| async move {
+            self.run((caller, attempt), None, || {
+                Ok(Operation::Set(RefChange::Drop { read: read.try_into()?, only_if_unmoved }))
+            })
+            .await?;
+            Ok(DropRefResponse {})
         })
-        .await?;
-        Ok(Response::new(DropRefResponse {}))
+        .await
     }
 
     async fn reserve_field_ids(
         &self,
         request: Request<ReserveFieldIdsRequest>,
     ) -> Result<Response<ReserveFieldIdsResponse>, Status> {
-        let (caller, request) = open(request)?;
-        caller.require_writer()?;
-        Ok(Response::new(ReserveFieldIdsResponse { first: self.reserve(request).await? }))
+        respond(request, |caller, request| async move {
+            caller.require_writer()?;
+            Ok(ReserveFieldIdsResponse { first: self.reserve(request).await? })
+        })
+        .await
     }
 }

@@ -66,7 +66,7 @@ pub async fn server(
     io: TableIo,
     args: &CoordinatorArgs,
     allowed: &[Location],
-) -> tarn_rpc::Result<CoordinatorServiceServer<impl CoordinatorService + use<>>> {
+) -> tarn_error::Result<CoordinatorServiceServer<impl CoordinatorService + use<>>> {
     let world = io.storage().world();
     let (request_id, time_micros) = (world.new_id().to_string(), world.now_micros());
     history.initialize(&Provenance { request_id, author: "tarn".to_owned(), time_micros }).await?;
@@ -81,5 +81,5 @@ pub async fn server(
         queues: Arc::default(),
         turns: Arc::default(),
     });
-    Ok(server.max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES))
+    Ok(server.max_decoding_message_size(tarn_transport::MAX_MESSAGE_BYTES))
 }

@@ -6,11 +6,12 @@
 use std::sync::Arc;
 
 use tarn_auth::{Caller, Level, Rights};
+use tarn_error::{Detail, Error, Result};
 use tarn_history::{Commit, Draft, Entry, Hash, Key, Ref, TransactionName};
-use tarn_rpc::{Action, Change, Error, Result, Source};
+use tarn_rpc::Source;
 use tarn_store::Location;
 use tarn_table::Places;
-use tonic::Code;
+use tarn_writer::{Action, Change};
 use uuid::Uuid;
 
 use crate::Coordinator;
@@ -32,10 +33,7 @@ impl Permit {
 
     /// Tells a place that is closed to the caller from one that is closed to all.
     pub(crate) fn explain(&self, error: Error) -> Error {
-        match self.places.is_some()
-            && error.code() == Code::PermissionDenied
-            && error.to_string().contains("--allow-location")
-        {
+        match self.places.is_some() && error.has(Detail::LocationNotAllowed) {
             true => self.caller.deny("may not use files outside the warehouse: that takes admin on the table"),
             false => error,
         }
@@ -104,7 +102,7 @@ impl Coordinator {
         if caller.on(&read.name).allows_all(Level::Write) {
             return Ok(());
         }
-        Ok(self.workspace.history.check_uuid_is_free(self.head(read).await?.as_ref(), key, uuid).await?)
+        self.workspace.history.check_uuid_is_free(self.head(read).await?.as_ref(), key, uuid).await
     }
 
     async fn permit_ref_change(&self, caller: &Caller, change: &RefChange) -> Result<()> {
@@ -190,7 +188,7 @@ impl Coordinator {
                 caller.enter(Level::Read, name)?;
                 let branch = TransactionName::branch_of(&target.name);
                 if TransactionName::parse(name).is_some_and(|hidden| hidden.branch != branch) {
-                    return Err(Error::new(Code::InvalidArgument, "the transaction was begun on another branch"));
+                    return Err(Error::invalid("the transaction was begun on another branch"));
                 }
                 // That is the base of the merge.
                 return self.permit_holding(caller, &target.name, target.hash).await;

@@ -6,10 +6,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
-use tarn_rpc::{Error, Result};
+use tarn_error::{Error, ErrorKind, Outcome, Result};
 use tarn_telemetry::metrics::{COMMIT_BATCH, COMMITS, COMMITS_WAITING};
 use tokio::sync::oneshot;
-use tonic::Code;
 use tracing::{Instrument, Span};
 
 use crate::Coordinator;
@@ -44,16 +43,20 @@ impl Drop for Waiting {
 }
 
 impl Pending {
-    pub(crate) fn answer(self, outcome: Result<Applied>) {
-        let label = match &outcome {
-            Ok(_) => "applied",
-            Err(error) if error.code() == Code::Aborted => "conflict",
-            Err(error) if error.is_rejection() => "rejected",
-            Err(_) => "unknown",
+    pub(crate) fn answer(self, outcome: Outcome<Applied>) {
+        let (label, answer) = match outcome {
+            Outcome::Applied(applied) => ("applied", Ok(applied)),
+            Outcome::Rejected(error) if error.kind().is_any_conflict() => ("conflict", Err(error)),
+            Outcome::Rejected(error) => ("rejected", Err(error)),
+            // The sender would take such a kind for a rejection.
+            Outcome::Unknown(error) if error.kind().is_verdict() => {
+                ("unknown", Err(error.with_kind(ErrorKind::Unavailable)))
+            }
+            Outcome::Unknown(error) => ("unknown", Err(error)),
         };
         COMMITS.of([label]).inc();
         // A sender that has given up will ask again.
-        let _ = self.answer.send(outcome);
+        let _ = self.answer.send(answer);
     }
 }
 
@@ -73,7 +76,7 @@ impl Queues {
         if waiting.map_or(queues.len() >= MAX_QUEUES, |waiting| waiting >= MAX_WAITING) {
             let message =
                 format!("too many requests are waiting for {name}, and this one was not taken; try again later");
-            return Err(Error::new(Code::ResourceExhausted, message));
+            return Err(Error::new(ErrorKind::Exhausted, message));
         }
         queues.entry(name.to_owned()).or_default().push_back(pending);
         Ok(waiting.is_none())
@@ -107,9 +110,7 @@ impl Coordinator {
             // A batch has several senders, so it must not stop when one of them goes away.
             tokio::spawn(self.clone().work(name));
         }
-        outcome
-            .await
-            .unwrap_or_else(|_| Err(Error::new(Code::Internal, "the coordinator hit a bug; its log has the details")))
+        outcome.await.unwrap_or_else(|_| Err(Error::internal("the coordinator hit a bug; its log has the details")))
     }
 
     async fn work(self, name: String) {

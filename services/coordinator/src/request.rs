@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use tarn_auth::Caller;
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::TableUpdate;
 use tarn_history::{Behaviors, Cutoff, Hash, Key, MAIN, Provenance, Ref, RefKind};
-use tarn_rpc::{Action, Change, Error, Result, Source};
+use tarn_rpc::Source;
 use tarn_store::{Storage, World};
 use tarn_table::{Intent, RowChange};
+use tarn_writer::{Action, Change};
 use tokio::sync::OnceCell;
-use tonic::Code;
 
 use crate::files;
 use crate::permission::Permit;
@@ -153,7 +154,7 @@ impl RefChange {
         match self {
             Self::Create { name, kind, hash } => match current {
                 Some(taken) => {
-                    Err(Error::new(Code::AlreadyExists, format!("the {} {name} already exists", taken.kind)))
+                    Err(Error::new(ErrorKind::AlreadyExists, format!("the {} {name} already exists", taken.kind)))
                 }
                 None => Ok((*kind, Some(*hash))),
             },
@@ -161,7 +162,7 @@ impl RefChange {
                 Ok((as_read(read, current, *only_if_unmoved)?.kind, Some(*hash)))
             }
             Self::Drop { read, .. } if read.name == MAIN => {
-                Err(Error::new(Code::FailedPrecondition, format!("the branch {MAIN} cannot be dropped")))
+                Err(Error::refused(format!("the branch {MAIN} cannot be dropped")))
             }
             Self::Drop { read, only_if_unmoved } => Ok((as_read(read, current, *only_if_unmoved)?.kind, None)),
         }
@@ -176,14 +177,11 @@ fn as_read<'a>(read: &Ref, current: Option<&'a Ref>, only_if_unmoved: bool) -> R
         _ if only_if_unmoved && current.hash != read.hash => "has moved",
         _ => return Ok(current),
     };
-    Err(Error::new(
-        Code::Aborted,
-        format!("the {} {} {change} since it was read; try again", current.kind, current.name),
-    ))
+    Err(Error::stale(format!("the {} {} {change} since it was read; try again", current.kind, current.name)))
 }
 
 pub(crate) fn writable<'a>(read: &Ref, current: Option<&'a Ref>) -> Result<&'a Ref> {
     let current = as_read(read, current, false)?;
-    current.check_writable().map_err(|message| Error::new(Code::FailedPrecondition, message))?;
+    current.check_writable().map_err(Error::refused)?;
     Ok(current)
 }

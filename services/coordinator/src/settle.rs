@@ -7,9 +7,8 @@
 //! store. So a repeated request that is to have no effect is made void, and every swap requires that
 //! its own requests are not.
 
+use tarn_error::{Error, ErrorKind, Outcome, Result};
 use tarn_history::{Landing, Observed};
-use tarn_rpc::{Error, Result};
-use tonic::Code;
 
 use crate::Coordinator;
 use crate::chain::Chain;
@@ -20,11 +19,11 @@ use crate::request::{Applied, Operation, RefChange, Request};
 const MAX_ROUNDS: usize = 100;
 
 /// One for each request. `None` if the swap was lost.
-type Outcomes = Option<Vec<Result<Applied>>>;
+type Outcomes = Option<Vec<Outcome<Applied>>>;
 
 impl Coordinator {
     pub(crate) async fn settle(&self, name: &str, mut batch: Vec<Pending>) {
-        let mut failure = Error::new(Code::Unavailable, format!("{name} changes too fast for this request"));
+        let mut failure = Error::new(ErrorKind::Unavailable, format!("{name} changes too fast for this request"));
         let lost_swaps = tarn_telemetry::metrics::LOST_SWAPS.of([]);
         for round in 0..MAX_ROUNDS {
             match self.round(name, &mut batch, round > 0).await {
@@ -65,10 +64,10 @@ impl Coordinator {
     async fn advance(&self, name: &str, observed: &Observed, requests: &[&Request]) -> Result<Outcomes> {
         let mut chain =
             Chain::new((&self.under(observed.cutoff.clone()), &self.places), name, observed.current.as_ref());
-        let outcomes = chain.add_all(requests).await;
+        let outcomes = Vec::from_iter(chain.add_all(requests).await.into_iter().map(Outcome::from_answer));
         let mut landing = chain.store().await?;
         for (request, outcome) in requests.iter().zip(&outcomes) {
-            let is_decided = outcome.as_ref().err().is_none_or(Error::is_rejection);
+            let is_decided = !matches!(outcome, Outcome::Unknown(_));
             if request.repeated && is_decided && !landing.applied.contains(&request.id.as_str()) {
                 landing.void.push(&request.id);
             }
@@ -89,11 +88,15 @@ impl Coordinator {
             Ok((kind, hash)) => {
                 let provenance = request.provenance(self.workspace.storage().world().as_ref(), &observed.cutoff);
                 let event = history.refs().set(observed, kind, hash, &provenance).await.map_err(unknown)?;
-                Ok(event.and_then(|event| Some(vec![Ok(Applied::new(event.after.or(event.before)?, event.epoch))])))
+                Ok(event.and_then(|event| {
+                    Some(vec![Outcome::Applied(Applied::new(event.after.or(event.before)?, event.epoch))])
+                }))
             }
             Err(error) => {
-                let void = Vec::from_iter((request.repeated && error.is_rejection()).then_some(request.id.as_str()));
-                Ok(self.land(observed, Landing { void, ..Landing::default() }).await?.then(|| vec![Err(error)]))
+                let outcome = Outcome::from_answer(Err(error));
+                let is_rejected = matches!(outcome, Outcome::Rejected(_));
+                let void = Vec::from_iter((request.repeated && is_rejected).then_some(request.id.as_str()));
+                Ok(self.land(observed, Landing { void, ..Landing::default() }).await?.then(|| vec![outcome]))
             }
         }
     }
@@ -111,18 +114,18 @@ impl Coordinator {
         request: &Request,
         observed: &Observed,
         has_lost: bool,
-    ) -> Result<Option<Result<Applied>>> {
+    ) -> Result<Option<Outcome<Applied>>> {
         if let Some(applied) = self.find_applied(request, observed).await? {
-            return Ok(Some(Ok(applied)));
+            return Ok(Some(Outcome::Applied(applied)));
         }
         if let Some((key, current)) = request.key.as_ref().zip(observed.current.as_ref()) {
             let history = &self.workspace.history;
             if let Some(hash) = history.find_key(&history.commit(current.hash).await?, key).await? {
-                return Ok(Some(Ok(Applied { hash, epoch: current.epoch, replayed: true })));
+                return Ok(Some(Outcome::Applied(Applied { hash, epoch: current.epoch, replayed: true })));
             }
         }
         let is_void = has_lost && self.workspace.history.refs().is_void(&request.id).await?;
-        Ok(is_void.then(|| Err(Error::new(Code::Aborted, "another attempt of this request ended without effect"))))
+        Ok(is_void.then(|| Outcome::Rejected(Error::stale("another attempt of this request ended without effect"))))
     }
 
     /// Looks for the request in all that has happened to the ref since its sender read it.
@@ -147,10 +150,15 @@ impl Coordinator {
 
 /// Until an earlier attempt has been ruled out, no failure may pass for a rejection.
 fn fail(pending: Pending, error: &Error) {
-    let is_in_doubt = pending.request.repeated && error.code() != Code::InvalidArgument;
-    pending.answer(Err(if is_in_doubt { unknown(error) } else { error.clone() }));
+    let is_in_doubt = pending.request.repeated && error.kind() != ErrorKind::Invalid;
+    pending.answer(if is_in_doubt {
+        Outcome::Unknown(unknown(error.clone()))
+    } else {
+        Outcome::from_answer(Err(error.clone()))
+    });
 }
 
-fn unknown(error: impl std::fmt::Display) -> Error {
-    Error::new(Code::Unavailable, error.to_string())
+/// A swap that has failed may still land, whatever the failure was.
+fn unknown(error: Error) -> Error {
+    error.with_kind(ErrorKind::Unavailable)
 }

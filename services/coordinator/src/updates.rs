@@ -1,10 +1,11 @@
 //! Tells what a client's updates did to a table's rows, so that they merge like Tarn's own changes.
 
+use tarn_error::Result;
 use tarn_format::{FileContent, Filter, MAIN_BRANCH, Operation, TableUpdate};
 use tarn_history::{ChangeKind, RowNotes};
 use tarn_merge::notes;
 use tarn_store::Location;
-use tarn_table::{Intent, Result, RowChange, RowDelta, Table, TableEdit};
+use tarn_table::{Intent, RowChange, RowDelta, Table, TableEdit};
 
 pub(crate) fn kind_of(intent: Intent) -> ChangeKind {
     match intent {

@@ -3,9 +3,10 @@
 use arrow_flight::sql::{ActionCancelQueryResult, Command, ProstMessageExt};
 use arrow_flight::{Action, ActionType, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
 use prost::Message;
+use tarn_error::ErrorKind;
 use tarn_proto::query::v1::ticket::Source;
 use tarn_statements::Error;
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::flight::{FlightSql, Result, command, no_transactions, unexpected};
 use crate::malformed::decode;
@@ -63,7 +64,7 @@ impl FlightSql {
                 self.close_session(state).await?.encode_to_vec()
             }
             "BeginTransaction" | "EndTransaction" | "BeginSavepoint" | "EndSavepoint" => return Err(no_transactions()),
-            other => return Err(Error::new(Code::Unimplemented, format!("there is no action {other:?}")).into()),
+            other => return Err(Error::new(ErrorKind::Unsupported, format!("there is no action {other:?}")).into()),
         }))
     }
 

@@ -7,11 +7,11 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::TryStreamExt;
 use prost::Message;
+use tarn_error::ErrorKind;
 use tarn_proto::query::v1::Binding;
 use tarn_proto::query::v1::binding::Place;
 use tarn_statements::{Error, Parameters, Result, Rows};
 use tarn_store::{Lake, Location};
-use tonic::Code;
 
 use crate::upload::{self, Messages};
 
@@ -35,7 +35,7 @@ pub(crate) async fn receive(messages: Messages) -> Result<Option<(SchemaRef, Vec
         bytes += tarn_parquet::batch_bytes(&batch);
         if bytes > MAX_BYTES {
             return Err(Error::new(
-                Code::ResourceExhausted,
+                ErrorKind::Exhausted,
                 format!("the parameters are larger than {} MiB; send fewer rows, or a bulk load", MAX_BYTES >> 20),
             ));
         }
@@ -66,7 +66,7 @@ impl Bindings {
             Some(Place::Rows(rows)) => decode(rows),
             Some(Place::File(id)) => match self.0.storage().find(&self.file(id)?).await? {
                 Some(rows) => decode(&rows),
-                None => Err(Error::new(Code::FailedPrecondition, "the parameters have expired; bind them again")),
+                None => Err(Error::new(ErrorKind::Refused, "the parameters have expired; bind them again")),
             },
         }
     }
@@ -83,7 +83,7 @@ impl Bindings {
 
     pub(crate) async fn read_slot(&self, id: &str) -> Result<Option<Binding>> {
         let file = self.file(id)?;
-        let damaged = |error| Error::new(Code::DataLoss, format!("{file} is damaged: {error}"));
+        let damaged = |error| Error::new(ErrorKind::Damaged, format!("{file} is damaged: {error}"));
         self.0.storage().find(&file).await?.map(|bytes| Binding::decode(bytes).map_err(damaged)).transpose()
     }
 

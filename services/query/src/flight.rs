@@ -21,7 +21,9 @@ use futures::stream::{self, BoxStream};
 use prost::Message;
 use prost::bytes::Bytes;
 use tarn_auth::{Caller, Signer};
+use tarn_error::ErrorKind;
 use tarn_statements::{Error, Runner};
+use tarn_transport::to_status;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::bindings::Bindings;
@@ -42,7 +44,7 @@ pub(crate) struct FlightSql {
 impl FlightSql {
     /// The service as one call's caller has it, and the call's connection.
     fn enter<T>(&self, request: &Request<T>) -> Result<(Self, Arc<CallState>)> {
-        let (caller, bindings) = (Caller::of(request.extensions())?, self.bindings.clone());
+        let (caller, bindings) = (Caller::of(request.extensions()).map_err(to_status)?, self.bindings.clone());
         let own = Self { signer: self.signer.of(&caller), runner: self.runner.of(caller), bindings, ..*self };
         Ok((own, CallState::of(request)?))
     }
@@ -94,7 +96,7 @@ pub(crate) fn unexpected(command: &Command) -> Status {
     let url = command.type_url();
     match command {
         Command::CommandStatementSubstraitPlan(_) => Status::unimplemented("Substrait is not supported; send SQL"),
-        _ => Error::new(tonic::Code::InvalidArgument, format!("this call does not take the command {url}")).into(),
+        _ => Error::new(ErrorKind::Invalid, format!("this call does not take the command {url}")).into(),
     }
 }
 

@@ -2,8 +2,9 @@
 
 use http::HeaderMap;
 use percent_encoding::percent_decode;
+use tarn_error::ErrorKind;
 use tarn_statements::{Connection, Error};
-use tonic::{Code, Status};
+use tonic::Status;
 
 const REF: &str = "tarn-ref";
 const NAMESPACE: &str = "tarn-namespace";
@@ -51,7 +52,7 @@ impl Chosen {
 
 fn contradicted(header: &str, value: &str) -> Status {
     let message = format!("the header {header} chooses {value} for each call; drop the header to choose another");
-    Error::new(Code::FailedPrecondition, message).into()
+    Error::new(ErrorKind::Refused, message).into()
 }
 
 /// gRPC's headers are ASCII, so other letters come percent-encoded. Some clients send a header twice.

@@ -1,14 +1,14 @@
 //! Reads a bulk load's command and rows.
 
 use arrow_flight::sql::{CommandStatementIngest, TableExistsOption, TableNotExistOption};
+use tarn_error::ErrorKind;
 use tarn_statements::{Error, IfExists, Ingest, Result, Rows};
-use tonic::Code;
 
 use crate::upload::{self, Messages};
 
 pub(crate) fn destination(command: CommandStatementIngest) -> Result<Ingest> {
     let unsupported =
-        |what: &str| Err(Error::new(Code::Unimplemented, format!("a bulk load with {what} is not supported")));
+        |what: &str| Err(Error::new(ErrorKind::Unsupported, format!("a bulk load with {what} is not supported")));
     if command.temporary {
         return unsupported("a temporary table");
     }
@@ -22,7 +22,7 @@ pub(crate) fn destination(command: CommandStatementIngest) -> Result<Ingest> {
     if TableExistsOption::try_from(options.if_exists).is_err()
         || TableNotExistOption::try_from(options.if_not_exist).is_err()
     {
-        return Err(Error::new(Code::InvalidArgument, "the bulk load has a mode that Flight SQL does not define"));
+        return Err(Error::new(ErrorKind::Invalid, "the bulk load has a mode that Flight SQL does not define"));
     }
     Ok(Ingest {
         catalog: command.catalog.filter(|name| !name.is_empty()),
@@ -39,5 +39,5 @@ pub(crate) fn destination(command: CommandStatementIngest) -> Result<Ingest> {
 
 pub(crate) async fn rows(messages: Messages) -> Result<Rows> {
     let rows = upload::rows(messages, "bulk load").await?;
-    rows.ok_or_else(|| Error::new(Code::InvalidArgument, "cannot read the bulk load: it has no schema"))
+    rows.ok_or_else(|| Error::new(ErrorKind::Invalid, "cannot read the bulk load: it has no schema"))
 }

@@ -100,7 +100,7 @@ pub fn routes(
 ) -> tarn_statements::Result<(Routes, Ui)> {
     let signer = Signer::new(lake.signing_key());
     let password = worker::password(&signer);
-    let shown = tarn_rpc::Credential::bearer(&password)?;
+    let shown = tarn_transport::Credential::bearer(&password)?;
     let settings = Settings {
         peers: peers.map(|peers| (peers, shown)),
         catalog: args.catalog.clone(),
@@ -122,7 +122,7 @@ pub fn routes(
         bindings,
         client_timeout: args.client_timeout,
     })
-    .max_decoding_message_size(tarn_rpc::MAX_MESSAGE_BYTES);
+    .max_decoding_message_size(tarn_transport::MAX_MESSAGE_BYTES);
     let carry_state = axum::middleware::from_fn_with_state((signer, access.clone()), state::carry);
     let recode = axum::middleware::map_response(malformed::recode);
     let mut routes = Routes::new(server).into_axum_router().route_layer(recode).route_layer(carry_state);

@@ -2,10 +2,11 @@
 
 use axum::response::Response;
 use prost::Message;
+use tarn_error::ErrorKind;
 use tarn_statements::Error;
 use tonic::{Code, Status};
 
-/// How prost's errors start, which tonic passes on as `INTERNAL`.
+/// How prost's errors start, which tonic passes on as `INTERNAL`. `test_flight_protocol.py` notices if that changes.
 const UNDECODED: &str = "failed to decode Protobuf message";
 
 pub(crate) fn decode<M: Message + Default>(what: &str, bytes: &[u8]) -> Result<M, Status> {
@@ -13,7 +14,7 @@ pub(crate) fn decode<M: Message + Default>(what: &str, bytes: &[u8]) -> Result<M
 }
 
 pub(crate) fn status(what: &str, cause: impl std::fmt::Display) -> Status {
-    Error::new(Code::InvalidArgument, format!("the {what} is malformed: {cause}")).into()
+    Error::new(ErrorKind::Invalid, format!("the {what} is malformed: {cause}")).into()
 }
 
 /// For a request that tonic has refused before any of Tarn's code saw it.

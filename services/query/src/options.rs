@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use prost::{Message, Oneof};
+use tarn_error::ErrorKind;
 use tarn_statements::{Error, Runner};
-use tonic::Code;
 
 use crate::flight::{FlightSql, Result};
 use crate::state::CallState;
@@ -65,7 +65,7 @@ impl FlightSql {
                 None => known.push((name, None)),
                 Some(Value::Text(text)) => known.push((name, Some(text))),
                 Some(_) => {
-                    return Err(Error::new(Code::InvalidArgument, format!("the option {name} takes text")).into());
+                    return Err(Error::new(ErrorKind::Invalid, format!("the option {name} takes text")).into());
                 }
             }
         }

@@ -8,9 +8,10 @@ use arrow_flight::sql::{
     ActionCreatePreparedStatementRequest, ActionCreatePreparedStatementResult, Any, ProstMessageExt,
 };
 use prost::Message;
+use tarn_error::ErrorKind;
 use tarn_proto::query::v1::PreparedStatement;
 use tarn_statements::{Description, Parameters};
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::flight::{FlightSql, Result, encode_schema, refuse_transaction};
 use crate::state::CallState;
@@ -38,7 +39,9 @@ impl FlightSql {
             match self.runner.describe(&request.query, &state.connection).await {
                 // ADBC would take this to mean that the server cannot prepare, and then report that it cannot bind.
                 Err(error)
-                    if error.code() == Code::Unimplemented && !state.is_jdbc && request.query.contains(['?', '$']) =>
+                    if error.kind() == ErrorKind::Unsupported
+                        && !state.is_jdbc
+                        && request.query.contains(['?', '$']) =>
                 {
                     Description { parameters: Schema::empty(), result: None, is_update: false }
                 }

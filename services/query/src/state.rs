@@ -97,7 +97,7 @@ pub(crate) async fn carry(
 ) -> Response {
     let (signer, caller) = match Caller::of(request.extensions()) {
         Ok(caller) => (signer.of(&caller), caller),
-        Err(error) => return Status::from(error).into_http(),
+        Err(error) => return tarn_transport::to_status(error).into_http(),
     };
     let state = match CallState::from_headers(&signer, request.headers()) {
         Ok(state) => Arc::new(state),

@@ -8,8 +8,10 @@ use arrow_flight::error::FlightError;
 use arrow_flight::{FlightData, FlightDescriptor};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
+use tarn_error::ErrorKind;
 use tarn_statements::{Error, Result, Rows};
-use tonic::{Code, Status, Streaming};
+use tarn_transport::kind_of;
+use tonic::{Status, Streaming};
 
 /// A compressed batch says how large it will be, and that much is then set aside for it.
 const MAX_BATCH_BYTES: u64 = 1 << 30;
@@ -60,7 +62,7 @@ fn check_size(FlightData { data_header, data_body, .. }: &FlightData) -> Result<
 
 /// `None` if not even a schema comes. `what` names the rows in errors.
 pub(crate) async fn rows(messages: Messages, what: &'static str) -> Result<Option<Rows>> {
-    let malformed = move |cause: &str| Error::new(Code::InvalidArgument, format!("cannot read the {what}: {cause}"));
+    let malformed = move |cause: &str| Error::new(ErrorKind::Invalid, format!("cannot read the {what}: {cause}"));
     // Some clients send the command in a message of its own.
     let messages =
         messages.try_filter(|message| future::ready(!(message.data_header.is_empty() && message.data_body.is_empty())));
@@ -68,8 +70,10 @@ pub(crate) async fn rows(messages: Messages, what: &'static str) -> Result<Optio
     let decoded = AssertUnwindSafe(FlightDataDecoder::new(messages.map_err(FlightError::from))).catch_unwind();
     let mut payloads = decoded.map(move |decoded| match decoded {
         Ok(Ok(decoded)) => Ok(decoded.payload),
-        Ok(Err(FlightError::Tonic(status))) if matches!(status.code(), Code::DeadlineExceeded | Code::OutOfRange) => {
-            Err(Error::new(status.code(), format!("cannot read the {what}: {}", status.message())))
+        Ok(Err(FlightError::Tonic(status)))
+            if matches!(kind_of(status.code()), ErrorKind::TimedOut | ErrorKind::TooLarge) =>
+        {
+            Err(Error::new(kind_of(status.code()), format!("cannot read the {what}: {}", status.message())))
         }
         Ok(Err(error)) => Err(malformed(&error.to_string())),
         Err(_) => Err(malformed("a message is not valid Arrow data")),

@@ -40,7 +40,7 @@ async fn guard(State(digest): State<[u8; 32]>, request: Request, next: Next) -> 
                 .trailers_mut()
                 .filter(|end| Status::from_header_map(end).is_some_and(|end| end.code() == Code::Ok));
             if let Some((trailers, failure)) = success.zip(watch.failure()) {
-                let _ = failure.add_header(trailers);
+                let _ = tarn_transport::to_status(failure).add_header(trailers);
             }
             frame
         }))

@@ -69,6 +69,9 @@ impl Filter {
     /// The filter that every row matches.
     pub const ALL: Self = Self::And(Vec::new());
 
+    /// The filter that no row matches.
+    pub const NONE: Self = Self::Or(Vec::new());
+
     /// Whether any of a set of rows may match, given what is known about each field.
     pub fn may_match(&self, span_of: &impl Fn(i32) -> Option<Span>) -> bool {
         match self {

@@ -12,9 +12,11 @@ mod manifest;
 mod mapping;
 mod metadata;
 mod partition;
+mod predicate;
 mod properties;
 mod prune;
 mod puffin;
+mod records;
 pub mod reserved;
 mod transform;
 mod updates;
@@ -23,7 +25,7 @@ mod view;
 mod window;
 
 pub use alteration::{Alteration, ColumnChange, Path, Position, Term};
-pub use error::{Error, Result};
+pub use error::from_iceberg;
 pub use file::{ColumnMetrics, DataFile, FileContent, FileFormat, FileId, FileTask, MetricsMode};
 pub use filter::{Comparison, Filter, Span, Test};
 pub use iceberg::spec::{
@@ -44,11 +46,13 @@ pub use metadata::{
     update_metadata,
 };
 pub use partition::{Partition, PartitionColumn, Partitioning};
+pub use predicate::Predicate;
 pub use properties::{
     CommitSettings, Compression, ICEBERG_GC, MaintenanceSettings, OWN_GC, RowOperation, WriteSettings,
 };
 pub use prune::Pruner;
 pub use puffin::{Positions, decode_deletion_vector, encode_deletion_vectors};
+pub use records::{decode_enum, decode_file, decode_filter, encode_enum, encode_file, encode_filter};
 pub use transform::apply_transform;
 pub use updates::{amend_snapshot, first_metadata, updates_between};
 pub use value::Value;

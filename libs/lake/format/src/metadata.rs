@@ -8,10 +8,11 @@ use iceberg::spec::{MetadataLog, SnapshotLog};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
+use tarn_error::{Error, Result};
 
+use crate::error::{from_codec, from_iceberg};
 use crate::{
-    Error, FormatVersion, MAIN_BRANCH, NameMapping, Result, SnapshotReference, SnapshotRetention, TableMetadata,
-    TableUpdate,
+    FormatVersion, MAIN_BRANCH, NameMapping, SnapshotReference, SnapshotRetention, TableMetadata, TableUpdate,
 };
 
 /// The table property that holds a name mapping.
@@ -31,21 +32,21 @@ pub(crate) fn unzip(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     if bytes.starts_with(&GZIP_MAGIC) {
         let (mut unzipped, mut plain) =
             (flate2::read::GzDecoder::new(bytes).take(MAX_FILE_BYTES as u64 + 1), Vec::new());
-        unzipped.read_to_end(&mut plain).map_err(|error| Error::Invalid(error.to_string()))?;
+        unzipped.read_to_end(&mut plain).map_err(|error| Error::invalid(error.to_string()))?;
         content = plain.into();
     }
     if content.len() > MAX_FILE_BYTES { Err(too_large()) } else { Ok(content) }
 }
 
 pub(crate) fn too_large() -> Error {
-    Error::Unsupported(format!("unpacked, it has more than {} MiB", MAX_FILE_BYTES >> 20))
+    Error::unsupported(format!("unpacked, it has more than {} MiB", MAX_FILE_BYTES >> 20))
 }
 
 fn parse(bytes: &[u8]) -> Result<TableMetadata> {
     let json = || serde_json::from_slice::<Json>(bytes).unwrap_or_default();
     // The model's own message does not say what it lacks.
     let explain =
-        |error: serde_json::Error| unknown_type(&json()["schemas"], "").map_or(error.into(), Error::Unsupported);
+        |error: serde_json::Error| unknown_type(&json()["schemas"], "").map_or(from_codec(error), Error::unsupported);
     let metadata: TableMetadata = serde_json::from_slice(bytes).map_err(explain)?;
     if metadata.format_version() == FormatVersion::V1
         && let Some(refs) = json()["refs"].as_object()
@@ -60,7 +61,7 @@ fn check_format_1_ref(name: &str) -> Result<()> {
     if name == MAIN_BRANCH {
         return Ok(());
     }
-    Err(Error::Unsupported(format!(
+    Err(Error::unsupported(format!(
         "Tarn keeps the Iceberg branch or tag {name} only from format 2 on; upgrade the table first"
     )))
 }
@@ -95,7 +96,7 @@ struct Rank {
 
 /// Writes table metadata. Every commit does, so the lists are sorted as text, without a tree of values.
 pub fn encode_metadata(metadata: &TableMetadata) -> Result<Vec<u8>> {
-    let unsorted = serde_json::to_string(metadata)?;
+    let unsorted = serde_json::to_string(metadata).map_err(from_codec)?;
     let (mut rest, mut fields) = (unsorted.as_str(), Vec::new());
     while rest != "}" {
         let (key, quoted) = take_value::<String>(&mut rest)?;
@@ -119,7 +120,7 @@ pub fn encode_metadata(metadata: &TableMetadata) -> Result<Vec<u8>> {
 fn take_value<'a, T: Deserialize<'a>>(json: &mut &'a str) -> Result<(T, &'a str)> {
     let rest = json.get(1..).unwrap_or_default();
     let mut values = serde_json::Deserializer::from_str(rest).into_iter();
-    let value = values.next().ok_or_else(|| Error::Invalid("the metadata's JSON ends early".to_owned()))??;
+    let value = values.next().ok_or_else(|| Error::invalid("the metadata's JSON ends early"))?.map_err(from_codec)?;
     let text;
     (text, *json) = rest.split_at(values.byte_offset());
     Ok((value, text))
@@ -142,8 +143,10 @@ pub fn update_metadata(
     let bare = edit_json(metadata, |json| (json["snapshot-log"], json["metadata-log"]) = (json!([]), json!([])))?;
     let updated = updates
         .into_iter()
-        .try_fold(bare.into_builder(None), |builder, update| update.apply(builder))?
-        .build()?
+        .try_fold(bare.into_builder(None), |builder, update| update.apply(builder))
+        .map_err(from_iceberg)?
+        .build()
+        .map_err(from_iceberg)?
         .metadata;
 
     if updated.format_version() == FormatVersion::V1 {
@@ -174,14 +177,15 @@ pub fn skip_row_ids(metadata: TableMetadata, next: u64) -> Result<TableMetadata>
 
 /// Makes a change that the model's builder does not offer.
 pub(crate) fn edit_json(metadata: &TableMetadata, edit: impl FnOnce(&mut Json)) -> Result<TableMetadata> {
-    let mut json = serde_json::to_value(metadata)?;
+    let mut json = serde_json::to_value(metadata).map_err(from_codec)?;
     edit(&mut json);
-    Ok(serde_json::from_value(json)?)
+    serde_json::from_value(json).map_err(from_codec)
 }
 
 /// The table's own Iceberg branches and tags, which the model does not list.
 pub fn snapshot_refs(metadata: &TableMetadata) -> Result<BTreeMap<String, SnapshotReference>> {
-    let refs: Option<_> = serde_json::from_value(serde_json::to_value(metadata)?["refs"].take())?;
+    let refs: Option<_> = serde_json::from_value(serde_json::to_value(metadata).map_err(from_codec)?["refs"].take())
+        .map_err(from_codec)?;
     let mut refs: BTreeMap<_, _> = refs.unwrap_or_default();
     // In format 1 the model writes none.
     if let Some(id) = metadata.current_snapshot_id() {
@@ -193,7 +197,7 @@ pub fn snapshot_refs(metadata: &TableMetadata) -> Result<BTreeMap<String, Snapsh
 
 /// The mapping from names to field ids for data files that have none.
 pub fn name_mapping(metadata: &TableMetadata) -> Result<Option<NameMapping>> {
-    Ok(metadata.properties().get(NAME_MAPPING).map(|json| serde_json::from_str(json)).transpose()?)
+    metadata.properties().get(NAME_MAPPING).map(|json| serde_json::from_str(json)).transpose().map_err(from_codec)
 }
 
 /// The current schema if it has a field, and otherwise the last one that had it.

@@ -1,9 +1,11 @@
 //! Partition specs with their types worked out, and the folders that partitions go in.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use tarn_error::{Error, Result};
 
+use crate::error::from_iceberg;
 use crate::transform::date;
-use crate::{Error, PrimitiveType, Result, TableMetadata, Transform, Type, Value};
+use crate::{PrimitiveType, TableMetadata, Transform, Type, Value};
 
 /// Everything but letters, digits and these is escaped in a folder's name.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -44,13 +46,13 @@ impl Partitioning {
     /// Resolves a spec of a table. A source column that was dropped has the type that it last had.
     pub fn new(metadata: &TableMetadata, spec_id: i32) -> Result<Self> {
         let spec = metadata.partition_spec_by_id(spec_id);
-        let spec = spec.ok_or_else(|| Error::Invalid(format!("the table has no partition spec {spec_id}")))?;
+        let spec = spec.ok_or_else(|| Error::invalid(format!("the table has no partition spec {spec_id}")))?;
         let columns = spec.fields().iter().map(|field| {
             let schema = crate::newest_schema_with(metadata, field.source_id);
             let source = schema.and_then(|schema| schema.field_by_id(field.source_id)?.field_type.as_primitive_type());
-            let no_source = || Error::Invalid(format!("the partition field {} has no primitive source", field.name));
+            let no_source = || Error::invalid(format!("the partition field {} has no primitive source", field.name));
             let source_type = source.ok_or_else(no_source)?.clone();
-            let result = field.transform.result_type(&Type::Primitive(source_type.clone()))?;
+            let result = field.transform.result_type(&Type::Primitive(source_type.clone())).map_err(from_iceberg)?;
             Ok(PartitionColumn {
                 field_id: field.field_id,
                 name: field.name.clone(),

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use crate::{Error, MetricsMode, Result, Schema};
+use tarn_error::{Error, Result};
+
+use crate::{MetricsMode, Schema};
 
 /// The property that lets an engine delete the files that one branch no longer needs. It is false in every table.
 pub const ICEBERG_GC: &str = "gc.enabled";
@@ -80,7 +82,7 @@ impl WriteSettings {
             }
         }
         if let Some(format) = properties.get("write.format.default").filter(|f| !f.eq_ignore_ascii_case("parquet")) {
-            return Err(Error::Unsupported(format!(
+            return Err(Error::unsupported(format!(
                 "write.format.default is '{format}', and Tarn writes only Parquet"
             )));
         }
@@ -241,5 +243,5 @@ pub(crate) fn parse<T: FromStr>(properties: &HashMap<String, String>, key: &str,
 }
 
 fn invalid(key: &str, value: &str, expected: &str) -> Error {
-    Error::Invalid(format!("the table property {key} is '{value}', and must be {expected}"))
+    Error::invalid(format!("the table property {key} is '{value}', and must be {expected}"))
 }

@@ -2,8 +2,9 @@
 
 use roaring::RoaringTreemap;
 use serde_json::json;
+use tarn_error::{Error, Result};
 
-use crate::{DataFile, Error, FileContent, FileFormat, Result, reserved};
+use crate::{DataFile, FileContent, FileFormat, reserved};
 
 const FILE_MAGIC: &[u8] = b"PFA1";
 const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
@@ -18,17 +19,17 @@ pub fn decode_deletion_vector(blob: &[u8]) -> Result<Positions> {
         let is_whole = body.len() == u32::from_be_bytes(*length) as usize;
         body.strip_prefix(&VECTOR_MAGIC).filter(|_| is_whole && crc32fast::hash(body) == u32::from_be_bytes(*checksum))
     });
-    let bitmap = checked.ok_or_else(|| Error::Invalid("a deletion vector fails its checksum".to_owned()))?;
-    Positions::deserialize_from(bitmap).map_err(|error| Error::Invalid(error.to_string()))
+    let bitmap = checked.ok_or_else(|| Error::invalid("a deletion vector fails its checksum"))?;
+    Positions::deserialize_from(bitmap).map_err(|error| Error::invalid(error.to_string()))
 }
 
 /// Writes a Puffin file, to be stored at `path`, with a vector for each data file. Describes each vector.
 pub fn encode_deletion_vectors(path: &str, vectors: &[(&DataFile, Positions)]) -> Result<(Vec<u8>, Vec<DataFile>)> {
-    let too_large = |_| Error::Invalid("a deletion vector is too large".to_owned());
+    let too_large = |_| Error::invalid("a deletion vector is too large");
     let (mut bytes, mut blobs, mut files) = (FILE_MAGIC.to_vec(), Vec::new(), Vec::new());
     for (data, positions) in vectors {
         let mut body = VECTOR_MAGIC.to_vec();
-        positions.serialize_into(&mut body).map_err(|error| Error::Invalid(error.to_string()))?;
+        positions.serialize_into(&mut body).map_err(|error| Error::invalid(error.to_string()))?;
         let (offset, length) = (bytes.len(), body.len() + 8);
         bytes.extend(i32::try_from(body.len()).map_err(too_large)?.to_be_bytes());
         bytes.extend(&body);

@@ -1,8 +1,9 @@
 //! Partition transforms, and what a test of a column implies about its transformed values.
 
 use chrono::{Datelike, NaiveDate};
+use tarn_error::{Error, Result};
 
-use crate::{Comparison, Error, PrimitiveType, Result, Test, Transform, Value};
+use crate::{Comparison, PrimitiveType, Test, Transform, Value};
 
 const HOURS_PER_DAY: i64 = 24;
 const MICROS_PER_HOUR: i64 = 3_600_000_000;
@@ -19,9 +20,9 @@ pub fn apply_transform(transform: Transform, source: &PrimitiveType, value: &Val
         Transform::Year | Transform::Month | Transform::Day | Transform::Hour => {
             time_unit(transform, source, value).and_then(|count| count.try_into().ok()).map(Value::Int)
         }
-        Transform::Unknown => return Err(Error::Unsupported("the table has an unknown partition transform".into())),
+        Transform::Unknown => return Err(Error::unsupported("the table has an unknown partition transform")),
     };
-    let out_of_range = || Error::Invalid(format!("a {source} value is out of range for the transform {transform}"));
+    let out_of_range = || Error::invalid(format!("a {source} value is out of range for the transform {transform}"));
     result.map(Some).ok_or_else(out_of_range)
 }
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use tarn_error::{Error, Result};
 use uuid::Uuid;
 
+use crate::error::{from_codec, from_iceberg};
 use crate::{
-    Error, FormatVersion, MAIN_BRANCH, PartitionSpec, Result, Snapshot, SortOrder, TableMetadata, TableUpdate,
-    snapshot_refs, update_metadata,
+    FormatVersion, MAIN_BRANCH, PartitionSpec, Snapshot, SortOrder, TableMetadata, TableUpdate, snapshot_refs,
+    update_metadata,
 };
 
 const FIRST_PARTITION_FIELD: i32 = 1000;
@@ -25,11 +27,12 @@ pub fn first_metadata((uuid, location): (Uuid, &str), updates: &[TableUpdate], n
             _ => {}
         }
     }
-    let schema =
-        schema.ok_or_else(|| Error::Invalid("the updates that create a table must add a schema".to_owned()))?;
-    let spec = spec.map_or(Ok(PartitionSpec::unpartition_spec()), |spec| spec.clone().bind(schema.clone()))?;
+    let schema = schema.ok_or_else(|| Error::invalid("the updates that create a table must add a schema"))?;
+    let spec = spec
+        .map_or(Ok(PartitionSpec::unpartition_spec()), |spec| spec.clone().bind(schema.clone()))
+        .map_err(from_iceberg)?;
     let order = order.cloned().unwrap_or_else(SortOrder::unsorted_order);
-    Ok(serde_json::from_value(json!({
+    serde_json::from_value(json!({
         "format-version": version.unwrap_or(FormatVersion::V2),
         "table-uuid": uuid,
         "location": location,
@@ -44,7 +47,8 @@ pub fn first_metadata((uuid, location): (Uuid, &str), updates: &[TableUpdate], n
         "partition-specs": [spec],
         "default-sort-order-id": order.order_id,
         "sort-orders": [order],
-    }))?)
+    }))
+    .map_err(from_codec)
 }
 
 /// The updates that lead from one version of a table to a later one, or that create it. They leave its UUID alone.
@@ -109,7 +113,7 @@ fn check_ids(old: &TableMetadata, definition: &[TableUpdate], new: &TableMetadat
     if has_schemas && has_specs {
         return Ok(());
     }
-    Err(Error::Invalid("the new metadata's schemas or partition specs do not continue the table's".to_owned()))
+    Err(Error::invalid("the new metadata's schemas or partition specs do not continue the table's"))
 }
 
 fn snapshots_between(old: Option<&TableMetadata>, new: &TableMetadata) -> Result<Vec<TableUpdate>> {
@@ -168,13 +172,14 @@ fn removals_between(old: &TableMetadata, new: &TableMetadata) -> Vec<TableUpdate
 
 /// A snapshot with another time, and if given, with another manifest list and first row id.
 pub fn amend_snapshot(snapshot: &Snapshot, time_ms: i64, rows: Option<(String, u64)>) -> Result<Snapshot> {
-    let mut update = serde_json::to_value(TableUpdate::AddSnapshot { snapshot: snapshot.clone() })?;
+    let mut update =
+        serde_json::to_value(TableUpdate::AddSnapshot { snapshot: snapshot.clone() }).map_err(from_codec)?;
     update["snapshot"]["timestamp-ms"] = time_ms.into();
     if let Some((list, first_row_id)) = rows {
         update["snapshot"]["manifest-list"] = list.into();
         update["snapshot"]["first-row-id"] = first_row_id.into();
     }
-    match serde_json::from_value(update)? {
+    match serde_json::from_value(update).map_err(from_codec)? {
         TableUpdate::AddSnapshot { snapshot } => Ok(snapshot),
         _ => unreachable!("its action has not been touched"),
     }

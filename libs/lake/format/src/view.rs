@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use iceberg::spec::{ViewFormatVersion, ViewMetadataBuilder};
 use serde_json::json;
+use tarn_error::{Error, Result};
 use uuid::Uuid;
 
-use crate::{Error, Result, Schema, ViewMetadata, ViewUpdate, ViewVersion};
+use crate::error::{from_codec, from_iceberg};
+use crate::{Schema, ViewMetadata, ViewUpdate, ViewVersion};
 
 /// The name of Tarn's SQL among a view's representations.
 const DIALECT: &str = "tarn";
@@ -33,13 +35,13 @@ impl ViewQuery {
         let texts = || version.representations().iter().map(|iceberg::spec::ViewRepresentation::Sql(text)| text);
         let Some(own) = texts().find(|text| text.dialect.eq_ignore_ascii_case(DIALECT)) else {
             let dialects = texts().map(|text| text.dialect.as_str()).collect::<Vec<_>>().join(" and ");
-            return Err(Error::Unsupported(format!(
+            return Err(Error::unsupported(format!(
                 "it is written for {dialects}, whose SQL can mean something else in Tarn"
             )));
         };
         let schema = view.current_schema().as_ref().clone();
         let columns = match version.summary().get(QUERY_COLUMNS) {
-            Some(names) => serde_json::from_str(names)?,
+            Some(names) => serde_json::from_str(names).map_err(from_codec)?,
             None => schema.as_struct().fields().iter().map(|field| field.name.clone()).collect(),
         };
         Ok(Self { sql: own.sql.clone(), namespace: version.default_namespace().to_vec(), columns, schema })
@@ -52,7 +54,7 @@ impl ViewQuery {
         properties: &BTreeMap<String, String>,
         now_ms: i64,
     ) -> Result<ViewMetadata> {
-        Ok(serde_json::from_value(json!({
+        serde_json::from_value(json!({
             "format-version": 1,
             "view-uuid": uuid.to_string(),
             "location": location,
@@ -68,13 +70,14 @@ impl ViewQuery {
                 "representations": [{ "type": "sql", "dialect": DIALECT, "sql": self.sql }],
             }],
             "schemas": [self.schema],
-        }))?)
+        }))
+        .map_err(from_codec)
     }
 }
 
 /// Reads view metadata, plain or gzipped.
 pub fn decode_view(bytes: &[u8]) -> Result<ViewMetadata> {
-    Ok(serde_json::from_slice(&crate::metadata::unzip(bytes)?)?)
+    serde_json::from_slice(&crate::metadata::unzip(bytes)?).map_err(from_codec)
 }
 
 /// Whether two views have the same query and columns.
@@ -88,7 +91,12 @@ pub fn same_query(a: &ViewMetadata, b: &ViewMetadata) -> bool {
 /// The view with exactly these properties.
 pub fn view_with_properties(view: &ViewMetadata, properties: BTreeMap<String, String>) -> Result<ViewMetadata> {
     let bare = view.clone().into_builder().remove_properties(&Vec::from_iter(view.properties().keys().cloned()));
-    Ok(bare.set_properties(properties.into_iter().collect())?.build()?.metadata)
+    Ok(bare
+        .set_properties(properties.into_iter().collect())
+        .map_err(from_iceberg)?
+        .build()
+        .map_err(from_iceberg)?
+        .metadata)
 }
 
 /// The metadata of a view that another engine defines.
@@ -97,8 +105,9 @@ pub fn new_view(
     (schema, version): (Schema, ViewVersion),
     properties: HashMap<String, String>,
 ) -> Result<ViewMetadata> {
-    let builder = ViewMetadataBuilder::new(location, schema, version, ViewFormatVersion::V1, properties)?;
-    Ok(builder.assign_uuid(uuid).build()?.metadata)
+    let builder =
+        ViewMetadataBuilder::new(location, schema, version, ViewFormatVersion::V1, properties).map_err(from_iceberg)?;
+    Ok(builder.assign_uuid(uuid).build().map_err(from_iceberg)?.metadata)
 }
 
 /// Applies updates to a view.
@@ -107,20 +116,24 @@ pub fn update_view(view: &ViewMetadata, updates: Vec<ViewUpdate>) -> Result<View
     for update in updates {
         builder = match update {
             ViewUpdate::AssignUuid { uuid } if uuid == view.uuid() => builder,
-            ViewUpdate::AssignUuid { .. } => return Err(Error::Invalid("a view's UUID cannot change".to_owned())),
-            ViewUpdate::UpgradeFormatVersion { format_version } => builder.upgrade_format_version(format_version)?,
+            ViewUpdate::AssignUuid { .. } => return Err(Error::invalid("a view's UUID cannot change")),
+            ViewUpdate::UpgradeFormatVersion { format_version } => {
+                builder.upgrade_format_version(format_version).map_err(from_iceberg)?
+            }
             ViewUpdate::AddSchema { schema, .. } => builder.add_schema(schema),
             ViewUpdate::SetLocation { location } => builder.set_location(location),
-            ViewUpdate::SetProperties { updates } => builder.set_properties(updates)?,
+            ViewUpdate::SetProperties { updates } => builder.set_properties(updates).map_err(from_iceberg)?,
             ViewUpdate::RemoveProperties { removals } => builder.remove_properties(&removals),
-            ViewUpdate::AddViewVersion { view_version } => builder.add_version(view_version)?,
-            ViewUpdate::SetCurrentViewVersion { view_version_id } => builder.set_current_version_id(view_version_id)?,
+            ViewUpdate::AddViewVersion { view_version } => builder.add_version(view_version).map_err(from_iceberg)?,
+            ViewUpdate::SetCurrentViewVersion { view_version_id } => {
+                builder.set_current_version_id(view_version_id).map_err(from_iceberg)?
+            }
         };
     }
-    Ok(builder.build()?.metadata)
+    Ok(builder.build().map_err(from_iceberg)?.metadata)
 }
 
 /// The same view under another identity.
 pub fn adopt_view(view: ViewMetadata, (uuid, location): (Uuid, String)) -> Result<ViewMetadata> {
-    Ok(view.into_builder().assign_uuid(uuid).set_location(location).build()?.metadata)
+    Ok(view.into_builder().assign_uuid(uuid).set_location(location).build().map_err(from_iceberg)?.metadata)
 }

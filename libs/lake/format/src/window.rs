@@ -6,10 +6,12 @@ use std::num::NonZeroUsize;
 
 use iceberg::spec::SnapshotLog;
 use serde_json::Value as Json;
+use tarn_error::Result;
 
+use crate::error::from_codec;
 use crate::metadata::edit_json;
 use crate::properties::parse;
-use crate::{Result, Snapshot, SnapshotRef, TableMetadata};
+use crate::{Snapshot, SnapshotRef, TableMetadata};
 
 const EARLIER_FILE: &str = "tarn.earlier-metadata";
 const EARLIER_FROM: &str = "tarn.earlier-from-ms";
@@ -46,7 +48,8 @@ impl Earlier {
             expired: properties
                 .get(EARLIER_EXPIRED)
                 .map(|ids| serde_json::from_str(ids))
-                .transpose()?
+                .transpose()
+                .map_err(from_codec)?
                 .unwrap_or_default(),
         }))
     }
@@ -167,7 +170,7 @@ pub fn widen_window(metadata: &TableMetadata, earlier: &Listed) -> Result<TableM
         let known = log.last().map_or(i64::MIN, |entry: &&SnapshotLog| entry.timestamp_ms);
         log.extend(entries.iter().filter(|entry| entry.timestamp_ms > known));
     }
-    let log = serde_json::to_value(log)?;
+    let log = serde_json::to_value(log).map_err(from_codec)?;
     edit_json(metadata, |json| {
         (json["snapshots"], json["snapshot-log"]) =
             (snapshots.values().map(|snapshot| snapshot_json(snapshot)).collect(), log);

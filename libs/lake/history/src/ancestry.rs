@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use roaring::RoaringBitmap;
+use tarn_error::Result;
 
-use crate::{Commit, Hash, History, Result};
+use crate::{Commit, Hash, History};
 
 const LEFT: u8 = 1;
 const RIGHT: u8 = 2;

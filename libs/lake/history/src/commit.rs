@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use prost::Message;
-use tarn_proto::storage::v1 as stored;
-pub use tarn_proto::storage::v1::{ChangeKind, RowNotes};
+use tarn_error::{Error, Result};
+use tarn_records::storage::v1 as stored;
+pub use tarn_records::storage::v1::{ChangeKind, RowNotes};
 use tarn_store::FORMAT_VERSION;
 
 use crate::tree::Node;
-use crate::{Error, Hash, Key, Result};
+use crate::{Hash, Key};
 
 /// Who asks for a change to a ref, and when.
 #[derive(Clone, Debug)]
@@ -77,10 +78,10 @@ impl Commit {
     }
 
     pub(crate) fn decode(hash: Hash, bytes: &[u8]) -> Result<Self> {
-        let commit = stored::Commit::decode(bytes).map_err(|error| Error::Invalid(error.to_string()))?;
+        let commit = stored::Commit::decode(bytes).map_err(|error| Error::invalid(error.to_string()))?;
         if commit.format_version > FORMAT_VERSION {
             let version = commit.format_version;
-            return Err(Error::Invalid(format!("it has format version {version}, from a newer Tarn")));
+            return Err(Error::invalid(format!("it has format version {version}, from a newer Tarn")));
         }
         let change = |change: stored::Change| {
             Ok(Change { kind: change.kind(), key: change.name.try_into()?, rows: change.rows })

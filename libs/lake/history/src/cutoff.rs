@@ -10,11 +10,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use prost::Message;
-use tarn_proto::storage::v1 as stored;
-use tarn_store::{ErrorKind, Revision, Swap};
+use tarn_error::{Error, ErrorKind, Result};
+use tarn_records::storage::v1 as stored;
+use tarn_store::{Revision, Swap};
 use uuid::Uuid;
 
-use crate::{Commit, Error, History, MAIN, Ref, Refs, Result};
+use crate::{Commit, History, MAIN, Ref, Refs};
 
 const KEY: &str = "cutoff";
 /// Every commit reads the record, so it must stay small.
@@ -92,7 +93,7 @@ impl Refs {
                 return Ok(cutoff);
             }
             if cutoff.tables.len() > MAX_TABLES {
-                return Err(Error::Invalid(format!(
+                return Err(Error::invalid(format!(
                     "{MAX_TABLES} tables have a shorter grace period than the lake; CALL system.gc for all at once"
                 )));
             }
@@ -100,7 +101,7 @@ impl Refs {
             let record = stored::Cutoff { lake_micros: cutoff.lake, tables };
             self.lake.refs().swap(cutoff.require(Swap::default()).put(KEY, record.encode_to_vec())).await?;
         }
-        Err(tarn_store::Error::new(ErrorKind::Unavailable, "the cutoff changes too fast; try again").into())
+        Err(Error::new(ErrorKind::Unavailable, "the cutoff changes too fast; try again"))
     }
 
     /// What transactions and refs hold, and what refs held when they were dropped or assigned since `micros`.

@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use tarn_error::{Error, Result};
 use uuid::Uuid;
 
 use crate::tree::{Child, Node};
-use crate::{Commit, Entry, Error, History, Identity, Key, Result};
+use crate::{Commit, Entry, History, Identity, Key};
 
 /// A name that stands for different things in two commits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,7 +89,7 @@ impl History {
     pub async fn check_uuid_is_free(&self, commit: &Commit, key: &Key, uuid: Uuid) -> Result<()> {
         let has_it = |entry: &Entry| entry.key != *key && entry.identity() == Identity::Object(uuid);
         match self.entries(commit).await?.iter().any(has_it) {
-            true => Err(Error::Invalid(format!("the UUID {uuid} is that of another table or view"))),
+            true => Err(Error::invalid(format!("the UUID {uuid} is that of another table or view"))),
             false => Ok(()),
         }
     }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use tarn_proto::storage::v1 as stored;
+use tarn_error::Result;
+use tarn_records::storage::v1 as stored;
 use tarn_store::FORMAT_VERSION;
 
 use crate::commit::Skip;
 use crate::tree::Node;
-use crate::{Change, ChangeKind, Commit, Content, Entry, History, Key, Provenance, Result};
+use crate::{Change, ChangeKind, Commit, Content, Entry, History, Key, Provenance};
 
 const CONCURRENT_WRITES: usize = 16;
 

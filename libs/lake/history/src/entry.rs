@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use tarn_proto::lake::v1 as proto;
+use tarn_error::{Error, Result};
+use tarn_records::lake::v1 as proto;
 use tarn_store::Location;
 use uuid::Uuid;
 
-use crate::{Error, Key, Result};
+use crate::Key;
 
 /// A name and its content.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,7 +126,7 @@ impl TryFrom<proto::Entry> for Entry {
         let key = Key::try_from(entry.name)?;
         let object = |object: proto::Object| -> Result<Object> {
             Ok(Object {
-                uuid: object.uuid.parse().map_err(|_| Error::Invalid(format!("{key} has a malformed UUID")))?,
+                uuid: object.uuid.parse().map_err(|_| Error::invalid(format!("{key} has a malformed UUID")))?,
                 metadata_location: object.metadata_location.parse()?,
                 content_version: object.content_version,
                 replay_mark: object.replay_mark,
@@ -135,7 +136,7 @@ impl TryFrom<proto::Entry> for Entry {
             Some(Proto::Namespace(namespace)) => Content::Namespace(namespace.properties),
             Some(Proto::Table(table)) => Content::Table(object(table)?),
             Some(Proto::View(view)) => Content::View(object(view)?),
-            None => return Err(Error::Invalid(format!("{key} is of an unknown kind"))),
+            None => return Err(Error::invalid(format!("{key} is of an unknown kind"))),
         };
         Ok(Self { key, content })
     }

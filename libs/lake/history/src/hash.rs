@@ -4,8 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use sha2::{Digest, Sha256};
-
-use crate::{Error, Result};
+use tarn_error::{Error, Result};
 
 /// The SHA-256 of a stored record.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,7 +17,7 @@ impl Hash {
 
     /// Reads the stored form.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let malformed = |_| Error::Invalid(format!("a hash has {} bytes, not 32", bytes.len()));
+        let malformed = |_| Error::invalid(format!("a hash has {} bytes, not 32", bytes.len()));
         bytes.try_into().map(Self).map_err(malformed)
     }
 
@@ -34,7 +33,7 @@ impl FromStr for Hash {
     fn from_str(text: &str) -> Result<Self> {
         let mut bytes = [0; 32];
         hex::decode_to_slice(text, &mut bytes)
-            .map_err(|_| Error::Invalid(format!("{text:?} is not a commit hash of 64 hexadecimal digits")))?;
+            .map_err(|_| Error::invalid(format!("{text:?} is not a commit hash of 64 hexadecimal digits")))?;
         Ok(Self(bytes))
     }
 }

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use tarn_proto::lake::v1 as proto;
-
-use crate::{Error, Result};
+use tarn_error::{Error, Result};
+use tarn_records::lake::v1 as proto;
 
 const MAX_PARTS: usize = 16;
 const MAX_PART_BYTES: usize = 255;
@@ -22,11 +21,11 @@ impl Key {
     pub fn new(parts: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
         let parts: Vec<String> = parts.into_iter().map(Into::into).collect();
         if parts.is_empty() || parts.len() > MAX_PARTS {
-            return Err(Error::Invalid(format!("a name has 1 to {MAX_PARTS} parts, not {}", parts.len())));
+            return Err(Error::invalid(format!("a name has 1 to {MAX_PARTS} parts, not {}", parts.len())));
         }
         for part in &parts {
             if part.is_empty() || part.len() > MAX_PART_BYTES || part.contains(char::is_control) {
-                return Err(Error::Invalid(format!(
+                return Err(Error::invalid(format!(
                     "{part:?} is not a valid name: use 1 to {MAX_PART_BYTES} bytes and no control characters"
                 )));
             }
@@ -78,7 +77,7 @@ impl Key {
             _ if self.name().contains(['@', '#']) => "in a name, @ and # choose a ref and a commit",
             _ => return Ok(()),
         };
-        Err(Error::Invalid(format!("cannot create {self}: {problem}")))
+        Err(Error::invalid(format!("cannot create {self}: {problem}")))
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
-use tarn_proto::storage::v1 as stored;
+use tarn_error::Result;
+use tarn_records::storage::v1 as stored;
 use tarn_store::Swap;
 
-use crate::{Commit, Hash, History, Refs, Result};
+use crate::{Commit, Hash, History, Refs};
 
 /// How long a key is kept at least.
 pub const KEY_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -45,6 +46,6 @@ impl Refs {
             self.lake.storage().world().now_micros().saturating_sub_unsigned(KEY_LIFETIME.as_secs() * 1_000_000);
         let mut old = self.lake.refs().list_all(FOLDER).await?;
         old.retain(|found| found.decode::<stored::IdempotencyKey>().is_ok_and(|key| key.time_micros < before));
-        Ok(self.lake.refs().delete_all(&old).await?)
+        self.lake.refs().delete_all(&old).await
     }
 }

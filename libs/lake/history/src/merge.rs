@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-pub use tarn_proto::coordinator::v1::MergeAction;
-
 use crate::Key;
 
 /// What a merge does with something that the source changed.
@@ -36,6 +34,23 @@ pub struct Conflict {
     pub key: Key,
     /// What the two sides did to it.
     pub cause: String,
+}
+
+/// What happens to something that the source of a merge changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MergeAction {
+    /// The target gets it.
+    Create,
+    /// The target loses it.
+    Drop,
+    /// The target takes the source's version.
+    Take,
+    /// The changes of both sides are combined.
+    Combine,
+    /// The target keeps its version, as a behavior asks.
+    Skip,
+    /// A newer coordinator has answered with an action that this version does not know.
+    Unspecified,
 }
 
 /// What a merge does with one namespace, table or view.

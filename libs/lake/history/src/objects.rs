@@ -5,11 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use moka::sync::Cache;
 use prost::Message;
-use tarn_proto::storage::v1 as stored;
-use tarn_store::{ErrorKind, Lake, Location, Probation};
+use tarn_error::{Detail, Error, Result};
+use tarn_records::storage::v1 as stored;
+use tarn_store::{Lake, Location, Probation};
 
 use crate::tree::Node;
-use crate::{Commit, Error, Hash, Result};
+use crate::{Commit, Hash};
 
 /// The memory that each of the two caches may take.
 const CACHE_BYTES: u64 = 64 << 20;
@@ -54,11 +55,9 @@ impl History {
 
     /// Reads a commit that a caller names.
     pub async fn named_commit(&self, hash: Hash) -> Result<Arc<Commit>> {
-        self.commit(hash).await.map_err(|error| match error {
-            Error::Store(error) if error.kind() == ErrorKind::NotFound => {
-                Error::NotFound(format!("commit {hash} does not exist: {error}"))
-            }
-            error => error,
+        self.commit(hash).await.map_err(|error| match error.detail() {
+            Some(Detail::MissingFile) => Error::not_found(format!("commit {hash} does not exist: {}", error.cause())),
+            _ => error,
         })
     }
 
@@ -72,7 +71,7 @@ impl History {
 
     pub(crate) async fn node(&self, hash: Hash) -> Result<Arc<Node>> {
         let decode =
-            |bytes: &[u8]| stored::Node::decode(bytes).map_err(|error| Error::Invalid(error.to_string()))?.try_into();
+            |bytes: &[u8]| stored::Node::decode(bytes).map_err(|error| Error::invalid(error.to_string()))?.try_into();
         self.read(&self.nodes, NODES, hash, decode).await
     }
 
@@ -103,9 +102,9 @@ impl History {
         let location = self.location(folder, hash)?;
         let bytes = self.lake.storage().get(&location).await?;
         if Hash::of(&bytes) != hash {
-            return Err(tarn_store::Error::damaged(&location, "its content does not match its name").into());
+            return Err(Error::damaged(&location, "its content does not match its name"));
         }
-        let object = Arc::new(decode(&bytes).map_err(|error| tarn_store::Error::damaged(&location, error))?);
+        let object = Arc::new(decode(&bytes).map_err(|error| Error::damaged(&location, error))?);
         cache.insert(hash, (object.clone(), weight(&bytes)));
         Ok(object)
     }
@@ -126,7 +125,7 @@ impl History {
 
     fn location(&self, folder: &str, hash: Hash) -> Result<Location> {
         let name = hash.to_string();
-        Ok(self.lake.own_location(&format!("{folder}/{}/{name}", &name[..2]))?)
+        self.lake.own_location(&format!("{folder}/{}/{name}", &name[..2]))
     }
 }
 

@@ -3,7 +3,9 @@
 //! The ref's log tells which line of commits it followed at each time. Before it was created, it
 //! counts as having followed the history that it was cut from.
 
-use crate::{Error, Hash, History, Ref, RefEvent, Result};
+use tarn_error::{Error, Result};
+
+use crate::{Hash, History, Ref, RefEvent};
 
 const SHORTEST_HASH: usize = 4;
 
@@ -43,7 +45,7 @@ impl History {
     /// `owner` is what has these heads.
     async fn resolve_hash(&self, owner: &str, hashes: Vec<Hash>, prefix: &str) -> Result<Hash> {
         if !(SHORTEST_HASH..=64).contains(&prefix.len()) || !prefix.chars().all(|c| c.is_ascii_hexdigit()) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "{prefix:?} is not a commit hash: give {SHORTEST_HASH} to 64 hexadecimal digits"
             )));
         }
@@ -63,8 +65,8 @@ impl History {
         }
         match matches[..] {
             [hash] => Ok(hash),
-            [] => Err(Error::NotFound(format!("{owner} has no commit {prefix}; SHOW LOG lists commits"))),
-            _ => Err(Error::Invalid(format!("several commits of {owner} start with {prefix}; give more digits"))),
+            [] => Err(Error::not_found(format!("{owner} has no commit {prefix}; SHOW LOG lists commits"))),
+            _ => Err(Error::invalid(format!("several commits of {owner} start with {prefix}; give more digits"))),
         }
     }
 
@@ -88,7 +90,8 @@ impl History {
         };
         let Ref { kind, name, .. } = found;
         let commit = self.newest_by(self.commit(head).await?, bound).await?;
-        let too_early = || Error::NotFound(format!("{kind} {name} has no commit that old; SHOW LOG lists its commits"));
+        let too_early =
+            || Error::not_found(format!("{kind} {name} has no commit that old; SHOW LOG lists its commits"));
         commit.map(|commit| commit.hash).ok_or_else(too_early)
     }
 }

@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use prost::Message;
-use tarn_proto::lake::v1 as proto;
-use tarn_proto::storage::v1 as stored;
+use tarn_error::{Detail, Error, Result};
+use tarn_records::lake::v1 as proto;
+use tarn_records::storage::v1 as stored;
 use tarn_store::{Lake, Order, Revision, Swap, Versioned};
 
 use crate::transactions::{HIDDEN, HIDDEN_KEYS, deadline};
-use crate::{ChangeKind, Content, Cutoff, Draft, Error, Hash, Head, History, Key, Provenance, Result};
+use crate::{ChangeKind, Content, Cutoff, Draft, Hash, Head, History, Key, Provenance};
 
 /// The branch that every lake has.
 pub const MAIN: &str = "main";
@@ -202,7 +203,7 @@ impl Refs {
         for Observed { name, revision, .. } in landing.ended {
             swap = swap.expect(ref_key(&name), revision).delete(ref_key(&name));
         }
-        Ok(self.lake.refs().swap(swap).await?)
+        self.lake.refs().swap(swap).await
     }
 
     /// Lists one page of the refs that were dropped or assigned, each as it was last and with the time
@@ -295,7 +296,7 @@ impl Refs {
     pub async fn forget_void(&self, micros: i64) -> Result<()> {
         let mut old = self.lake.refs().list_all("void").await?;
         old.retain(|found| found.decode::<stored::VoidRequest>().is_ok_and(|void| void.time_micros < micros));
-        Ok(self.lake.refs().delete_all(&old).await?)
+        self.lake.refs().delete_all(&old).await
     }
 }
 
@@ -307,13 +308,14 @@ impl Ref {
 
     /// The error for a name that no ref has.
     pub fn not_found(name: &str) -> Error {
-        Error::NotFound(match deadline(name) {
-            Some(_) => "the transaction has ended or expired; leave it with ROLLBACK".to_owned(),
-            None if name == MAIN => "the ref store has no branch main. Either no coordinator has run yet, or the \
-                                     store has lost the lake and needs a restore"
-                .to_owned(),
-            None => format!("there is no branch or tag {name}; LIST REFERENCES shows them"),
-        })
+        match deadline(name) {
+            Some(_) => Error::not_found("the transaction has ended or expired; leave it with ROLLBACK"),
+            None if name == MAIN => Error::not_found(
+                "the ref store has no branch main. Either no coordinator has run yet, or the store has lost the lake \
+                 and needs a restore",
+            ),
+            None => Error::not_found(format!("there is no branch or tag {name}")).with_detail(Detail::UnknownRef),
+        }
     }
 
     /// Says why the ref takes no commits, if it does not.
@@ -340,7 +342,7 @@ impl Ref {
         if valid {
             return Ok(());
         }
-        Err(Error::Invalid(format!(
+        Err(Error::invalid(format!(
             "{name:?} is not a valid name for a branch or tag: start with a letter, go on with letters, digits \
              and . _ - /, do not end with . or / or repeat them, and use at most {MAX_NAME_BYTES} characters"
         )))
@@ -414,7 +416,7 @@ impl TryFrom<proto::RefKind> for RefKind {
         match kind {
             proto::RefKind::Branch => Ok(Self::Branch),
             proto::RefKind::Tag => Ok(Self::Tag),
-            proto::RefKind::Unspecified => Err(Error::Invalid("a ref must be a branch or a tag".to_owned())),
+            proto::RefKind::Unspecified => Err(Error::invalid("a ref must be a branch or a tag")),
         }
     }
 }
@@ -430,7 +432,7 @@ impl TryFrom<Option<proto::Ref>> for Ref {
     type Error = Error;
 
     fn try_from(found: Option<proto::Ref>) -> Result<Self> {
-        let found = found.ok_or_else(|| Error::Invalid("the message names no ref".to_owned()))?;
+        let found = found.ok_or_else(|| Error::invalid("the message names no ref"))?;
         Ok(Self { kind: found.kind().try_into()?, hash: found.hash.parse()?, epoch: found.epoch, name: found.name })
     }
 }

@@ -4,10 +4,11 @@
 //! who may use it. It is never used twice, so these branches need no log of events.
 
 use sha2::{Digest, Sha256};
+use tarn_error::{Error, Result};
 use tarn_store::{Order, Swap};
 
 use crate::refs::{decode_ref, encode_ref, ref_key};
-use crate::{Cutoff, Error, Hash, Observed, Ref, RefKind, Refs, Result};
+use crate::{Cutoff, Hash, Observed, Ref, RefKind, Refs};
 
 /// No name that a user chooses starts like this.
 pub(crate) const HIDDEN: &str = "_transaction/";
@@ -62,7 +63,7 @@ impl Refs {
 
     /// Reads the hidden branch of an open transaction, in order to end it.
     pub async fn observe_transaction(&self, name: &str) -> Result<(Observed, Hash)> {
-        deadline(name).ok_or_else(|| Error::Invalid(format!("{name:?} is not the name of a transaction")))?;
+        deadline(name).ok_or_else(|| Error::invalid(format!("{name:?} is not the name of a transaction")))?;
         self.check_unexpired(name)?;
         let observed = self.observe(name).await?;
         let head = observed.current.as_ref().ok_or_else(|| Ref::not_found(name))?.hash;

@@ -10,9 +10,10 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use prost::Message;
-use tarn_proto::storage::v1 as stored;
+use tarn_error::{Error, Result};
+use tarn_records::storage::v1 as stored;
 
-use crate::{Commit, Entry, Error, Hash, History, Key, Result};
+use crate::{Commit, Entry, Hash, History, Key};
 
 /// The most entries or children in a node.
 const FANOUT: usize = 32;
@@ -199,7 +200,7 @@ impl TryFrom<stored::Node> for Node {
             |child: stored::Child| Ok(Child { hash: Hash::from_bytes(&child.hash)?, first_key: child.first_key });
         match node.level {
             0 => Ok(Self::Leaf(node.entries.into_iter().map(entry).collect::<Result<_>>()?)),
-            _ if node.children.is_empty() => Err(Error::Invalid("an inner node has no children".to_owned())),
+            _ if node.children.is_empty() => Err(Error::invalid("an inner node has no children")),
             level => Ok(Self::Inner { level, children: node.children.into_iter().map(child).collect::<Result<_>>()? }),
         }
     }

@@ -3,13 +3,11 @@
 use std::collections::HashSet;
 
 use futures::StreamExt;
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::{DataFile, FileFormat};
 use tarn_history::{Hash, History, Ref};
-use tarn_proto::compaction::v1::CheckLakeResponse as Findings;
-use tarn_rpc::{Error, Result};
 use tarn_store::{Lake, Location};
 use tarn_table::{FileKey, RowSet, Table, TableIo, differing_files, file_key};
-use tonic::Code;
 
 use crate::reach::{self, Visitor, Walk};
 use crate::roots::{Roots, Version};
@@ -17,6 +15,23 @@ use crate::roots::{Roots, Version};
 const CONCURRENT_FILES: usize = 16;
 const MAX_LISTED: usize = 1000;
 const MAX_NAMED_REFS: usize = 5;
+
+/// What a check of the lake has found, and how much it has looked at.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// The first problems, each with the ref, the table and the file.
+    pub problems: Vec<String>,
+    /// How many problems there are in all.
+    pub problem_count: u64,
+    /// How many refs were checked.
+    pub refs: u64,
+    /// How many commits were checked.
+    pub commits: u64,
+    /// How many versions of tables and views were checked.
+    pub versions: u64,
+    /// How many data and delete files were checked.
+    pub files: u64,
+}
 
 #[derive(Default)]
 struct Checker {
@@ -39,7 +54,7 @@ impl Visitor for Checker {
 
     /// A store that does not answer says nothing about the lake.
     fn failed(&mut self, error: Error) -> Result<()> {
-        if matches!(error.code(), Code::Unavailable | Code::PermissionDenied) {
+        if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Denied) {
             return Err(error.context("the check could not finish"));
         }
         if !self.causes.insert(error.cause().to_string()) {
@@ -110,7 +125,7 @@ impl Checker {
                 }
             };
             let read = read.await;
-            self.note(read.map_err(Error::from))?;
+            self.note(read)?;
         }
         Ok(self.findings.problem_count > known)
     }
@@ -127,7 +142,7 @@ impl Checker {
         is_its(table.metadata().uuid())?;
         for path in Vec::from_iter(reach::statistics(&table)) {
             let found = table.storage().stat(&path.parse()?).await;
-            self.note(found.map(drop).map_err(Error::from))?;
+            self.note(found.map(drop))?;
         }
         walk.whole(&table, self).await?;
         let files = std::mem::take(&mut self.waiting);
@@ -178,5 +193,5 @@ async fn check_rows(table: &Table, location: &Location) -> Result<()> {
 }
 
 fn damaged(file: impl std::fmt::Display, cause: String) -> Error {
-    tarn_store::Error::damaged(file, cause).into()
+    Error::damaged(file, cause)
 }

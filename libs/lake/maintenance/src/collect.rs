@@ -9,17 +9,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::DataFile;
 use tarn_history::{Cutoff, History, MAIN};
-use tarn_rpc::{Error, Result};
 use tarn_store::{Lake, Location, StoredFile};
 use tarn_table::{FileKey, Folder, Table, TableIo, file_key};
-use tonic::Code;
 use uuid::Uuid;
 
+use crate::Progress;
 use crate::reach::{self, Visitor, Walk};
 use crate::roots::{Roots, Version};
-use crate::{Progress, invalid};
 
 const CONCURRENT_FOLDERS: usize = 8;
 const FILES_PER_DELETE: usize = 1000;
@@ -100,7 +99,7 @@ impl Visitor for Marker<'_> {
 
     /// A commit can become a merge base after it has been collected. That fails the merge, and loses nothing.
     fn failed(&mut self, error: Error) -> Result<()> {
-        if self.is_base && error.code() == Code::DataLoss { Ok(()) } else { Err(error) }
+        if self.is_base && error.kind() == ErrorKind::Damaged { Ok(()) } else { Err(error) }
     }
 }
 
@@ -114,7 +113,7 @@ impl Marker<'_> {
         }
         let table = match io.load(&version.location).await {
             Ok(table) => table,
-            Err(error) => return self.failed(error.into()).map(|()| false),
+            Err(error) => return self.failed(error).map(|()| false),
         };
         self.is_exempt |= !version.is_base && crate::check_collected(&table).is_err();
         self.is_current = is_on_main;
@@ -136,7 +135,7 @@ impl Collection {
         if let Some((folder, within)) =
             self.only.as_ref().filter(|(folder, within)| !within.is_within(&folder.location))
         {
-            return Err(invalid(format!("{within} is not in the table's folder, {}", folder.location)));
+            return Err(Error::invalid(format!("{within} is not in the table's folder, {}", folder.location)));
         }
         self.check_allowed(lake).await?;
         let (cutoff, now) = self.cutoff(history, table).await?;
@@ -205,7 +204,7 @@ impl Collection {
         }
         let message = "garbage collection is paused, because this lake's refs were restored or copied. It would delete what \
             only another copy knows of. When this copy of the lake is the one to keep, CALL system.resume_gc()";
-        Err(Error::new(Code::FailedPrecondition, message))
+        Err(Error::refused(message))
     }
 
     /// The cutoff, which is published unless this is a dry run, and the time by the store's clock.
@@ -284,11 +283,11 @@ async fn mark(io: &TableIo, roots: &Roots, versions: &[&Version], live: &mut Has
 
 fn unreadable(roots: &Roots, version: &Version, error: &Error) -> Error {
     let (key, holder) = (&version.entry.key, roots.holders(version).next().map_or("", AsRef::as_ref));
-    let remedy = match error.code() {
-        Code::DataLoss => ". Put the file back, or repair or drop the table and let the grace period pass",
+    let remedy = match error.kind() {
+        ErrorKind::Damaged => ". Put the file back, or repair or drop the table and let the grace period pass",
         _ => "",
     };
-    Error::new(error.code(), format!("{key}, as {holder} needs it: {}{remedy}", error.cause()))
+    Error::new(error.kind(), format!("{key}, as {holder} needs it: {}{remedy}", error.cause()))
 }
 
 fn folder_of(lake: &Lake, version: &Version) -> Option<Folder> {
@@ -307,5 +306,5 @@ async fn tie_loose_ends(history: &History, before: i64) -> Result<()> {
     let old = storage.walk(&folder)?.try_filter(|file| std::future::ready(file.written_micros < before));
     storage.delete(&folder, old.map_ok(|file| file.location).try_collect().await?).await?;
     history.refs().forget_keys().await?;
-    Ok(history.refs().forget_void(before).await?)
+    history.refs().forget_void(before).await
 }

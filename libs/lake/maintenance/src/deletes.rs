@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use tarn_error::Result;
 use tarn_format::{DataFile, FileContent, FileFormat, FileTask, Filter, FormatVersion, ManifestContent};
 use tarn_parquet::FileRead;
-use tarn_rpc::{Action, Result};
 use tarn_table::{Intent, RowChange, Table};
+use tarn_writer::Action;
 
 use crate::plan::by_partition;
 use crate::{DeleteOptions, Figures, Maintainer, Subject};

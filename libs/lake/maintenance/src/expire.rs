@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use tarn_error::{Error, Result};
 use tarn_format::{MAIN_BRANCH, MaintenanceSettings, SnapshotRef, SnapshotRetention, TableMetadata, TableUpdate};
-use tarn_rpc::{Action, Result};
+use tarn_writer::Action;
 
-use crate::{Figures, Maintainer, Subject, invalid};
+use crate::{Figures, Maintainer, Subject};
 
 /// Which snapshots expire. What is not given comes from the table's properties.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +44,7 @@ impl Expiry {
                 continue;
             }
             if self.ids.contains(&reference.snapshot_id) {
-                return Err(invalid(format!(
+                return Err(Error::invalid(format!(
                     "the snapshot {} cannot expire: it is that of the Iceberg ref {name}",
                     reference.snapshot_id
                 )));
@@ -68,7 +69,7 @@ impl Expiry {
             }
         }
         if let Some(id) = self.ids.iter().find(|id| !all.contains_key(id)) {
-            return Err(tarn_rpc::Error::new(tonic::Code::NotFound, format!("the table has no snapshot {id}")));
+            return Err(tarn_error::Error::not_found(format!("the table has no snapshot {id}")));
         }
         let is_old = |id: &i64| !kept.contains(id) && (reached.contains(id) || all[id].timestamp_ms() < older_than);
         Ok((all.keys().copied().filter(|id| is_old(id) || self.ids.contains(id)).collect(), old_refs))
@@ -80,8 +81,7 @@ pub fn check_collected(table: &tarn_table::Table) -> Result<()> {
     if MaintenanceSettings::new(table.metadata().properties())?.is_collected {
         return Ok(());
     }
-    Err(tarn_rpc::Error::new(
-        tonic::Code::FailedPrecondition,
+    Err(tarn_error::Error::refused(
         "the table's property tarn.gc.enabled is false, so it keeps all its snapshots and files",
     ))
 }

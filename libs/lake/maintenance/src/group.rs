@@ -6,13 +6,12 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, FileTask, NestedField, PrimitiveType, Type, WriteSettings, reserved};
 use tarn_parquet::{FileRead, PackTarget, PackWriter, Packing, Part, RowNumbers, RowOrder, SortKeys, ZOrder};
-use tarn_rpc::{Error, Result};
 use tarn_table::Table;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::Code;
 
 use crate::plan::{Group, size};
 use crate::{Maintainer, Progress, Strategy, Subject};
@@ -75,10 +74,10 @@ impl Maintainer {
         outputs.extend(record(table, writer.finish().await?, &inputs).await?);
 
         // A reader that has died looks like the end of the rows.
-        let live = reading.await.map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        let live = reading.await.map_err(Error::bug)?;
         let written: i64 = outputs.iter().map(|file| file.record_count).sum();
         if live != Some(written) {
-            return Err(Error::new(Code::Internal, format!("a rewrite has {written} rows, and should have {live:?}")));
+            return Err(Error::internal(format!("a rewrite has {written} rows, and should have {live:?}")));
         }
         Ok(outputs.into_iter().map(|file| DataFile { sort_order_id, ..file }).collect())
     }
@@ -144,10 +143,7 @@ fn read(
     Ok((futures::stream::poll_fn(move |context| receiver.poll_recv(context)).boxed(), AbortOnDropHandle::new(reading)))
 }
 
-async fn open(
-    reader: Arc<FileRead>,
-    task: FileTask,
-) -> Result<(FileTask, BoxStream<'static, tarn_parquet::Result<RecordBatch>>)> {
+async fn open(reader: Arc<FileRead>, task: FileTask) -> Result<(FileTask, BoxStream<'static, Result<RecordBatch>>)> {
     let row_bytes = size(&task).div_ceil(task.file.record_count.max(1).cast_unsigned());
     let batch_rows = (BATCH_FILE_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS) as usize;
     let file = reader.open(&task, Part { bytes: i64::MIN..i64::MAX, skipped: Default::default(), batch_rows }).await?;

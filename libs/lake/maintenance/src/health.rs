@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use tarn_error::Result;
 use tarn_format::{Earlier, FileContent, Filter, FormatVersion, MaintenanceSettings};
-use tarn_rpc::Result;
 use tarn_table::{FILES_PER_MANIFEST, Table};
 
 use crate::deletes::{dangling, delete_files, has_scattered_deletes};

@@ -22,13 +22,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tarn_error::{Error, Result};
 use tarn_history::{Entry, Hash, Key, Ref};
-use tarn_rpc::{Action, Change, Error, LakeClient, Result, invalid};
 use tarn_table::{Table, TableIo};
+use tarn_writer::{Action, Change, Label, LakeApi};
 use tokio::sync::Semaphore;
-use tonic::Code;
 
-pub use check::check_lake;
+pub use check::{Findings, check_lake};
 pub use collect::{Age, Collected, Collection};
 pub use expire::{Expiry, check_collected};
 pub use group::{Batches, Sorter};
@@ -41,7 +41,7 @@ pub type Figures = BTreeMap<&'static str, u64>;
 
 /// Maintains the tables of one lake.
 pub struct Maintainer {
-    lake: LakeClient,
+    lake: Box<dyn LakeApi>,
     io: TableIo,
     sorter: Sorter,
     /// One permit for each mebibyte that rewrites may hold.
@@ -83,32 +83,33 @@ impl Progress {
 
 impl Maintainer {
     /// All rewrites together hold about `memory_limit` bytes, of which `sorter` may use half.
-    pub fn new(lake: LakeClient, io: TableIo, sorter: Sorter, memory_limit: usize) -> Self {
+    pub fn new(lake: impl LakeApi + 'static, io: TableIo, sorter: Sorter, memory_limit: usize) -> Self {
         // The rest is left to caches and plans.
         let memory_limit = memory_limit / 4 * 3;
-        Self { lake, io, sorter, memory: Semaphore::new(memory_limit >> 20), memory_limit }
+        Self { lake: Box::new(lake), io, sorter, memory: Semaphore::new(memory_limit >> 20), memory_limit }
     }
 
     /// Reads a table in order to maintain it.
     pub async fn open(&self, branch: &str, key: &Key, progress: Arc<Progress>) -> Result<Subject> {
-        let branch = self.lake.get_ref(branch, None).await?;
-        branch.check_writable().map_err(|message| Error::new(Code::FailedPrecondition, message))?;
+        let branch = self.lake.head(branch).await?;
+        branch.check_writable().map_err(Error::refused)?;
         let (key, table) = self.load(&branch.name, branch.hash, key).await?;
         Ok(Subject { branch, key, table, progress })
     }
 
     /// Reads a table from a commit of the ref `name`.
     pub async fn load(&self, name: &str, commit: Hash, key: &Key) -> Result<(Key, Table)> {
-        match self.lake.get_entry(commit, key).await? {
+        match self.lake.entry(commit, key).await? {
             Some(Entry { key, content: tarn_history::Content::Table(table) }) => {
                 Ok((key, self.io.load(&table.metadata_location).await?))
             }
-            _ => Err(Error::new(Code::NotFound, format!("there is no table {key} on {name}"))),
+            _ => Err(Error::not_found(format!("there is no table {key} on {name}"))),
         }
     }
 
     async fn commit(&self, subject: &Subject, verb: &str, action: Action) -> Result<Hash> {
         let change = Change { key: subject.key.clone(), action };
-        self.lake.commit(&subject.branch, format!("{verb} {}", subject.key), vec![change]).await
+        let label = Label { message: tarn_writer::commit_message(verb, &subject.key, None), ..Label::default() };
+        Ok(self.lake.commit_with(&subject.branch, label, vec![change]).await.into_result()?.hash)
     }
 }

@@ -2,9 +2,10 @@
 
 use std::cmp::Ordering;
 
+use tarn_error::Result;
 use tarn_format::{ManifestContent, ManifestEntry, ManifestFile};
-use tarn_rpc::{Action, Result};
 use tarn_table::FILES_PER_MANIFEST;
+use tarn_writer::Action;
 
 use crate::{Figures, Maintainer, Subject};
 

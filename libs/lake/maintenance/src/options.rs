@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::str::FromStr;
 
+use tarn_error::{Error, Result};
 use tarn_format::{TableMetadata, WriteSettings};
-use tarn_rpc::Result;
-
-use crate::invalid;
 
 const POSITIVE: &str = "a positive number";
 
@@ -73,7 +71,7 @@ struct Reader(BTreeMap<String, String>, Vec<&'static str>);
 impl Reader {
     fn get<T: FromStr>(&mut self, name: &'static str, expected: &str) -> Result<Option<T>> {
         self.1.push(name);
-        let refusal = |value| invalid(format!("the option {name} is '{value}', and must be {expected}"));
+        let refusal = |value| Error::invalid(format!("the option {name} is '{value}', and must be {expected}"));
         self.0.remove(name).map(|value| value.trim().to_lowercase().parse().map_err(|_| refusal(value))).transpose()
     }
 
@@ -91,7 +89,7 @@ impl Reader {
 
     fn finish(self, hints: &[&str]) -> Result<()> {
         match self.0.keys().find(|name| !hints.contains(&name.as_str())) {
-            Some(name) => Err(invalid(format!("there is no option {name}; there are {}", self.1.join(", ")))),
+            Some(name) => Err(Error::invalid(format!("there is no option {name}; there are {}", self.1.join(", ")))),
             None => Ok(()),
         }
     }
@@ -140,7 +138,7 @@ impl RewriteOptions {
             }
             _ => return Ok(options),
         };
-        Err(invalid(format!("the option {problem}")))
+        Err(Error::invalid(format!("the option {problem}")))
     }
 }
 

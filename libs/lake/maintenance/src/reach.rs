@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use futures::StreamExt;
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, FileContent, ManifestFile, SnapshotRef};
-use tarn_rpc::{Error, Result};
 use tarn_table::{FileKey, Table, file_key};
 
 const LISTS_AT_ONCE: usize = 64;
@@ -30,7 +30,7 @@ impl Walk {
         let metadata = table.metadata();
         let (files, earlier) = match table.earlier_versions().await {
             Ok(found) => found,
-            Err(error) => visitor.failed(error.into()).map(|()| Default::default())?,
+            Err(error) => visitor.failed(error).map(|()| Default::default())?,
         };
         files.iter().for_each(|file| visitor.metadata(&file.to_string()));
         let snapshots = tarn_format::all_snapshots(metadata, &earlier)?;
@@ -55,7 +55,7 @@ impl Walk {
             let reads = Vec::from_iter(chunk.iter().map(|snapshot| table.manifests(Some(snapshot))));
             let mut lists = Vec::new();
             for list in futures::future::join_all(reads).await {
-                lists.push(list.or_else(|error| visitor.failed(error.into()).map(|()| Default::default()))?);
+                lists.push(list.or_else(|error| visitor.failed(error).map(|()| Default::default()))?);
             }
             let mut manifests: Vec<_> = lists
                 .iter()

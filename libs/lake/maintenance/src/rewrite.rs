@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
+use tarn_error::Result;
 use tarn_format::{DataFile, Filter, PrimitiveType, SortField};
-use tarn_rpc::{Action, Result};
 use tarn_table::{Intent, RowChange};
+use tarn_writer::Action;
 
 use crate::plan::Group;
 use crate::{Figures, Maintainer, RewriteOptions, Subject};
@@ -84,7 +85,7 @@ impl Maintainer {
             }
             match self.commit_groups(subject, &ready).await {
                 Ok(done) => done.into_iter().for_each(|(name, count)| *figures.entry(name).or_default() += count),
-                Err(error) if failed_commits == max_failed || !error.is_rejection() => return Err(error),
+                Err(error) if failed_commits == max_failed || !error.kind().is_verdict() => return Err(error),
                 Err(error) => {
                     *figures.entry(FAILED).or_default() +=
                         ready.iter().map(|(group, _)| group.files.len() as u64).sum::<u64>();

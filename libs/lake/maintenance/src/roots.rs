@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use tarn_error::Result;
 use tarn_history::{ChangeKind, Commit, Cutoff, Entry, Head, History, MAIN};
-use tarn_rpc::Result;
 use tarn_store::Location;
 use tarn_table::{FileKey, file_key};
 use uuid::Uuid;
@@ -43,7 +43,7 @@ impl Roots {
         let spares = |until: i64| move |uuid| table.is_none_or(|table| table == uuid) && until >= cutoff.of(uuid);
         let mut heads = history.refs().heads_since(since).await?;
         if !heads.iter().any(|head| head.found.name == MAIN) {
-            return Err(tarn_history::Ref::not_found(MAIN).into());
+            return Err(tarn_history::Ref::not_found(MAIN));
         }
         heads.sort_by_key(|head| (std::cmp::Reverse(head.until_micros), head.found.name != MAIN));
 

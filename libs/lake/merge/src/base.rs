@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tarn_error::{Error, Result};
 use tarn_history::{Behaviors, Commit, Content, Provenance};
-use tarn_rpc::{Error, Result};
-use tonic::Code;
 
 use crate::Workspace;
 use crate::names::{Purpose, ThreeWay};
@@ -18,9 +17,7 @@ impl Workspace {
     /// Merges the ancestors into a commit that only this workspace, a scratch one, has.
     pub(crate) fn combine(&self, mut bases: Vec<Arc<Commit>>) -> BoxFuture<'_, Result<Arc<Commit>>> {
         async move {
-            let mut merged = bases
-                .pop()
-                .ok_or_else(|| Error::new(Code::FailedPrecondition, "the commits have no common ancestor"))?;
+            let mut merged = bases.pop().ok_or_else(|| Error::refused("the commits have no common ancestor"))?;
             for next in bases {
                 let older =
                     self.history.merge_bases(std::slice::from_ref(&merged), std::slice::from_ref(&next)).await?;

@@ -16,19 +16,21 @@ pub mod notes;
 mod restore;
 mod retention;
 mod row_checks;
+mod table;
 mod tables;
 mod trace;
 mod views;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+use tarn_error::{Error, Result};
 use tarn_history::{Behaviors, Commit, Cutoff, Draft, History, MergeStep};
-use tarn_rpc::{Error, Result};
 use tarn_store::Storage;
 use tarn_table::{RowIds, TableIo};
-use tonic::Code;
 
 use crate::names::{Purpose, ThreeWay};
+pub use crate::table::merge_rows;
 
 /// Access to a lake, for making commits on one branch.
 #[derive(Clone)]
@@ -50,6 +52,9 @@ pub struct Ready {
     /// Its message.
     pub message: String,
 }
+
+/// A merge commit's content, and what it does to each name.
+type DraftWithSteps = (Draft, Vec<MergeStep>);
 
 impl Workspace {
     /// The object store.
@@ -100,63 +105,80 @@ impl Workspace {
             .unwrap_or_default())
     }
 
-    async fn merge_counting(
-        &self,
-        source: &Arc<Commit>,
-        target: &Arc<Commit>,
-        behaviors: &Behaviors,
+    fn merge_counting<'a>(
+        &'a self,
+        source: &'a Arc<Commit>,
+        target: &'a Arc<Commit>,
+        behaviors: &'a Behaviors,
         counts_rows: bool,
-    ) -> Result<Option<(Draft, Vec<MergeStep>)>> {
-        let bases = self.history.merge_bases(std::slice::from_ref(source), std::slice::from_ref(target)).await?;
-        if bases.iter().any(|base| base.hash == source.hash) {
-            return Ok(None);
-        }
-        let past = Self { cutoff: Arc::default(), ..self.scratch() };
-        let base = past.combine(bases).await?;
-        let mut draft = self.history.merge_draft(target.clone(), source.clone());
-        let mut merge = ThreeWay::new(self, &past, Purpose::Branch, [&base, source, target]);
-        merge.counts_rows = counts_rows;
-        let steps = merge.apply(behaviors, &mut draft).await?.or_refuse(
+    ) -> BoxFuture<'a, Result<Option<DraftWithSteps>>> {
+        Box::pin(async move {
+            let bases = self.history.merge_bases(std::slice::from_ref(source), std::slice::from_ref(target)).await?;
+            if bases.iter().any(|base| base.hash == source.hash) {
+                return Ok(None);
+            }
+            let past = Self { cutoff: Arc::default(), ..self.scratch() };
+            let base = past.combine(bases).await?;
+            let mut draft = self.history.merge_draft(target.clone(), source.clone());
+            let mut merge = ThreeWay::new(self, &past, Purpose::Branch, [&base, source, target]);
+            merge.counts_rows = counts_rows;
+            let steps = merge.apply(behaviors, &mut draft).await?.or_refuse(
             "the merge has conflicts, and nothing was merged",
             "Undo one side's change, or add BEHAVIORS <table> = FORCE to take the source's version of a table, or BEHAVIORS <table> = DROP to keep the target's",
         )?;
-        Ok(Some((draft, steps)))
+            Ok(Some((draft, steps)))
+        })
     }
 
     /// Repeats or undoes on `target` what `commit` did. `None` if that changes nothing.
-    pub async fn replay(&self, commit: &Arc<Commit>, undo: bool, target: &Arc<Commit>) -> Result<Option<Ready>> {
-        let (verb, hash) = (if undo { "Revert" } else { "Cherry-pick" }, commit.hash);
-        let parent = commit
-            .parents
-            .first()
-            .ok_or_else(|| Error::new(Code::InvalidArgument, "the lake's first commit cannot be picked or reverted"))?;
-        let parent = &self.history.commit(*parent).await?;
-        let (base, source) = if undo { (commit, parent) } else { (parent, commit) };
-        let mut draft = self.history.draft(target.clone());
-        let merge = ThreeWay::new(self, self, Purpose::Replay { commit: commit.clone(), undo }, [base, source, target]);
-        merge.apply(&Behaviors::default(), &mut draft).await?.or_refuse(
+    pub fn replay<'a>(
+        &'a self,
+        commit: &'a Arc<Commit>,
+        undo: bool,
+        target: &'a Arc<Commit>,
+    ) -> BoxFuture<'a, Result<Option<Ready>>> {
+        Box::pin(async move {
+            let (verb, hash) = (if undo { "Revert" } else { "Cherry-pick" }, commit.hash);
+            let parent = commit
+                .parents
+                .first()
+                .ok_or_else(|| Error::invalid("the lake's first commit cannot be picked or reverted"))?;
+            let parent = &self.history.commit(*parent).await?;
+            let (base, source) = if undo { (commit, parent) } else { (parent, commit) };
+            let mut draft = self.history.draft(target.clone());
+            let merge =
+                ThreeWay::new(self, self, Purpose::Replay { commit: commit.clone(), undo }, [base, source, target]);
+            merge.apply(&Behaviors::default(), &mut draft).await?.or_refuse(
             &format!("the {} has conflicts, and nothing was changed", verb.to_lowercase()),
             "The source is the commit and the target is the branch. First pick what the commit builds on or revert what came after it, or use RESTORE TABLE",
         )?;
-        let message = format!("{verb} {}: {}", &hash.to_string()[..8], commit.message);
-        Ok((!draft.is_empty()).then_some(Ready { draft, message }))
+            let message = format!("{verb} {}: {}", &hash.to_string()[..8], commit.message);
+            Ok((!draft.is_empty()).then_some(Ready { draft, message }))
+        })
     }
 
     /// Lands all commits from `base` to `head` on `target`, as one. `None` if that changes nothing.
-    pub async fn squash(&self, base: &Arc<Commit>, head: &Arc<Commit>, target: &Arc<Commit>) -> Result<Option<Ready>> {
-        const LISTED: usize = 10;
-        let mut draft = self.history.draft(target.clone());
-        ThreeWay::new(self, self, Purpose::Transaction, [base, head, target])
-            .apply(&Behaviors::default(), &mut draft)
-            .await?
-            .or_refuse(
-                "the transaction conflicts with what was committed since it began, and nothing was committed",
-                "The source is the transaction. ROLLBACK, and run it again",
-            )?;
-        let commits = self.history.since(std::slice::from_ref(base), head).await?;
-        commits.iter().flat_map(|commit| &commit.changes).for_each(|change| draft.note(change.clone()));
-        let mut messages: Vec<_> = commits.iter().take(LISTED).map(|commit| commit.message.clone()).collect();
-        messages.extend((commits.len() > LISTED).then(|| format!("and {} more", commits.len() - LISTED)));
-        Ok((!draft.is_empty()).then(|| Ready { draft, message: messages.join("; ") }))
+    pub fn squash<'a>(
+        &'a self,
+        base: &'a Arc<Commit>,
+        head: &'a Arc<Commit>,
+        target: &'a Arc<Commit>,
+    ) -> BoxFuture<'a, Result<Option<Ready>>> {
+        Box::pin(async move {
+            const LISTED: usize = 10;
+            let mut draft = self.history.draft(target.clone());
+            ThreeWay::new(self, self, Purpose::Transaction, [base, head, target])
+                .apply(&Behaviors::default(), &mut draft)
+                .await?
+                .or_refuse(
+                    "the transaction conflicts with what was committed since it began, and nothing was committed",
+                    "The source is the transaction. ROLLBACK, and run it again",
+                )?;
+            let commits = self.history.since(std::slice::from_ref(base), head).await?;
+            commits.iter().flat_map(|commit| &commit.changes).for_each(|change| draft.note(change.clone()));
+            let mut messages: Vec<_> = commits.iter().take(LISTED).map(|commit| commit.message.clone()).collect();
+            messages.extend((commits.len() > LISTED).then(|| format!("and {} more", commits.len() - LISTED)));
+            Ok((!draft.is_empty()).then(|| Ready { draft, message: messages.join("; ") }))
+        })
     }
 }

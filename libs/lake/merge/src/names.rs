@@ -5,16 +5,15 @@
 use std::sync::Arc;
 
 use futures::lock::Mutex;
+use tarn_error::{Detail, Error, MergeConflict, MergeConflicts, Result};
 use tarn_history::{
     Behavior, Behaviors, Change, ChangeKind, Commit, Conflict, Content, Draft, Entry, Key, MergeAction, MergeStep,
     RowNotes,
 };
-use tarn_rpc::{Error, Result};
-use tarn_table::{merge_properties, three_way};
-use tonic::Code;
 
 use crate::Workspace;
 use crate::base::is_disputed;
+use crate::table::{merge_properties, three_way};
 
 pub(crate) enum Purpose {
     Branch,
@@ -66,16 +65,25 @@ impl Outcome {
         self.steps.sort_by(|a, b| a.key.cmp(&b.key));
         self.conflicts.sort_by(|a, b| a.key.cmp(&b.key));
         self.conflicts.dedup_by(|a, b| a.key == b.key);
-        if self.conflicts.is_empty() {
-            Ok(self.steps)
-        } else {
-            Err(Error::merge_conflicts(problem, &self.conflicts, remedy))
-        }
+        if self.conflicts.is_empty() { Ok(self.steps) } else { Err(refusal(problem, &self.conflicts, remedy)) }
     }
 }
 
+/// The error of a merge that has conflicts. Its message and its detail both list the first ones.
+fn refusal(problem: &str, conflicts: &[Conflict], remedy: &str) -> Error {
+    const MAX_LISTED: usize = 10;
+    let listed = conflicts.iter().take(MAX_LISTED);
+    let listed =
+        Vec::from_iter(listed.map(|each| MergeConflict { name: each.key.to_string(), cause: each.cause.clone() }));
+    let omitted = conflicts.len() - listed.len();
+    let mut causes = Vec::from_iter(listed.iter().map(|MergeConflict { name, cause }| format!("{name}: {cause}")));
+    causes.extend((omitted > 0).then(|| format!("and {omitted} more")));
+    Error::conflict(format!("{problem}. {}. {remedy}", causes.join("; ")))
+        .with_detail(Detail::MergeConflicts(MergeConflicts { listed, omitted }))
+}
+
 pub(crate) fn conflict<T>(cause: impl Into<String>) -> Result<T> {
-    Err(Error::new(Code::Aborted, cause))
+    Err(Error::conflict(cause))
 }
 
 impl<'a> ThreeWay<'a> {
@@ -130,7 +138,7 @@ impl<'a> ThreeWay<'a> {
                     }
                     arrivals.push((key, resolved));
                 }
-                Err(error) if error.code() == Code::Aborted => {
+                Err(error) if error.kind().is_any_conflict() => {
                     outcome.conflicts.push(Conflict { key: known.key.clone(), cause: error.to_string() });
                     outcome.disputed.push(known.clone());
                 }
@@ -232,7 +240,7 @@ impl<'a> ThreeWay<'a> {
         };
         match combined {
             // With nothing on top of it, even a change that has no inverse can be undone.
-            Err(error) if error.code() == Code::Aborted && is_base(target) => take().await,
+            Err(error) if error.kind().is_any_conflict() && is_base(target) => take().await,
             combined => combined,
         }
     }

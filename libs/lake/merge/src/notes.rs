@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::{DataFile, FileContent, Positions};
 use tarn_history::{Hash, RowNotes};
-use tarn_proto::storage::v1 as stored;
-use tarn_rpc::{Error, Result};
+use tarn_records::storage::v1 as stored;
 use tarn_table::{Intent, Overwritten, RowChange, RowDelta, RowSet, Table, file_key};
-use tonic::Code;
 use uuid::Uuid;
 
 /// The list only saves a later merge some reading, and is not worth a large commit.
@@ -72,7 +71,7 @@ fn encode_rows(rows: &RowSet) -> BTreeMap<u64, Vec<u8>> {
 }
 
 pub(crate) fn decode_delta(replay: &stored::Replay) -> Result<RowDelta> {
-    let damaged = |error| Error::new(Code::DataLoss, format!("a commit's list of rows is damaged: {error}"));
+    let damaged = |error| Error::new(ErrorKind::Damaged, format!("a commit's list of rows is damaged: {error}"));
     let rows = |files: &BTreeMap<u64, Vec<u8>>| -> Result<RowSet> {
         files
             .iter()
@@ -85,7 +84,7 @@ pub(crate) fn decode_delta(replay: &stored::Replay) -> Result<RowDelta> {
 fn encode_overwrite(part: Overwritten) -> stored::Overwrite {
     match part {
         Overwritten::Rows(filter) => {
-            stored::Overwrite { filter: Some(tarn_rpc::encode_filter(filter)), ..Default::default() }
+            stored::Overwrite { filter: Some(tarn_format::encode_filter(filter)), ..Default::default() }
         }
         Overwritten::Partitions(layout, partitions) => stored::Overwrite { filter: None, layout, partitions },
     }
@@ -95,7 +94,7 @@ pub(crate) fn decode_overwrite(
     stored::Overwrite { filter, layout, partitions }: stored::Overwrite,
 ) -> Result<Overwritten> {
     Ok(filter
-        .map(tarn_rpc::decode_filter)
+        .map(tarn_format::decode_filter)
         .transpose()?
         .map_or(Overwritten::Partitions(layout, partitions), Overwritten::Rows))
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_history::{Change, ChangeKind, Commit, Content, Entry, Identity, Key, Object};
-use tarn_rpc::{Error, Result};
-use tonic::Code;
 
 use crate::retention::Need;
 use crate::{Ready, Workspace, notes};
@@ -18,12 +17,12 @@ impl Workspace {
         // A table that was renamed since keeps its new name. One that was replaced comes back.
         let renamed = there.as_ref().and_then(|there| differences.get(&there.identity())?[0].clone());
         let Some(Entry { key: old_key, content: Content::Table(wanted) }) = renamed.or(named) else {
-            return refuse(Code::NotFound, format!("the commit {} has no such table", source.hash));
+            return refuse(ErrorKind::NotFound, format!("the commit {} has no such table", source.hash));
         };
         let current = match differences.get(&Identity::Object(wanted.uuid)) {
             None => return Ok(None),
             Some([_, Some(current)]) if current.key != *key => {
-                return refuse(Code::FailedPrecondition, format!("it is now called {}", current.key));
+                return refuse(ErrorKind::Refused, format!("it is now called {}", current.key));
             }
             Some([_, current]) => current.as_ref().and_then(|current| current.content.table()),
         };
@@ -33,7 +32,7 @@ impl Workspace {
         let key = match (there, key.parent()) {
             (Some(Entry { key, content: Content::Table(_) }), _) => key,
             (Some(there), _) => {
-                return refuse(Code::AlreadyExists, format!("a {} has that name now", there.content.noun()));
+                return refuse(ErrorKind::AlreadyExists, format!("a {} has that name now", there.content.noun()));
             }
             (None, Some(parent))
                 if !matches!(
@@ -41,7 +40,7 @@ impl Workspace {
                     Some(Entry { content: Content::Namespace(_), .. })
                 ) =>
             {
-                return refuse(Code::NotFound, format!("there is no namespace {parent}; create it first"));
+                return refuse(ErrorKind::NotFound, format!("there is no namespace {parent}; create it first"));
             }
             (None, _) => old_key,
         };

@@ -3,9 +3,8 @@
 //! That a file still exists proves nothing. A version is safe if a ref has held its commit since the cutoff, or if
 //! a ref has that very version now.
 
+use tarn_error::{Error, Result};
 use tarn_history::{Commit, Entry, Key, Object};
-use tarn_rpc::{Error, Result};
-use tonic::Code;
 
 use crate::Workspace;
 
@@ -75,11 +74,8 @@ impl Workspace {
 
 fn expired(commit: &Commit, key: Option<&Key>) -> Error {
     let what = key.map_or("its version".to_owned(), |key| format!("the version of {key}"));
-    Error::new(
-        Code::FailedPrecondition,
-        format!(
-            "{what} in commit {} has expired: no ref has had it within the grace period of garbage collection",
-            &commit.hash.to_string()[..8]
-        ),
-    )
+    Error::refused(format!(
+        "{what} in commit {} has expired: no ref has had it within the grace period of garbage collection",
+        &commit.hash.to_string()[..8]
+    ))
 }

@@ -1,11 +1,12 @@
 //! Refuses what would leave two versions of a row. Files alone cannot tell, so these checks read history.
 
-use tarn_rpc::Result;
-use tarn_table::{RowDelta, RowSet, Side, TableMerge};
+use tarn_error::Result;
+use tarn_table::{RowDelta, RowSet};
 use uuid::Uuid;
 
 use crate::names::{Purpose, ThreeWay, conflict};
 use crate::notes::Origin;
+use crate::table::{Side, TableMerge};
 use crate::trace::Trace;
 
 impl ThreeWay<'_> {
@@ -96,7 +97,7 @@ impl ThreeWay<'_> {
             }
         }
         let overwrites = self.picked(table)?.map(|event| event.overwrites()).transpose()?;
-        Ok(overwrites.iter().flatten().try_for_each(|part| merge.check_overwrite(Side::Source, part))?)
+        overwrites.iter().flatten().try_for_each(|part| merge.check_overwrite(Side::Source, part))
     }
 
     /// A merge commit shows only the last version of a row that its source added and then updated.

@@ -1,15 +1,15 @@
 //! Merges one table, with what history says about its rows.
 
+use tarn_error::{ErrorKind, Result};
 use tarn_history::{ChangeKind, Content, MergeAction, Object};
-use tarn_rpc::Result;
-use tarn_table::{Merged, RowDelta, Side, Table, TableMerge, three_way};
-use tonic::Code;
+use tarn_table::{RowDelta, Table};
 use uuid::Uuid;
 
 use crate::Workspace;
 use crate::names::{Purpose, Resolved, ThreeWay, conflict};
 use crate::notes::{self, Origin};
 use crate::retention::Need;
+use crate::table::{Merged, Side, TableMerge, three_way};
 use crate::trace::{Event, Trace};
 
 impl Workspace {
@@ -23,13 +23,13 @@ impl Workspace {
     pub(crate) async fn delta(&self, from: Option<&Object>, to: Option<&Object>) -> Result<RowDelta> {
         let [from, to] =
             [self.table(from).await?, self.table(to).await?].map(|table| table.as_ref().map(Table::current));
-        Ok(RowDelta::between(from.as_ref(), to.as_ref()).await?)
+        RowDelta::between(from.as_ref(), to.as_ref()).await
     }
 
     /// A version may be replaced because it is damaged, and then all rows count as new.
     pub(crate) async fn delta_of_replacing(&self, from: Option<&Object>, to: &Object) -> Result<RowDelta> {
         match self.delta(from, Some(to)).await {
-            Err(error) if error.code() == Code::DataLoss => self.delta(None, Some(to)).await,
+            Err(error) if error.kind() == ErrorKind::Damaged => self.delta(None, Some(to)).await,
             delta => delta,
         }
     }
@@ -105,13 +105,14 @@ impl ThreeWay<'_> {
             let (theirs, ours) =
                 futures::try_join!(io.load(&source.metadata_location), io.load(&target.metadata_location))?;
             let merge = TableMerge::load(self.past.table(Some(base)).await?, theirs, ours).await?;
-            if merge.keeps_definition() { self.write(&merge, source).await } else { conflict("") }
+            if merge.keeps_definition() { self.write(&merge, source).await.map(Some) } else { Ok(None) }
         };
+        let cannot_combine =
+            |kind: ErrorKind| kind.is_any_conflict() || matches!(kind, ErrorKind::Damaged | ErrorKind::Unsupported);
         let merged = match merged.await {
-            Err(error) if matches!(error.code(), Code::Aborted | Code::DataLoss | Code::Unimplemented) => {
-                return Ok(None);
-            }
-            merged => merged?,
+            Ok(Some(merged)) => merged,
+            Err(error) if !cannot_combine(error.kind()) => return Err(error),
+            Ok(None) | Err(_) => return Ok(None),
         };
         let rows = merged.as_ref().map_or((0, 0), |Merged { delta, .. }| (delta.gained.len(), delta.lost.len()));
         let location = merged.as_ref().and_then(|merged| merged.table.metadata_location());

@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
+use tarn_error::{ErrorKind, Result};
 use tarn_history::{ChangeKind, Commit, Content, Entry, Hash, Identity, RowNotes};
-use tarn_rpc::Result;
 use tarn_table::{Overwritten, RowDelta, RowSet};
-use tonic::Code;
 use uuid::Uuid;
 
 use crate::Workspace;
@@ -83,7 +82,7 @@ impl Event {
         let entries = workspace.history.compare(&parent, &self.commit).await?.remove(&Identity::Object(self.table));
         let [before, after] = entries.unwrap_or_default().map(|entry| entry.map(|Entry { content, .. }| content));
         match workspace.delta(before.as_ref().and_then(Content::table), after.as_ref().and_then(Content::table)).await {
-            Err(error) if error.code() == Code::DataLoss => Ok(None),
+            Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
             delta => Ok(Some(delta?.lost)),
         }
     }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use tarn_error::Result;
 use tarn_format::{ViewMetadata, same_query};
 use tarn_history::{Content, MergeAction, Object};
-use tarn_rpc::Result;
-use tarn_table::merge_properties;
 
 use crate::names::{Resolved, ThreeWay, conflict};
+use crate::table::merge_properties;
 
 impl ThreeWay<'_> {
     pub(crate) async fn merge_view(

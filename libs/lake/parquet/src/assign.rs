@@ -12,11 +12,13 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Float32Type, Float64Type};
 use arrow::error::ArrowError;
+use tarn_error::{Error, Result};
 use tarn_format::{ListType, MapType, NestedField, PrimitiveType, StructType, Type};
 
+use crate::Zone;
+use crate::error::from_arrow;
 use crate::types::{Form, entries_field};
 use crate::zone::strict_cast;
-use crate::{Error, Result, Zone};
 
 /// Converts `array` for storing in `column`. Converting the result again changes nothing.
 pub fn assign(array: &ArrayRef, column: &NestedField, zone: &Zone) -> Result<ArrayRef> {
@@ -36,7 +38,7 @@ pub fn assign_field(structs: &ArrayRef, path: &[usize], values: ArrayRef) -> Res
         .iter()
         .zip(&children)
         .map(|(field, child)| Field::new(field.name(), child.data_type().clone(), true));
-    Ok(Arc::new(StructArray::try_new(fields.collect(), children, None)?))
+    Ok(Arc::new(StructArray::try_new(fields.collect(), children, None).map_err(from_arrow)?))
 }
 
 /// `present` marks the rows whose enclosing struct is not NULL. The others' values mean nothing.
@@ -50,25 +52,26 @@ fn convert(
     let target = Form::Stored.data_type(&column.field_type)?;
     let array = match array.data_type() {
         DataType::Null => new_null_array(&target, array.len()),
-        DataType::Dictionary(_, values) => strict_cast(array, values)?,
-        DataType::RunEndEncoded(_, values) => strict_cast(array, values.data_type())?,
+        DataType::Dictionary(_, values) => strict_cast(array, values).map_err(from_arrow)?,
+        DataType::RunEndEncoded(_, values) => strict_cast(array, values.data_type()).map_err(from_arrow)?,
         _ => array.clone(),
     };
     let hidden = present.map_or(0, NullBuffer::null_count);
     let nulls = NullBuffer::union(array.nulls(), present);
     if column.required && nulls.as_ref().map_or(0, NullBuffer::null_count) > hidden {
-        return Err(Error::Invalid(format!("the column {path} is NOT NULL, and a row has NULL for it")));
+        return Err(Error::invalid(format!("the column {path} is NOT NULL, and a row has NULL for it")));
     }
     let array = match &nulls {
         Some(nulls) if hidden > 0 => {
-            take(&array, &UInt32Array::new((0..).take(array.len()).collect(), Some(nulls.clone())), None)?
+            take(&array, &UInt32Array::new((0..).take(array.len()).collect(), Some(nulls.clone())), None)
+                .map_err(from_arrow)?
         }
         _ => array,
     };
     let converted = match column.field_type.as_ref() {
         Type::Primitive(kind) => primitive(&array, kind, &target, zone).map(|converted| {
             converted.map_err(|error| {
-                Error::Invalid(format!("a value does not fit the {kind} column {path}: {}", cause(&error)))
+                Error::invalid(format!("a value does not fit the {kind} column {path}: {}", cause(&error)))
             })
         }),
         Type::Struct(fields) => array.as_struct_opt().and_then(|array| structure(array, fields, path, zone)),
@@ -78,7 +81,7 @@ fn convert(
     };
     converted.unwrap_or_else(|| {
         let source = array.data_type();
-        Err(Error::Invalid(format!(
+        Err(Error::invalid(format!(
             "the column {path} has the type {target}, and cannot take a value of type {source}"
         )))
     })
@@ -172,7 +175,10 @@ fn structure(array: &StructArray, kind: &StructType, path: &str, zone: &Zone) ->
         convert(source, field, &format!("{path}.{}", field.name), array.nulls(), zone)
     });
     Some(children.collect::<Result<_>>().and_then(|children| {
-        Ok(Arc::new(StructArray::try_new(Form::Stored.fields(kind.fields())?, children, array.nulls().cloned())?) as _)
+        Ok(Arc::new(
+            StructArray::try_new(Form::Stored.fields(kind.fields())?, children, array.nulls().cloned())
+                .map_err(from_arrow)?,
+        ) as _)
     }))
 }
 
@@ -184,11 +190,15 @@ fn list(array: &ArrayRef, kind: &ListType, path: &str, zone: &Zone) -> Option<Re
         return None;
     };
     let converted = || {
-        let plain = strict_cast(array, &D::List(Arc::new(Field::new_list_field(item.data_type().clone(), true))))?;
+        let plain = strict_cast(array, &D::List(Arc::new(Field::new_list_field(item.data_type().clone(), true))))
+            .map_err(from_arrow)?;
         let plain = plain.as_list::<i32>();
         let (offsets, items) = used_items(plain.offsets(), plain.nulls(), plain.values())?;
         let items = convert(&items, &kind.element_field, &format!("{path}.element"), None, zone)?;
-        Ok(Arc::new(ListArray::try_new(Form::Stored.element(kind)?, offsets, items, plain.nulls().cloned())?) as _)
+        Ok(Arc::new(
+            ListArray::try_new(Form::Stored.element(kind)?, offsets, items, plain.nulls().cloned())
+                .map_err(from_arrow)?,
+        ) as _)
     };
     Some(converted())
 }
@@ -199,8 +209,10 @@ fn map(array: &MapArray, kind: &MapType, path: &str, zone: &Zone) -> Result<Arra
     let keys = convert(entries.column(0), &kind.key_field, &format!("{path}.key"), None, zone)?;
     let values = convert(entries.column(1), &kind.value_field, &format!("{path}.value"), None, zone)?;
     let pair = Form::Stored.pair(kind)?;
-    let entries = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
-    Ok(Arc::new(MapArray::try_new(entries_field(pair), offsets, entries, array.nulls().cloned(), false)?))
+    let entries = StructArray::try_new(pair.clone(), vec![keys, values], None).map_err(from_arrow)?;
+    Ok(Arc::new(
+        MapArray::try_new(entries_field(pair), offsets, entries, array.nulls().cloned(), false).map_err(from_arrow)?,
+    ))
 }
 
 /// Drops the items that a slice leaves out or a NULL list covers, which must not be judged.
@@ -214,5 +226,5 @@ fn used_items(
         ends[0].cast_unsigned()..end.cast_unsigned()
     });
     let offsets = OffsetBuffer::from_lengths(ranges.clone().map(|range| range.len()));
-    Ok((offsets, take(items, &UInt32Array::from_iter_values(ranges.flatten()), None)?))
+    Ok((offsets, take(items, &UInt32Array::from_iter_values(ranges.flatten()), None).map_err(from_arrow)?))
 }

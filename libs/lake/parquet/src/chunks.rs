@@ -11,12 +11,13 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
+use tarn_error::{Error, Result};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::cache::{Chunk, ReadCache, Shelf, StripeKey};
+use crate::error::{from_arrow, from_parquet};
 use crate::parquet_file::ParquetFile;
 use crate::stripes::Stripes;
-use crate::{Error, Result};
 
 /// Starting anew further on reads the dictionaries again, which costs about as much as decoding this many batches.
 const MAX_GAP: usize = 4;
@@ -123,7 +124,7 @@ fn shelf<'a>(
 }
 
 fn too_few_rows() -> Error {
-    Error::Invalid("a column does not have the rows of its row group".to_owned())
+    Error::invalid("a column does not have the rows of its row group")
 }
 
 impl Decoder {
@@ -140,7 +141,7 @@ impl Decoder {
     fn decode(&mut self, file: &ParquetFile, batching: &Batching) -> Result<Vec<ArrayRef>> {
         let rows = batching.rows(self.next);
         let mut reader = self.reader.take().map_or_else(|| self.reader_from(file, batching, rows.start), Ok)?;
-        let batch = reader.next().transpose()?.filter(|batch| batch.num_rows() == rows.len());
+        let batch = reader.next().transpose().map_err(from_arrow)?.filter(|batch| batch.num_rows() == rows.len());
         let (_, mut arrays, _) = batch.ok_or_else(too_few_rows)?.into_parts();
         (self.reader, self.next) = (Some(reader), self.next + 1);
 
@@ -170,7 +171,9 @@ impl Decoder {
             .with_batch_size(batching.batch_rows);
         let Stripes { group, rows, .. } = &batching.stripes;
         let is_whole = row == 0 && rows.end as i64 == file.metadata().row_group(*group).num_rows();
-        Ok(if is_whole { builder } else { builder.with_offset(row).with_limit(rows.end - row) }.build()?)
+        if is_whole { builder } else { builder.with_offset(row).with_limit(rows.end - row) }
+            .build()
+            .map_err(from_parquet)
     }
 }
 

@@ -9,8 +9,9 @@ use arrow::datatypes::{
 };
 use parquet::basic::{ConvertedType, Encoding, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use tarn_error::{Error, Result};
 
-use crate::{Error, Result};
+use crate::error::from_arrow;
 
 /// The schema to decode a file in, given the one that its own types stand for.
 pub(crate) fn compact_schema(plain: &Schema, footer: &ParquetMetaData) -> Schema {
@@ -64,17 +65,17 @@ pub(crate) fn expand(array: ArrayRef) -> Result<ArrayRef> {
             let dictionary = array.as_dictionary::<Int32Type>();
             // The reader checks keys only against a dictionary that has values.
             if dictionary.values().is_empty() && dictionary.null_count() < dictionary.len() {
-                return Err(Error::Invalid("a column has values, and its dictionary has none".to_owned()));
+                return Err(Error::invalid("a column has values, and its dictionary has none"));
             }
-            arrow::compute::take(dictionary.values(), dictionary.keys(), None)?
+            arrow::compute::take(dictionary.values(), dictionary.keys(), None).map_err(from_arrow)?
         }
         DataType::Decimal32(digits, scale) => {
             let wide = array.as_primitive::<Decimal32Type>().unary::<_, Decimal128Type>(i128::from);
-            Arc::new(wide.with_precision_and_scale(digits, scale)?)
+            Arc::new(wide.with_precision_and_scale(digits, scale).map_err(from_arrow)?)
         }
         DataType::Decimal64(digits, scale) => {
             let wide = array.as_primitive::<Decimal64Type>().unary::<_, Decimal128Type>(i128::from);
-            Arc::new(wide.with_precision_and_scale(digits, scale)?)
+            Arc::new(wide.with_precision_and_scale(digits, scale).map_err(from_arrow)?)
         }
         _ => array,
     })

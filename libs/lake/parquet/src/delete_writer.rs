@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::Result;
 use tarn_format::{DataFile, FileContent, FormatVersion, Positions, TableMetadata, reserved};
 use tarn_store::{Location, Storage};
 
-use crate::Result;
 use crate::deletes::position_columns;
+use crate::error::from_arrow;
 use crate::file_writer::{FileWriter, Layout};
 
 const CONCURRENT_FILES: usize = 8;
@@ -45,7 +46,10 @@ async fn write_file(
         let positions = Int64Array::from_iter_values(rest.by_ref().take(BATCH_ROWS).collect::<Vec<_>>());
         let paths: ArrayRef = Arc::new(StringArray::from(vec![data.path.as_str(); positions.len()]));
         writer
-            .write(vec![RecordBatch::try_new(layout.arrow_schema.clone(), vec![paths, Arc::new(positions)])?])
+            .write(vec![
+                RecordBatch::try_new(layout.arrow_schema.clone(), vec![paths, Arc::new(positions)])
+                    .map_err(from_arrow)?,
+            ])
             .await?;
     }
     let mut file = writer.finish().await?;

@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, SortField};
+use tarn_error::{Error, Result};
 use tarn_format::{
     DataFile, FileContent, FileFormat, FileTask, NestedField, NestedFieldRef, Positions, PrimitiveType, StructType,
     TableMetadata, Type, reserved,
@@ -14,12 +15,13 @@ use tarn_format::{
 use tarn_store::{Location, Storage};
 use tokio::sync::OnceCell;
 
+use crate::arrow_type;
 use crate::chunks::{Batching, Chunks};
+use crate::error::from_arrow;
 use crate::leaves::leaves;
 use crate::parquet_file::{ParquetFile, in_file};
 use crate::slots::Slots;
 use crate::stripes::Stripes;
-use crate::{Error, Result, arrow_type};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -92,16 +94,16 @@ impl Deletes {
         let range = file.content_offset.zip(file.content_size_bytes).and_then(|(offset, size)| {
             Some(u64::try_from(offset).ok()?..u64::try_from(offset.checked_add(size.max(1))?).ok()?)
         });
-        let range = range.ok_or_else(|| Error::Invalid("its manifest does not say where the vector is".to_owned()))?;
+        let range = range.ok_or_else(|| Error::invalid("its manifest does not say where the vector is"))?;
         let blob = self.storage.get_ranges(&file.path.parse()?, &[range]).await?.pop().unwrap_or_default();
-        Ok(tarn_format::decode_deletion_vector(&blob)?)
+        tarn_format::decode_deletion_vector(&blob)
     }
 
     async fn read_positions(&self, file: &DataFile) -> Result<HashMap<Location, Positions>> {
         let mut by_path = HashMap::<String, Positions>::new();
         self.each_batch(file, position_columns(), |columns| {
             for pair in columns[0].as_string::<i32>().iter().zip(columns[1].as_primitive::<Int64Type>()) {
-                let (Some(path), Some(position)) = pair else { return Err(Error::Invalid("it has a NULL".to_owned())) };
+                let (Some(path), Some(position)) = pair else { return Err(Error::invalid("it has a NULL")) };
                 match by_path.get_mut(path) {
                     Some(positions) => drop(positions.insert(position.cast_unsigned())),
                     None => drop(by_path.insert(path.to_owned(), Positions::from([position.cast_unsigned()]))),
@@ -161,14 +163,19 @@ impl DeletedKeys {
         for &id in ids {
             let schema = tarn_format::newest_schema_with(metadata, id);
             let found = schema.and_then(|schema| only(schema.as_struct(), id).zip(schema.field_by_id(id)));
-            let (column, field) = found.ok_or_else(|| Error::Invalid(format!("it compares the unknown field {id}")))?;
+            let (column, field) = found.ok_or_else(|| Error::invalid(format!("it compares the unknown field {id}")))?;
             columns.push(column);
             fields.push(SortField::new(arrow_type(&field.field_type)?));
         }
         if ids.is_empty() {
-            return Err(Error::Invalid("it compares no field".to_owned()));
+            return Err(Error::invalid("it compares no field"));
         }
-        Ok(Self { ids: ids.to_vec(), columns, converter: RowConverter::new(fields)?, keys: HashSet::new() })
+        Ok(Self {
+            ids: ids.to_vec(),
+            columns,
+            converter: RowConverter::new(fields).map_err(from_arrow)?,
+            keys: HashSet::new(),
+        })
     }
 
     /// Which rows it does not delete. `arrays` are those of [`Self::columns`].
@@ -178,7 +185,9 @@ impl DeletedKeys {
 
     fn encode(&self, arrays: &[ArrayRef]) -> Result<arrow::row::Rows> {
         let leaves = leaves(&self.columns, arrays)?;
-        Ok(self.converter.convert_columns(&Vec::from_iter(self.ids.iter().filter_map(|id| leaves.get(id).cloned())))?)
+        self.converter
+            .convert_columns(&Vec::from_iter(self.ids.iter().filter_map(|id| leaves.get(id).cloned())))
+            .map_err(from_arrow)
     }
 }
 

@@ -9,8 +9,9 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::writer::SerializedFileWriter;
+use tarn_error::{Error, Result};
 
-use crate::{Error, Result};
+use crate::error::from_parquet;
 
 /// Fewer rows are not worth starting threads for.
 const PARALLEL_ROWS: usize = 4096;
@@ -28,8 +29,10 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     pub(crate) fn new(schema: SchemaRef, options: ArrowWriterOptions) -> Result<Self> {
-        let (file, factory) =
-            ArrowWriter::try_new_with_options(Vec::new(), schema, options)?.into_serialized_writer()?;
+        let (file, factory) = ArrowWriter::try_new_with_options(Vec::new(), schema, options)
+            .map_err(from_parquet)?
+            .into_serialized_writer()
+            .map_err(from_parquet)?;
         Ok(Self { file, factory, open: Vec::new(), open_rows: 0 })
     }
 
@@ -38,7 +41,9 @@ impl Encoder {
         if self.open.is_empty() {
             let schema = self.file.schema_descr();
             self.open.resize_with(schema.root_schema().get_fields().len(), Vec::new);
-            for (leaf, writer) in self.factory.create_column_writers(self.row_groups())?.into_iter().enumerate() {
+            for (leaf, writer) in
+                self.factory.create_column_writers(self.row_groups()).map_err(from_parquet)?.into_iter().enumerate()
+            {
                 self.open[schema.get_column_root_idx(leaf)].push(writer);
             }
         }
@@ -48,7 +53,7 @@ impl Encoder {
         }
         let mut columns = std::mem::take(&mut self.open);
         let encoded = tokio::task::spawn_blocking(move || encode_all(&mut columns, &batches).map(|()| columns));
-        self.open = encoded.await.map_err(|error| Error::Invalid(error.to_string()))??;
+        self.open = encoded.await.map_err(Error::bug)??;
         Ok(())
     }
 
@@ -72,18 +77,18 @@ impl Encoder {
     pub(crate) fn end_row_group(&mut self) -> Result<()> {
         let columns = std::mem::take(&mut self.open);
         if std::mem::take(&mut self.open_rows) > 0 {
-            let mut group = self.file.next_row_group()?;
+            let mut group = self.file.next_row_group().map_err(from_parquet)?;
             for writer in columns.into_iter().flatten() {
-                writer.close()?.append_to_row_group(&mut group)?;
+                writer.close().map_err(from_parquet)?.append_to_row_group(&mut group).map_err(from_parquet)?;
             }
-            group.close()?;
+            group.close().map_err(from_parquet)?;
         }
         Ok(())
     }
 
     pub(crate) fn finish(&mut self) -> Result<ParquetMetaData> {
         self.end_row_group()?;
-        Ok(self.file.finish()?)
+        self.file.finish().map_err(from_parquet)
     }
 
     /// The file's bytes since the last call.
@@ -94,8 +99,9 @@ impl Encoder {
 
 fn encode((position, writers): (usize, &mut Vec<ArrowColumnWriter>), batches: &[RecordBatch]) -> Result<()> {
     for batch in batches {
-        let leaves = compute_leaves(batch.schema_ref().field(position), batch.column(position))?;
-        writers.iter_mut().zip(leaves).try_for_each(|(writer, leaf)| writer.write(&leaf))?;
+        let leaves =
+            compute_leaves(batch.schema_ref().field(position), batch.column(position)).map_err(from_parquet)?;
+        writers.iter_mut().zip(leaves).try_for_each(|(writer, leaf)| writer.write(&leaf)).map_err(from_parquet)?;
     }
     Ok(())
 }

@@ -1,44 +1,30 @@
-//! Failures to read or write rows.
+//! The failures of the Arrow and Parquet libraries.
 
-/// The result of reading or writing rows.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+use arrow::error::ArrowError;
+use parquet::errors::ParquetError;
+use tarn_error::{Error, ErrorKind};
 
-/// A failure to read or write rows.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    /// The rows do not fit the table.
-    #[error("{0}")]
-    Invalid(String),
-    /// The rows or the file need a feature that Tarn lacks.
-    #[error("{0}")]
-    Unsupported(String),
-    /// The store failed, or holds a damaged file.
-    #[error(transparent)]
-    Store(#[from] tarn_store::Error),
-}
-
-impl From<tarn_format::Error> for Error {
-    fn from(error: tarn_format::Error) -> Self {
-        match error {
-            tarn_format::Error::Invalid(message) => Self::Invalid(message),
-            tarn_format::Error::Unsupported(message) => Self::Unsupported(message),
-        }
+/// What can be done about a failure of Arrow. Most are about a value, as when a cast overflows.
+pub fn arrow_kind(error: &ArrowError) -> ErrorKind {
+    match error {
+        ArrowError::NotYetImplemented(_) => ErrorKind::Unsupported,
+        ArrowError::MemoryError(_) | ArrowError::OffsetOverflowError(_) => ErrorKind::Exhausted,
+        ArrowError::IoError(..) | ArrowError::ExternalError(_) => ErrorKind::Internal,
+        _ => ErrorKind::Invalid,
     }
 }
 
-impl From<arrow::error::ArrowError> for Error {
-    fn from(error: arrow::error::ArrowError) -> Self {
-        Self::Invalid(error.to_string())
-    }
+/// Converts a failure of Arrow.
+pub fn from_arrow(error: ArrowError) -> Error {
+    Error::from_source(arrow_kind(&error), error)
 }
 
-impl From<parquet::errors::ParquetError> for Error {
-    fn from(error: parquet::errors::ParquetError) -> Self {
-        if let parquet::errors::ParquetError::External(cause) = &error
-            && let Some(cause) = cause.downcast_ref::<tarn_store::Error>()
-        {
-            return cause.clone().into();
-        }
-        Self::Invalid(error.to_string())
+/// Converts a failure of Parquet. A failure of the object store that passed through the library comes out unchanged.
+pub(crate) fn from_parquet(error: ParquetError) -> Error {
+    if let ParquetError::External(cause) = &error
+        && let Some(cause) = cause.downcast_ref::<Error>()
+    {
+        return cause.clone();
     }
+    Error::from_source(ErrorKind::Invalid, error)
 }

@@ -10,17 +10,20 @@ use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::SchemaDescriptor;
+use tarn_error::Result;
 use tarn_format::{
     Compression, DataFile, NestedFieldRef, Partition, Partitioning, TableMetadata, WriteSettings, apply_transform,
+    from_iceberg,
 };
 use tarn_store::{Location, Storage, Upload};
 
 use crate::encoder::Encoder;
+use crate::error::{from_arrow, from_parquet};
 use crate::leaves::{count_nans, leaves};
 use crate::parquet_schema::parquet_schema;
 use crate::statistics::{file_metrics, leaf_positions};
 use crate::types::Form;
-use crate::{Result, Zone, assign, value_at};
+use crate::{Zone, assign, value_at};
 
 /// Row groups are what scans skip and share out, so very narrow rows must not make them huge.
 const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
@@ -44,16 +47,15 @@ impl Layout {
         columns: Vec<NestedFieldRef>,
         spec_id: i32,
     ) -> Result<Self> {
-        let schema =
-            Arc::new(tarn_format::Schema::builder().with_fields(columns).build().map_err(tarn_format::Error::from)?);
+        let schema = Arc::new(tarn_format::Schema::builder().with_fields(columns).build().map_err(from_iceberg)?);
         let settings = WriteSettings::new(metadata.properties(), &schema)?;
         let codec = match settings.compression {
             Compression::None => Codec::UNCOMPRESSED,
             Compression::Snappy => Codec::SNAPPY,
             Compression::Lz4 => Codec::LZ4_RAW,
-            Compression::Gzip(level) => Codec::GZIP(GzipLevel::try_new(level)?),
-            Compression::Brotli(level) => Codec::BROTLI(BrotliLevel::try_new(level)?),
-            Compression::Zstd(level) => Codec::ZSTD(ZstdLevel::try_new(level.cast_signed())?),
+            Compression::Gzip(level) => Codec::GZIP(GzipLevel::try_new(level).map_err(from_parquet)?),
+            Compression::Brotli(level) => Codec::BROTLI(BrotliLevel::try_new(level).map_err(from_parquet)?),
+            Compression::Zstd(level) => Codec::ZSTD(ZstdLevel::try_new(level.cast_signed()).map_err(from_parquet)?),
         };
         let parquet_schema = parquet_schema(&schema)?;
         let filtered =
@@ -83,7 +85,7 @@ impl Layout {
     pub(crate) fn convert(&self, arrays: &[ArrayRef], zone: &Zone) -> Result<RecordBatch> {
         let columns =
             arrays.iter().zip(self.schema.as_struct().fields()).map(|(array, field)| assign(array, field, zone));
-        Ok(RecordBatch::try_new(self.arrow_schema.clone(), columns.collect::<Result<_>>()?)?)
+        RecordBatch::try_new(self.arrow_schema.clone(), columns.collect::<Result<_>>()?).map_err(from_arrow)
     }
 
     /// Puts into `partition` that of one row, given the batch's [`leaves`].
@@ -180,7 +182,7 @@ impl FileWriter {
     }
 
     async fn drain(&mut self) -> Result<()> {
-        Ok(self.upload.write(self.encoder.take_bytes().into()).await?)
+        self.upload.write(self.encoder.take_bytes().into()).await
     }
 
     pub(crate) async fn finish(mut self) -> Result<DataFile> {

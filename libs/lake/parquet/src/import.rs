@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, TimeUnit};
+use tarn_error::{Error, Result};
 use tarn_format::{
     DataFile, NameMapping, NestedFieldRef, Partition, PrimitiveType, TableMetadata, Type, WriteSettings, children,
 };
 use tarn_store::Storage;
 
 use crate::file_writer::row_group_start;
+use crate::iceberg_field;
 use crate::parquet_file::ParquetFile;
 use crate::project::StoredField;
 use crate::statistics::file_metrics;
-use crate::{Error, Result, iceberg_field};
 
 /// Reads a file's footer, and refuses a file that the table would misread or fail to read.
 pub async fn describe_file(
@@ -35,7 +36,7 @@ pub async fn describe_file(
         let is_used = |column: &NestedFieldRef| ids.id == Some(column.id) || same(&column.name, field.name());
         if schema.as_struct().fields().iter().any(is_used) {
             if has_nanoseconds(field.data_type()) {
-                return Err(Error::Invalid(format!(
+                return Err(Error::invalid(format!(
                     "its column {} has nanoseconds; load the file with tarn import",
                     field.name()
                 )));
@@ -58,7 +59,7 @@ pub async fn describe_file(
         let from_folder =
             spec.fields().iter().zip(&partition).any(|(field, value)| field.source_id == column.id && value.is_some());
         if !from_folder && !has_no_null(column.id) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "the column {} is NOT NULL, and the file may have NULLs for it",
                 column.name
             )));
@@ -105,7 +106,7 @@ fn check_columns(stored: &[(NestedFieldRef, &StoredField)], columns: &[NestedFie
     for (field, ids) in stored {
         let by_name = columns.iter().find(|column| same(&column.name, &field.name));
         let by_id = columns.iter().find(|column| Some(column.id) == ids.id);
-        let refuse = |problem: String| Err(Error::Invalid(format!("its column {} {problem}", field.name)));
+        let refuse = |problem: String| Err(Error::invalid(format!("its column {} {problem}", field.name)));
         let column = match (by_name, by_id) {
             (None, None) => continue,
             (Some(named), Some(column)) if named.id == column.id => column,

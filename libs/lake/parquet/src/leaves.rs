@@ -8,9 +8,10 @@ use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
     TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
+use tarn_error::Result;
 use tarn_format::{NestedFieldRef, Type, Value};
 
-use crate::Result;
+use crate::error::from_arrow;
 
 /// The arrays of those fields by id. A field is NULL wherever a struct around it is.
 pub(crate) fn leaves(fields: &[NestedFieldRef], arrays: &[ArrayRef]) -> Result<HashMap<i32, ArrayRef>> {
@@ -31,8 +32,8 @@ pub(crate) fn fields_of(array: &StructArray) -> Result<Vec<ArrayRef>> {
     if array.null_count() == 0 {
         return Ok(array.columns().to_vec());
     }
-    let absent = is_null(array)?;
-    array.columns().iter().map(|field| Ok(nullif(field, &absent)?)).collect()
+    let absent = is_null(array).map_err(from_arrow)?;
+    array.columns().iter().map(|field| nullif(field, &absent).map_err(from_arrow)).collect()
 }
 
 /// One value of an array. `None` if it is NULL, or if no column has the array's type.

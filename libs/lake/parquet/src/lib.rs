@@ -41,7 +41,7 @@ pub use assign::{assign, assign_field};
 pub use cache::ReadCache;
 pub use delete_writer::write_deletes;
 pub use deletes::only;
-pub use error::{Error, Result};
+pub use error::{arrow_kind, from_arrow};
 pub use import::describe_file;
 pub use leaves::value_at;
 pub use live::{Fingerprints, all_positions, check_footer};

@@ -8,14 +8,16 @@ use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, SortField};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use tarn_error::Result;
 use tarn_format::{
     DataFile, FileContent, FileTask, Filter, NestedField, NestedFieldRef, Positions, PrimitiveType, TableMetadata,
     Type, reserved,
 };
 use tarn_store::Storage;
 
+use crate::error::from_arrow;
 use crate::parquet_file::ParquetFile;
-use crate::{FileRead, Part, Result};
+use crate::{FileRead, Part};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -82,7 +84,10 @@ impl Fingerprints {
     /// One for each row. Batches must have the same types to be compared.
     pub fn of(&self, batch: &RecordBatch) -> Result<Vec<u128>> {
         let fields = batch.columns().iter().map(|array| SortField::new(array.data_type().clone()));
-        let rows = RowConverter::new(fields.collect())?.convert_columns(batch.columns())?;
+        let rows = RowConverter::new(fields.collect())
+            .map_err(from_arrow)?
+            .convert_columns(batch.columns())
+            .map_err(from_arrow)?;
         let bits = |row: &[u8]| u128::from(self.0[0].hash_one(row)) << 64 | u128::from(self.0[1].hash_one(row));
         Ok(rows.iter().map(|row| bits(row.data())).collect())
     }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use tarn_error::Result;
 use tarn_format::{DataFile, Partition, Positions, TableMetadata};
 use tarn_store::Storage;
 
+use crate::error::from_arrow;
 use crate::file_writer::{FileWriter, Layout};
 use crate::leaves::leaves;
-use crate::{Result, RowOrder, SortKeys, Zone, lineage_columns};
+use crate::{RowOrder, SortKeys, Zone, lineage_columns};
 
 /// How much waits to be encoded at once.
 const STEP_BYTES: usize = 16 << 20;
@@ -126,7 +128,7 @@ impl PackWriter {
         let (layout, schema) = (self.layout.clone(), self.schema.clone());
         move |arrays, numbers| {
             let stored = layout.convert(arrays, &Zone::default())?;
-            Ok(RecordBatch::try_new(schema.clone(), [stored.columns(), &[Arc::new(numbers)]].concat())?)
+            RecordBatch::try_new(schema.clone(), [stored.columns(), &[Arc::new(numbers)]].concat()).map_err(from_arrow)
         }
     }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::file::metadata::ParquetMetaData;
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::{DataFile, NameMapping};
 use tarn_store::{Location, Storage};
 
 use crate::cache::{FileKey, ReadCache, through};
 use crate::footer::Footer;
 use crate::project::StoredField;
-use crate::{Error, Result};
 
 /// The caches, and what the file is called in them.
 pub(crate) type Cached = (Arc<ReadCache>, FileKey);
@@ -28,10 +28,10 @@ pub(crate) struct ParquetFile {
 
 /// Says which file an error is about.
 pub(crate) fn in_file(path: &str, error: Error) -> Error {
-    match error {
-        Error::Invalid(cause) => tarn_store::Error::damaged(path, cause).into(),
-        Error::Unsupported(cause) => Error::Unsupported(format!("cannot read {path}: {cause}")),
-        store => store,
+    match error.kind() {
+        ErrorKind::Invalid => Error::damaged(path, &error).with_source(error),
+        ErrorKind::Unsupported => error.context(format_args!("cannot read {path}")),
+        _ => error,
     }
 }
 
@@ -45,7 +45,7 @@ impl ParquetFile {
         let parquet = Self::open_path(storage, &file.path, mapping, cached).await.and_then(|parquet| {
             match (parquet.metadata().file_metadata().num_rows(), file.record_count) {
                 (rows, listed) if rows == listed => Ok(parquet),
-                (rows, listed) => Err(Error::Invalid(format!("it has {rows} rows, and its manifest says {listed}"))),
+                (rows, listed) => Err(Error::invalid(format!("it has {rows} rows, and its manifest says {listed}"))),
             }
         });
         parquet.map_err(|error| in_file(&file.path, error))
@@ -69,7 +69,7 @@ impl ParquetFile {
         let fields = footer.schema.fields().iter().map(|field| StoredField::new(field, field.name(), &mapped));
         let fields: Vec<_> = fields.collect();
         if fields.iter().all(|field| field.id.is_none()) {
-            return Err(Error::Unsupported(
+            return Err(Error::unsupported(
                 "it has no field ids, and no name mapping of the table has one of its columns in the same letter case"
                     .to_owned(),
             ));

@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{SchemaDescriptor, Type as Parquet, TypePtr};
+use tarn_error::{Error, Result};
 use tarn_format::{NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
 
-use crate::{Error, Result};
+use crate::error::from_parquet;
 
 pub(crate) fn parquet_schema(schema: &Schema) -> Result<SchemaDescriptor> {
-    let root = Parquet::group_type_builder("table").with_fields(fields(schema.as_struct().fields())?).build()?;
+    let root = Parquet::group_type_builder("table")
+        .with_fields(fields(schema.as_struct().fields())?)
+        .build()
+        .map_err(from_parquet)?;
     Ok(SchemaDescriptor::new(Arc::new(root)))
 }
 
@@ -25,7 +29,7 @@ fn field(field: &NestedField) -> Result<TypePtr> {
     };
     let repeated = |name, children: &[NestedFieldRef]| -> Result<Vec<TypePtr>> {
         let group = Parquet::group_type_builder(name).with_repetition(Repetition::REPEATED);
-        Ok(vec![Arc::new(group.with_fields(fields(children)?).build()?)])
+        Ok(vec![Arc::new(group.with_fields(fields(children)?).build().map_err(from_parquet)?)])
     };
     let built = match field.field_type.as_ref() {
         Type::Struct(inner) => group(None, fields(inner.fields())?),
@@ -35,7 +39,7 @@ fn field(field: &NestedField) -> Result<TypePtr> {
         Type::Map(map) => {
             group(Some(LogicalType::Map), repeated("key_value", &[map.key_field.clone(), map.value_field.clone()])?)
         }
-        Type::Variant(_) => return Err(Error::Unsupported(format!("the column {} is a variant", field.name))),
+        Type::Variant(_) => return Err(Error::unsupported(format!("the column {} is a variant", field.name))),
         Type::Primitive(kind) => {
             let (physical, length) = physical_type(kind);
             let mut leaf = Parquet::primitive_type_builder(&field.name, physical).with_length(length);
@@ -45,7 +49,7 @@ fn field(field: &NestedField) -> Result<TypePtr> {
             leaf.with_logical_type(logical_type(kind)).with_repetition(repetition).with_id(Some(field.id)).build()
         }
     };
-    Ok(Arc::new(built?))
+    Ok(Arc::new(built.map_err(from_parquet)?))
 }
 
 /// The physical type, and its length where that is fixed.

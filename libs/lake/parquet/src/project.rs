@@ -7,11 +7,13 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, S
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use tarn_error::{Error, Result};
 use tarn_format::{MappedField, NestedField, PrimitiveType, Type, Value};
 
+use crate::error::from_arrow;
 use crate::leaves::fields_of;
 use crate::types::{Form, entries_field};
-use crate::{Error, Result, array_of, default_array};
+use crate::{array_of, default_array};
 
 /// The field ids of a file's column and of what is nested in it.
 pub(crate) struct StoredField {
@@ -71,21 +73,31 @@ fn convert(array: &ArrayRef, stored: &StoredField, column: &NestedField, constan
                 project_column(child, found, constants, array.len())
             });
             let children = children.collect::<Result<_>>()?;
-            let structs = StructArray::try_new(Form::Query.fields(kind.fields())?, children, nulls)?;
+            let structs =
+                StructArray::try_new(Form::Query.fields(kind.fields())?, children, nulls).map_err(from_arrow)?;
             // A default must not show through a NULL struct either.
-            Arc::new(StructArray::try_new(structs.fields().clone(), fields_of(&structs)?, structs.nulls().cloned())?)
+            Arc::new(
+                StructArray::try_new(structs.fields().clone(), fields_of(&structs)?, structs.nulls().cloned())
+                    .map_err(from_arrow)?,
+            )
         }
         (Type::List(kind), DataType::List(_), [item]) => {
             let list = array.as_list::<i32>();
             let items = convert(list.values(), item, &kind.element_field, constants)?;
-            Arc::new(ListArray::try_new(Form::Query.element(kind)?, list.offsets().clone(), items, nulls)?)
+            Arc::new(
+                ListArray::try_new(Form::Query.element(kind)?, list.offsets().clone(), items, nulls)
+                    .map_err(from_arrow)?,
+            )
         }
         (Type::Map(kind), DataType::Map(..), [key, value]) => {
             let (map, pair) = (array.as_map(), Form::Query.pair(kind)?);
             let keys = convert(map.keys(), key, &kind.key_field, constants)?;
             let values = convert(map.values(), value, &kind.value_field, constants)?;
-            let entries = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
-            Arc::new(MapArray::try_new(entries_field(pair), map.offsets().clone(), entries, nulls, false)?)
+            let entries = StructArray::try_new(pair.clone(), vec![keys, values], None).map_err(from_arrow)?;
+            Arc::new(
+                MapArray::try_new(entries_field(pair), map.offsets().clone(), entries, nulls, false)
+                    .map_err(from_arrow)?,
+            )
         }
         (Type::Primitive(PrimitiveType::Uuid), DataType::FixedSizeBinary(16), _) => {
             let uuids = array.as_fixed_size_binary().iter().map(|bytes| uuid::Uuid::from_slice(bytes?).ok());
@@ -93,10 +105,10 @@ fn convert(array: &ArrayRef, stored: &StoredField, column: &NestedField, constan
         }
         (kind @ Type::Primitive(_), stored, _) if !stored.is_nested() => {
             let strict = CastOptions { safe: false, ..CastOptions::default() };
-            cast_with_options(array, &Form::Query.data_type(kind)?, &strict)?
+            cast_with_options(array, &Form::Query.data_type(kind)?, &strict).map_err(from_arrow)?
         }
         (kind, stored, _) => {
-            return Err(Error::Invalid(format!("its column {} is a {stored}, and should be a {kind}", column.name)));
+            return Err(Error::invalid(format!("its column {} is a {stored}, and should be a {kind}", column.name)));
         }
     })
 }

@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use tarn_error::Result;
 use tarn_format::{
     DataFile, FileContent, FileTask, Filter, NameMapping, NestedFieldRef, Partitioning, Positions, SchemaRef,
     TableMetadata, Transform, Value, reserved,
@@ -20,7 +22,7 @@ use crate::row_groups::GroupPruner;
 use crate::rows::Rows;
 use crate::sieve::Sieve;
 use crate::slots::Slots;
-use crate::{ReadCache, Result, RowTest, arrow_schema};
+use crate::{ReadCache, RowTest, arrow_schema};
 
 /// What a scan wants from each of its files.
 pub struct FileRead {
@@ -100,8 +102,8 @@ impl FileRead {
     }
 
     /// Opens part of a file.
-    pub async fn open(self: Arc<Self>, task: &FileTask, part: Part) -> Result<OpenFile> {
-        self.open_for(task, part, Demand::default()).await
+    pub fn open(self: Arc<Self>, task: &FileTask, part: Part) -> BoxFuture<'_, Result<OpenFile>> {
+        Box::pin(async move { self.open_for(task, part, Demand::default()).await })
     }
 
     /// Opens part of a file for a query, and fetches its first row group.

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use parquet::basic::Type as Physical;
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::ColumnChunkMetaData;
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, Filter, PrimitiveType, Schema, Test, Value};
 
 use crate::cache::through;
+use crate::error::from_parquet;
 use crate::parquet_file::ParquetFile;
 use crate::parquet_schema::logical_type;
 use crate::project::Constants;
 use crate::statistics::{leaf_positions, span};
 use crate::stripes::Stripes;
-use crate::{Error, Result};
 
 /// So many values are likely to get through a bloom filter, if only by mistake.
 const MAX_BLOOM_VALUES: usize = 32;
@@ -77,9 +78,9 @@ impl GroupPruner<'_> {
         };
         let read = async {
             let bytes = self.file.bytes(&[self.file.footer.range(offset, length.into())?]).await?.pop();
-            let bloom = Sbbf::from_bytes(&bytes.unwrap_or_default())?;
+            let bloom = Sbbf::from_bytes(&bytes.unwrap_or_default()).map_err(from_parquet)?;
             match bloom.num_blocks() {
-                0 => Err(Error::Invalid("a bloom filter has no bits".to_owned())),
+                0 => Err(Error::invalid("a bloom filter has no bits")),
                 _ => Ok(Arc::new(bloom)),
             }
         };

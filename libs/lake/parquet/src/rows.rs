@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
+use tarn_error::Result;
 use tarn_format::Positions;
 
-use crate::Result;
 use crate::chunks::{Batching, Chunks};
 use crate::deletes::DeletedKeys;
+use crate::error::from_arrow;
 use crate::sieve::{Kept, Sieve};
 use crate::slots::Slots;
 use crate::stripes::Stripes;
@@ -113,7 +114,7 @@ impl Rows {
         let picker = kept.picker(width);
         let columns = (0..width).map(|column| stored.column(column, picker.as_ref())).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(kept.count(rows)));
-        Ok(Some(RecordBatch::try_new_with_options(self.output.clone(), columns, &options)?))
+        Ok(Some(RecordBatch::try_new_with_options(self.output.clone(), columns, &options).map_err(from_arrow)?))
     }
 
     fn undeleted(&self, positions: &Range<i64>) -> Kept {

@@ -6,8 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder,
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterBuilder, FilterPredicate};
 use arrow::datatypes::Int32Type;
+use tarn_error::Result;
 
-use crate::Result;
+use crate::error::from_arrow;
 use crate::slots::Stored;
 
 /// With fewer than one row in so many left, a test gets only those.
@@ -119,7 +120,8 @@ impl Sieve {
         let verdicts = match self.verdicts.take().filter(is_known) {
             Some((_, verdicts)) => verdicts,
             None => {
-                let all = arrow::compute::concat(&[values, &new_null_array(values.data_type(), 1)])?;
+                let all =
+                    arrow::compute::concat(&[values, &new_null_array(values.data_type(), 1)]).map_err(from_arrow)?;
                 self.test.test(vec![stored.convert(self.columns()[0], all)?])?.iter().collect()
             }
         };

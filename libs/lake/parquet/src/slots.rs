@@ -6,10 +6,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int64Array};
 use arrow::compute::FilterPredicate;
 use arrow::datatypes::{Int32Type, Int64Type};
+use tarn_error::Result;
 use tarn_format::{NestedFieldRef, reserved};
 
-use crate::Result;
 use crate::compact::expand;
+use crate::error::from_arrow;
 use crate::parquet_file::ParquetFile;
 use crate::project::{Constants, project_column};
 
@@ -84,10 +85,10 @@ impl Stored<'_> {
         let pick = |array: ArrayRef| picker.map_or(Ok(array.clone()), |picker| picker.filter(&array));
         let positions = || pick(Arc::new(Int64Array::from_iter_values(self.positions.clone())));
         if field.id == reserved::POSITION {
-            return Ok(positions()?);
+            return positions().map_err(from_arrow);
         }
         let array = match root.and_then(|root| self.arrays[root].clone()) {
-            Some(stored) => self.convert(column, expand(pick(stored)?)?)?,
+            Some(stored) => self.convert(column, expand(pick(stored).map_err(from_arrow)?)?)?,
             None => {
                 let rows = picker.map_or(self.rows(), FilterPredicate::count);
                 project_column(field, None, &self.slots.constants, rows)?
@@ -103,7 +104,7 @@ impl Stored<'_> {
             reserved::ROW_ID => first_id.checked_add(position),
             _ => Some(sequence_number),
         };
-        let positions = positions()?;
+        let positions = positions().map_err(from_arrow)?;
         let own = array.as_primitive::<Int64Type>().iter().zip(positions.as_primitive::<Int64Type>().values());
         Ok(Arc::new(Int64Array::from_iter(own.map(|(own, position)| own.or_else(|| inherited(*position))))))
     }

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
-use tarn_format::{NullOrder, PrimitiveType, SchemaRef, SortDirection, SortField, Transform, Type, apply_transform};
+use tarn_error::{Error, Result};
+use tarn_format::{
+    NullOrder, PrimitiveType, SchemaRef, SortDirection, SortField, Transform, Type, apply_transform, from_iceberg,
+};
 
 use crate::file_writer::Layout;
 use crate::leaves::leaves;
-use crate::{Error, Result, ZOrder, array_of, value_at};
+use crate::{ZOrder, array_of, value_at};
 
 /// An order of the rows in a partition.
 #[derive(Clone, Debug)]
@@ -54,7 +57,7 @@ impl SortKeys {
         let leaves = leaves(self.schema.as_struct().fields(), batch.columns())?;
         let source = |id| {
             let kind = self.schema.field_by_id(id).and_then(|field| field.field_type.as_primitive_type());
-            leaves.get(&id).zip(kind).ok_or_else(|| Error::Unsupported(format!("sorting by field {id}")))
+            leaves.get(&id).zip(kind).ok_or_else(|| Error::unsupported(format!("sorting by field {id}")))
         };
         let terms = self.terms.iter().map(|&(id, transform, options)| {
             let (source, kind) = source(id)?;
@@ -69,7 +72,7 @@ impl SortKeys {
 }
 
 fn transformed(source: &ArrayRef, kind: &PrimitiveType, transform: Transform) -> Result<ArrayRef> {
-    let result = transform.result_type(&Type::Primitive(kind.clone())).map_err(tarn_format::Error::from)?;
+    let result = transform.result_type(&Type::Primitive(kind.clone())).map_err(from_iceberg)?;
     let Some(result) = result.as_primitive_type().filter(|_| transform != Transform::Identity) else {
         return Ok(source.clone());
     };

@@ -9,13 +9,16 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, NestedFieldRef, Partition, TableMetadata};
 use tarn_store::Storage;
 
+use crate::error::from_arrow;
 use crate::file_writer::{FileWriter, Layout};
 use crate::leaves::leaves;
-use crate::{Error, Result, RowOrder, SortKeys, Zone};
+use crate::{RowOrder, SortKeys, Zone};
 
 /// A partition with this much waiting gets a file.
 const WAITING_BYTES: usize = 8 << 20;
@@ -92,30 +95,34 @@ impl TableWriter {
     }
 
     /// Takes rows.
-    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        for (position, rows) in self.route(batch)? {
-            // Taking copies the rows, so that what waits does not keep a larger batch alive.
-            let rows = take_record_batch(batch, &UInt32Array::from(rows))?;
-            let partition = &mut self.partitions[position];
-            partition.waiting_bytes += rows.get_array_memory_size();
-            partition.waiting.push(rows);
-            if partition.waiting_bytes >= WAITING_BYTES {
-                partition.encode().await?;
-                self.close_surplus(position).await?;
+    pub fn write<'a>(&'a mut self, batch: &'a RecordBatch) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            for (position, rows) in self.route(batch)? {
+                // Taking copies the rows, so that what waits does not keep a larger batch alive.
+                let rows = take_record_batch(batch, &UInt32Array::from(rows)).map_err(from_arrow)?;
+                let partition = &mut self.partitions[position];
+                partition.waiting_bytes += rows.get_array_memory_size();
+                partition.waiting.push(rows);
+                if partition.waiting_bytes >= WAITING_BYTES {
+                    partition.encode().await?;
+                    self.close_surplus(position).await?;
+                }
             }
-        }
-        // In sorted input only the last partition can go on.
-        if !self.keys.is_empty() {
-            self.finish_first(self.partitions.len().saturating_sub(1)).await?;
-        }
-        self.limit_memory().await
+            // In sorted input only the last partition can go on.
+            if !self.keys.is_empty() {
+                self.finish_first(self.partitions.len().saturating_sub(1)).await?;
+            }
+            self.limit_memory().await
+        })
     }
 
     /// Completes all files.
-    pub async fn finish(mut self) -> Result<Vec<DataFile>> {
-        self.finish_first(self.partitions.len()).await?;
-        let sort_order_id = self.sort_order_id;
-        Ok(self.finished.into_iter().map(|file| DataFile { sort_order_id, ..file }).collect())
+    pub fn finish(mut self) -> BoxFuture<'static, Result<Vec<DataFile>>> {
+        Box::pin(async move {
+            self.finish_first(self.partitions.len()).await?;
+            let sort_order_id = self.sort_order_id;
+            Ok(self.finished.into_iter().map(|file| DataFile { sort_order_id, ..file }).collect())
+        })
     }
 
     async fn finish_first(&mut self, count: usize) -> Result<()> {

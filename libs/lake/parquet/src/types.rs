@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
+use tarn_error::{Error, Result};
 use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type, reserved};
-
-use crate::{Error, Result};
 
 /// The time zone of every instant in Arrow.
 pub const UTC: &str = "UTC";
@@ -47,12 +46,12 @@ impl Form {
 
     pub(crate) fn data_type(self, kind: &Type) -> Result<DataType> {
         use PrimitiveType as P;
-        let out_of_range = |_| Error::Unsupported(format!("the type {kind} is too large"));
+        let out_of_range = |_| Error::unsupported(format!("the type {kind} is too large"));
         Ok(match kind {
             Type::Struct(inner) => DataType::Struct(self.fields(inner.fields())?),
             Type::List(list) => DataType::List(self.element(list)?),
             Type::Map(map) => DataType::Map(entries_field(self.pair(map)?), false),
-            Type::Variant(_) => return Err(Error::Unsupported("Tarn cannot read or write variant columns".to_owned())),
+            Type::Variant(_) => return Err(Error::unsupported("Tarn cannot read or write variant columns")),
             Type::Primitive(primitive) => match primitive {
                 P::Boolean => DataType::Boolean,
                 P::Int => DataType::Int32,
@@ -93,7 +92,7 @@ pub(crate) fn entries_field(pair: Fields) -> FieldRef {
 pub fn iceberg_field(field: &Field) -> Result<NestedField> {
     let kind = iceberg_type(field).ok_or_else(|| {
         let (name, kind) = (field.name(), field.data_type());
-        Error::Invalid(format!("the column {name} has the type {kind}, which a table cannot store; cast it"))
+        Error::invalid(format!("the column {name} has the type {kind}, which a table cannot store; cast it"))
     })?;
     Ok(NestedField::optional(0, field.name(), kind))
 }

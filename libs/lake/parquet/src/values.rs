@@ -6,9 +6,11 @@ use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array, Int32Array, Int64Array,
     StringArray, make_array, new_null_array,
 };
+use tarn_error::{Error, Result};
 use tarn_format::{Literal, NestedField, PrimitiveType, Type, Value};
 
-use crate::{Error, Result, arrow_type};
+use crate::arrow_type;
+use crate::error::from_arrow;
 
 /// An array, in the type that queries see, of values of type `kind`. They may be from before a column was widened to
 /// that type, or, when an old snapshot is read, have been widened from it.
@@ -32,13 +34,13 @@ pub fn array_of<'a>(kind: &PrimitiveType, values: impl Iterator<Item = Option<&'
         P::Uuid => collect!(StringArray, Value::Bytes(bytes) => uuid::Uuid::from_slice(bytes).ok()?.to_string()),
         P::Binary | P::Fixed(_) => {
             let bytes: ArrayRef = collect!(BinaryArray, Value::Bytes(bytes) => bytes);
-            return Ok(arrow::compute::cast(&bytes, &target)?);
+            return arrow::compute::cast(&bytes, &target).map_err(from_arrow);
         }
         P::Long | P::Time | P::Timestamp | P::Timestamptz | P::TimestampNs | P::TimestamptzNs => {
             collect!(Int64Array, Value::Long(value) => *value, Value::Int(value) => i64::from(*value))
         }
     };
-    Ok(make_array(plain.to_data().into_builder().data_type(target).build()?))
+    Ok(make_array(plain.to_data().into_builder().data_type(target).build().map_err(from_arrow)?))
 }
 
 /// A column's default, or NULL, `rows` times.
@@ -46,6 +48,6 @@ pub fn default_array(column: &NestedField, default: Option<&Literal>, rows: usiz
     let Some(default) = default else { return Ok(new_null_array(&arrow_type(&column.field_type)?, rows)) };
     match column.field_type.as_primitive_type().zip(Value::from_literal(default)) {
         Some((kind, value)) => array_of(kind, std::iter::repeat_n(Some(&value), rows)),
-        None => Err(Error::Unsupported(format!("the nested column {} has a default", column.name))),
+        None => Err(Error::unsupported(format!("the nested column {} has a default", column.name))),
     }
 }

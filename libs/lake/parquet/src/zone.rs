@@ -13,8 +13,9 @@ use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit, TimestampMicrosecon
 use arrow::error::ArrowError;
 use arrow::temporal_conversions::{as_datetime, as_datetime_with_timezone};
 use chrono::{Days, Offset, TimeZone};
+use tarn_error::{Error, Result};
 
-use crate::{Error, Result, UTC};
+use crate::UTC;
 
 /// A region such as `Europe/Oslo`, or an offset such as `+05:30`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +34,7 @@ impl FromStr for Zone {
         match name.parse::<Tz>() {
             _ if name.eq_ignore_ascii_case(UTC) || name == "Z" => Ok(Self::default()),
             Ok(_) => Ok(Self(name.into())),
-            Err(_) => Err(Error::Invalid(format!(
+            Err(_) => Err(Error::invalid(format!(
                 "'{name}' is not a time zone; give a region such as 'Europe/Oslo' or an offset such as '+05:30'"
             ))),
         }

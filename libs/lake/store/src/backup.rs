@@ -10,13 +10,12 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use prost::Message;
 use sha2::{Digest, Sha256};
-use tarn_proto::storage::v1 as stored;
+use tarn_error::{Error, Result};
+use tarn_records::storage::v1 as stored;
 
 use crate::lake::{COUNTERS, LAKE_KEY, SIGNING_KEY, check_version, own_warehouse, refused};
 use crate::ref_store::ALL_KEYS;
-use crate::{
-    Error, ErrorKind, Lake, Location, Order, RefStore, Result, Revision, Storage, Swap, Warehouse, own_location,
-};
+use crate::{Lake, Location, Order, RefStore, Revision, Storage, Swap, Warehouse, own_location};
 
 /// These keys last only as long as their processes.
 pub const MEMBERS: &str = "members/";
@@ -82,7 +81,7 @@ impl Backup {
     /// Checks and reads the content of a backup file.
     pub fn decode(file: &[u8]) -> Result<Self> {
         if !file.starts_with(MAGIC) {
-            return Err(Error::new(ErrorKind::Invalid, "the file is not a backup of a Tarn lake"));
+            return Err(Error::invalid("the file is not a backup of a Tarn lake"));
         }
         let damaged = |cause: &dyn std::fmt::Display| Error::damaged("the backup", cause);
         let whole = file.split_last_chunk().filter(|(body, digest)| Sha256::digest(body)[..] == digest[..]);

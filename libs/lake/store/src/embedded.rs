@@ -9,9 +9,11 @@ use std::sync::{Arc, PoisonError, RwLock};
 use async_trait::async_trait;
 use bytes::Bytes;
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
+use tarn_error::{Error, ErrorKind, Result};
 
 use crate::disk::{Folders, sync_folder};
-use crate::{Error, ErrorKind, Order, RefStore, Result, Revision, Swap, Versioned};
+use crate::error::from_io;
+use crate::{Order, RefStore, Revision, Swap, Versioned};
 
 const FILE_NAME: &str = "refs.redb";
 /// redb would keep up to 1 GiB of pages, which the system caches as well.
@@ -41,13 +43,13 @@ impl EmbeddedRefStore {
     /// The refusal of a data directory that another process has open.
     pub fn in_use(data_dir: &Path) -> Error {
         let message = format!("the data directory {} is in use by another Tarn process", data_dir.display());
-        Error::new(ErrorKind::Refused, message)
+        Error::refused(message)
     }
 
     /// The same as [`Self::open`], but gives `None` if another process has it open.
     pub fn try_open(data_dir: &Path) -> Result<Option<Self>> {
         let shown = data_dir.display();
-        let unusable = |error| Error::io(format_args!("use {shown} as a data directory"), &error);
+        let unusable = |error| from_io(format_args!("use {shown} as a data directory"), error);
         Folders::default().create(&std::path::absolute(data_dir).map_err(unusable)?).map_err(unusable)?;
         let file = data_dir.join(FILE_NAME);
         // It holds the signing key.
@@ -56,7 +58,7 @@ impl EmbeddedRefStore {
             Ok(database) => database,
             Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
             Err(error) => {
-                return Err(Error::new(ErrorKind::Refused, format!("cannot open {}: {error}", file.display())));
+                return Err(Error::refused(format!("cannot open {}: {error}", file.display())));
             }
         };
         create_tables(&database).map_err(|error| failure(&file, error))?;
@@ -78,7 +80,7 @@ impl EmbeddedRefStore {
         let (database, file) = (self.database.clone(), self.file.clone());
         match tokio::task::spawn_blocking(move || with_recovery(&database, &file, work)).await {
             Ok(result) => result.map_err(|error| failure(&self.file, error)),
-            Err(error) => Err(failure(&self.file, error)),
+            Err(panic) => Err(Error::bug(panic)),
         }
     }
 }

@@ -1,64 +1,49 @@
-//! Failures of either store.
+//! What the failures of the object store and of the file system mean.
 
-/// The result of a store operation.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+use tarn_error::{Detail, Error, ErrorKind, root_cause};
 
-/// What the caller can do about an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorKind {
-    /// The location or setting is malformed. Correct it.
-    Invalid,
-    /// The file does not exist.
-    NotFound,
-    /// The store refuses these credentials.
-    Denied,
-    /// The store failed or did not answer. Try again; a write may have landed, or may land later.
-    Unavailable,
-    /// What is stored is not what was written.
-    Damaged,
-    /// The stores are not in a state that this program may use. An operator must act.
-    Refused,
+/// Sorts a failure of the file system.
+pub(crate) fn from_io(action: impl std::fmt::Display, error: std::io::Error) -> Error {
+    use std::io::ErrorKind as Io;
+    // The task that made the call has panicked.
+    let is_bug = error.get_ref().is_some_and(|inner| inner.is::<tokio::task::JoinError>());
+    let kind = match error.kind() {
+        _ if is_bug => ErrorKind::Internal,
+        Io::PermissionDenied | Io::ReadOnlyFilesystem => ErrorKind::Denied,
+        Io::NotADirectory | Io::AlreadyExists | Io::InvalidFilename => ErrorKind::Refused,
+        _ => ErrorKind::Unavailable,
+    };
+    Error::new(kind, format!("cannot {action}: {error}")).with_source(error)
 }
 
-/// A failure, with a message that names the object and the cause.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    kind: ErrorKind,
-    message: String,
+/// Sorts a failure of object_store, on S3 or on disk.
+pub(crate) fn classify(action: &str, location: &crate::Location, error: object_store::Error) -> Error {
+    use object_store::Error as Store;
+    let text = error.to_string();
+    // object_store keeps S3's error code only in the text of the response. `test_operations.py` meets a real one.
+    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
+    let (kind, cause) = match (&error, code.map(|(code, _)| code)) {
+        (_, Some("NoSuchBucket")) => {
+            let bucket = location.bucket().unwrap_or_default();
+            (ErrorKind::Refused, format!("the bucket {bucket} does not exist; create it first"))
+        }
+        (Store::NotFound { .. }, _) => return missing_file(format!("cannot {action} {location}: it does not exist")),
+        (Store::PermissionDenied { .. } | Store::Unauthenticated { .. }, code) => {
+            let code = code.unwrap_or("AccessDenied");
+            let remedy = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy";
+            (ErrorKind::Denied, format!("S3 refused the credentials ({code}); {remedy}"))
+        }
+        _ => {
+            let cause = root_cause(&error).to_string();
+            let full = if text.contains(&cause) { text } else { format!("{text}: {cause}") };
+            (ErrorKind::Unavailable, full)
+        }
+    };
+    Error::new(kind, format!("cannot {action} {location}: {cause}")).with_source(error)
 }
 
-impl Error {
-    /// Makes an error.
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
-    }
-
-    /// Reports a stored object that cannot be decoded.
-    pub fn damaged(object: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
-        Self::new(ErrorKind::Damaged, format!("{object} is damaged: {cause}"))
-    }
-
-    /// What the caller can do about it.
-    pub fn kind(&self) -> ErrorKind {
-        self.kind
-    }
-
-    pub(crate) fn io(action: impl std::fmt::Display, error: &std::io::Error) -> Self {
-        use std::io::ErrorKind as Io;
-        let kind = match error.kind() {
-            Io::PermissionDenied | Io::ReadOnlyFilesystem => ErrorKind::Denied,
-            Io::NotADirectory | Io::AlreadyExists | Io::InvalidFilename => ErrorKind::Refused,
-            _ => ErrorKind::Unavailable,
-        };
-        Self::new(kind, format!("cannot {action}: {error}"))
-    }
-}
-
-/// The innermost cause, which for network errors is the one that says what happened.
-pub fn root_cause<'a>(mut error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error
+/// Tarn asks for a file only when something stored names it, so a file that is missing is damage.
+fn missing_file(message: String) -> Error {
+    let advice = "If it belongs to a past version, that has expired; otherwise run tarn fsck";
+    Error::new(ErrorKind::Damaged, message).with_detail(Detail::MissingFile).with_advice(advice)
 }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
-use tarn_proto::storage::v1 as stored;
+use tarn_error::{Error, ErrorKind, Result};
+use tarn_records::storage::v1 as stored;
 
-use crate::{Error, ErrorKind, Location, RefStore, Result, Storage, Swap};
+use crate::{Location, RefStore, Storage, Swap};
 
 /// The version of the stored formats that this program writes, and the highest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
@@ -225,7 +226,7 @@ fn foreign(warehouse: &Location, owner: &str) -> Error {
 }
 
 pub(crate) fn refused(message: String) -> Error {
-    Error::new(ErrorKind::Refused, message)
+    Error::refused(message)
 }
 
 fn contended(key: &str) -> Error {

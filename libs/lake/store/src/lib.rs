@@ -21,7 +21,6 @@ mod world;
 
 pub use backup::{Backup, MEMBERS};
 pub use embedded::EmbeddedRefStore;
-pub use error::{Error, ErrorKind, Result, root_cause};
 pub use lake::{FORMAT_VERSION, Lake, OWN_FOLDER, Warehouse, own_location};
 pub use location::Location;
 pub use memory::MemoryRefStore;

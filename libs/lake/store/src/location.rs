@@ -7,7 +7,9 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::{Error, ErrorKind, Result};
+use tarn_error::{Error, Result};
+
+use crate::error::from_io;
 
 /// A file or folder on local disk or in S3.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -21,7 +23,7 @@ impl Location {
     /// Names a local file or folder. A relative path starts at the working directory, and symbolic
     /// links are followed as far as the path exists.
     pub fn from_path(path: &Path) -> Result<Self> {
-        let unresolved = |error| Error::io(format_args!("resolve {}", path.display()), &error);
+        let unresolved = |error| from_io(format_args!("resolve {}", path.display()), error);
         let absolute = std::path::absolute(path).map_err(unresolved)?;
         let mut resolved = std::path::PathBuf::new();
         for component in absolute.components() {
@@ -114,5 +116,5 @@ impl fmt::Display for Location {
 }
 
 fn invalid(text: &str, reason: &str) -> Error {
-    Error::new(ErrorKind::Invalid, format!("{text:?} is not a valid location: {reason}"))
+    Error::invalid(format!("{text:?} is not a valid location: {reason}"))
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
+use tarn_error::Result;
 
-use crate::{Order, RefStore, Result, Revision, Swap, Versioned};
+use crate::{Order, RefStore, Revision, Swap, Versioned};
 
 /// A ref store in memory. It holds the keys, and the last revision.
 #[derive(Default)]

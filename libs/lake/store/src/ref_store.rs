@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-
-use crate::{Error, Result};
+use tarn_error::{Error, Result};
 
 /// Every key starts with a letter.
 pub const ALL_KEYS: Range<&str> = "".."\u{7f}";

@@ -5,10 +5,8 @@ use std::time::Duration;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::client::SpawnedReqwestConnector;
 use object_store::{Certificate, ClientOptions, RetryConfig};
+use tarn_error::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
-
-use crate::error::root_cause;
-use crate::{Error, ErrorKind, Result};
 
 const DEFAULT_REGION: &str = "us-east-1";
 const MAX_RETRIES: usize = 6;
@@ -114,30 +112,4 @@ fn require_credentials(builder: &AmazonS3Builder, has_endpoint: bool) -> Result<
     }
     let message = "there are no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
     Err(Error::new(ErrorKind::Denied, message))
-}
-
-/// Sorts a failure of object_store, on S3 or on disk.
-pub(crate) fn classify(action: &str, location: &crate::Location, error: &object_store::Error) -> Error {
-    use object_store::Error as Store;
-    let text = error.to_string();
-    // object_store keeps S3's error code only in the text of the response.
-    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
-    let (kind, cause) = match (error, code.map(|(code, _)| code)) {
-        (_, Some("NoSuchBucket")) => {
-            let bucket = location.bucket().unwrap_or_default();
-            (ErrorKind::Refused, format!("the bucket {bucket} does not exist; create it first"))
-        }
-        (Store::NotFound { .. }, _) => (ErrorKind::NotFound, "it does not exist".to_owned()),
-        (Store::PermissionDenied { .. } | Store::Unauthenticated { .. }, code) => {
-            let code = code.unwrap_or("AccessDenied");
-            let remedy = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy";
-            (ErrorKind::Denied, format!("S3 refused the credentials ({code}); {remedy}"))
-        }
-        _ => {
-            let cause = root_cause(error).to_string();
-            let full = if text.contains(&cause) { text } else { format!("{text}: {cause}") };
-            (ErrorKind::Unavailable, full)
-        }
-    };
-    Error::new(kind, format!("cannot {action} {location}: {cause}"))
 }

@@ -15,10 +15,11 @@ use aws_sigv4::sign::v4::SigningParams;
 use http::Uri;
 use object_store::aws::AwsCredentialProvider;
 use percent_encoding::percent_decode_str;
+use tarn_error::{Error, Result};
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 
-use crate::{Error, ErrorKind, Location, Result, S3Config};
+use crate::{Location, S3Config};
 
 /// How the names of the headers start that say no more than how the content is sent and kept. Others could copy
 /// another file, unpack an archive, or open the file to the public.
@@ -136,15 +137,14 @@ impl S3Signer {
             client.map(|client| client.credentials().clone())
         };
         let keys = self.keys.get_or_try_init(find_keys).await?;
-        let keys = keys.get_credential().await.map_err(|error| crate::s3::classify("sign for", &file, &error))?;
+        let keys = keys.get_credential().await.map_err(|error| crate::error::classify("sign for", &file, error))?;
         let identity = Credentials::new(&keys.key_id, &keys.secret_key, keys.token.clone(), None, "tarn").into();
 
         let mut settings = SigningSettings::default();
         settings.percent_encoding_mode = PercentEncodingMode::Single;
         settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
         settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
-        let unsigned =
-            |error: &dyn std::fmt::Display| Error::new(ErrorKind::Invalid, format!("cannot sign for {file}: {error}"));
+        let unsigned = |error: &dyn std::fmt::Display| Error::invalid(format!("cannot sign for {file}: {error}"));
         let parameters = SigningParams::builder().identity(&identity).region(self.region()).name("s3");
         let parameters =
             parameters.time(SystemTime::now()).settings(settings).build().map_err(|e| unsigned(&e))?.into();

@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use tarn_error::{Error, Result};
 
-use crate::{Error, Location, Result};
+use crate::Location;
 
 /// A layer of unwritten files, over those of an outer stage.
 #[derive(Debug, Default)]

@@ -9,13 +9,14 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode};
+use tarn_error::{Detail, Error, Result};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 
 use crate::disk::{Folders, PendingFile, blocking};
-use crate::s3::classify;
+use crate::error::{classify, from_io};
 use crate::stage::{Stage, slice};
-use crate::{Error, ErrorKind, Location, RealWorld, Result, S3Config, World};
+use crate::{Location, RealWorld, S3Config, World};
 
 const CONCURRENT_WRITES: usize = 32;
 
@@ -63,7 +64,7 @@ impl Storage {
     /// Makes an empty folder, on local disk. S3 has none.
     pub async fn make_folder(&self, folder: &Location) -> Result<()> {
         let Some(path) = folder.local_path() else { return Ok(()) };
-        tokio::fs::create_dir_all(path).await.map_err(|error| Error::io(format_args!("create {folder}"), &error))
+        tokio::fs::create_dir_all(path).await.map_err(|error| from_io(format_args!("create {folder}"), error))
     }
 
     /// How it reaches S3.
@@ -93,13 +94,13 @@ impl Storage {
         }
         let store = self.store(location)?;
         let read = async { store.get(location.path()).await?.bytes().await };
-        observed("read", location, read.map_err(|error| classify("read", location, &error))).await
+        observed("read", location, read.map_err(|error| classify("read", location, error))).await
     }
 
     /// Reads a whole file, if it exists.
     pub async fn find(&self, location: &Location) -> Result<Option<Bytes>> {
         match self.get(location).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if error.has(Detail::MissingFile) => Ok(None),
             result => result.map(Some),
         }
     }
@@ -116,7 +117,7 @@ impl Storage {
             let size = result.meta.size;
             Ok((result.bytes().await?, size))
         };
-        observed("read", location, read.map_err(|error| classify("read", location, &error))).await
+        observed("read", location, read.map_err(|error| classify("read", location, error))).await
     }
 
     /// Reads parts of a file, with few requests where they lie close together.
@@ -126,20 +127,20 @@ impl Storage {
         }
         let store = self.store(location)?;
         let read = store.get_ranges(location.path(), ranges);
-        observed("read", location, read.map_err(|error| classify("read", location, &error))).await
+        observed("read", location, read.map_err(|error| classify("read", location, error))).await
     }
 
     /// Lists the files directly in a folder, in no order.
     pub async fn list(&self, folder: &Location) -> Result<Vec<Location>> {
         let listed = self.store(folder)?.list_with_delimiter(Some(folder.path())).await;
-        let files = listed.map_err(|error| classify("list", folder, &error))?.objects;
+        let files = listed.map_err(|error| classify("list", folder, error))?.objects;
         Ok(files.into_iter().map(|file| folder.with_path(file.location)).collect())
     }
 
     /// Lists the files in a folder at any depth, in order.
     pub async fn list_all(&self, folder: &Location) -> Result<Vec<Location>> {
         let listed = self.store(folder)?.list(Some(folder.path())).map_ok(|file| folder.with_path(file.location));
-        let mut files: Vec<_> = listed.try_collect().await.map_err(|error| classify("list", folder, &error))?;
+        let mut files: Vec<_> = listed.try_collect().await.map_err(|error| classify("list", folder, error))?;
         files.sort();
         Ok(files)
     }
@@ -155,7 +156,7 @@ impl Storage {
         }
         let store = self.store(location)?;
         let written = store.put(location.path(), bytes.into());
-        observed("write", location, written.map_err(|error| classify("write", location, &error))).await.map(drop)
+        observed("write", location, written.map_err(|error| classify("write", location, error))).await.map(drop)
     }
 
     /// Writes a file unless it exists. Read it back to learn whose it is: a retried request can
@@ -167,7 +168,7 @@ impl Storage {
         let store = self.store(location)?;
         match store.put_opts(location.path(), bytes.into(), PutMode::Create.into()).await {
             Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
-            Err(error) => Err(classify("write", location, &error)),
+            Err(error) => Err(classify("write", location, error)),
         }
     }
 
@@ -180,7 +181,7 @@ impl Storage {
             Some(path) => {
                 let clients = self.clients.clone();
                 let file = blocking(move || PendingFile::create(&clients.folders, path)).await;
-                Target::Disk(Arc::new(Mutex::new(Some(file.map_err(|e| unwritten(&location, &e))?))))
+                Target::Disk(Arc::new(Mutex::new(Some(file.map_err(|e| unwritten(&location, e))?))))
             }
             None => Target::S3(Box::new(BufWriter::new(self.store(&location)?, location.path().clone()))),
         };
@@ -203,7 +204,7 @@ impl Storage {
             file.write(&bytes)?;
             publish(file)
         });
-        written.await.map_err(|error| unwritten(location, &error))
+        written.await.map_err(|error| unwritten(location, error))
     }
 
     pub(crate) fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
@@ -248,7 +249,7 @@ impl Upload {
                 file.extend(bytes);
                 Ok(())
             }
-            Target::S3(writer) => writer.put(bytes).await.map_err(|error| classify("write", &self.location, &error)),
+            Target::S3(writer) => writer.put(bytes).await.map_err(|error| classify("write", &self.location, error)),
         }
     }
 
@@ -264,12 +265,10 @@ impl Upload {
                 stage.files().insert(self.location, std::mem::take(file).into());
                 Ok(())
             }
-            Target::S3(writer) => {
-                writer.shutdown().await.map_err(|error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-                    Some(cause) => classify("write", &self.location, cause),
-                    None => unwritten(&self.location, &error),
-                })
-            }
+            Target::S3(writer) => writer.shutdown().await.map_err(|error| match error.downcast() {
+                Ok(cause) => classify("write", &self.location, cause),
+                Err(error) => unwritten(&self.location, error),
+            }),
         }
     }
 }
@@ -284,7 +283,7 @@ async fn on_disk(
         let result = work(&mut file.lock().unwrap_or_else(PoisonError::into_inner));
         result.unwrap_or_else(|| Err(std::io::Error::other("the file is already finished")))
     });
-    done.await.map_err(|error| unwritten(location, &error))
+    done.await.map_err(|error| unwritten(location, error))
 }
 
 /// Times and traces a call. A file that is not there is an answer, and no failure.
@@ -294,14 +293,9 @@ pub(crate) fn observed<T, F: Future<Output = Result<T>>>(
     call: F,
 ) -> impl Future<Output = Result<T>> + use<T, F> {
     let store = if location.bucket().is_some() { "s3" } else { "disk" };
-    tarn_telemetry::observe_store(
-        (store, operation),
-        location,
-        |error: &Error| error.kind() != ErrorKind::NotFound,
-        call,
-    )
+    tarn_telemetry::observe_store((store, operation), location, |error: &Error| !error.has(Detail::MissingFile), call)
 }
 
-fn unwritten(location: &Location, error: &std::io::Error) -> Error {
-    Error::io(format_args!("write {location}"), error)
+fn unwritten(location: &Location, error: std::io::Error) -> Error {
+    from_io(format_args!("write {location}"), error)
 }

@@ -8,11 +8,12 @@ use std::time::SystemTime;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStoreExt};
+use tarn_error::Result;
 
 use crate::disk::blocking;
-use crate::s3::classify;
+use crate::error::{classify, from_io};
 use crate::storage::observed;
-use crate::{Error, Location, Result, Storage};
+use crate::{Location, Storage};
 
 const ENTRIES_PER_READ: usize = 1000;
 
@@ -38,7 +39,7 @@ impl Storage {
     /// Looks up a file without reading it.
     pub async fn stat(&self, location: &Location) -> Result<StoredFile> {
         let store = self.store(location)?;
-        let found = store.head(location.path()).map_err(|error| classify("read", location, &error));
+        let found = store.head(location.path()).map_err(|error| classify("read", location, error));
         Ok(StoredFile::new(location, observed("stat", location, found).await?))
     }
 
@@ -47,14 +48,14 @@ impl Storage {
         let (store, folder) = (self.store(folder)?, folder.clone());
         let Some(path) = folder.local_path() else {
             let files = store.list(Some(folder.path())).map(move |file| {
-                file.map(|file| StoredFile::new(&folder, file)).map_err(|error| classify("list", &folder, &error))
+                file.map(|file| StoredFile::new(&folder, file)).map_err(|error| classify("list", &folder, error))
             });
             return Ok(files.boxed());
         };
         let pages = stream::try_unfold(Walk { waiting: vec![path], open: None }, |mut walk| {
             blocking(move || Ok(walk.next_page()?.map(|page| (stream::iter(page).map(Ok), walk))))
         });
-        Ok(pages.map_err(move |error| Error::io(format_args!("list {folder}"), &error)).try_flatten().boxed())
+        Ok(pages.map_err(move |error| from_io(format_args!("list {folder}"), error)).try_flatten().boxed())
     }
 
     /// Deletes files that lie in `folder`. On disk, the folders in it that this leaves empty go too, and so may it.
@@ -63,7 +64,7 @@ impl Storage {
             let paths = stream::iter(files).map(|file| Ok(file.path().clone())).boxed();
             let outcomes = self.store(folder)?.delete_stream(paths).map(|outcome| match outcome {
                 Ok(_) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-                Err(error) => Err(classify("delete a file in", folder, &error)),
+                Err(error) => Err(classify("delete a file in", folder, error)),
             });
             return observed("delete", folder, outcomes.try_collect()).await;
         };
@@ -76,7 +77,7 @@ impl Storage {
             }
             Ok(())
         });
-        deleted.await.map_err(|error| Error::io(format_args!("delete a file in {folder}"), &error))
+        deleted.await.map_err(|error| from_io(format_args!("delete a file in {folder}"), error))
     }
 }
 

@@ -3,17 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use tarn_error::{Error, Result};
 use tarn_format::{
     Alteration, ColumnChange, MAIN_BRANCH, NAME_MAPPING, NestedFieldRef, NullOrder, PartitionSpec, Path, PrimitiveType,
     Schema, SortDirection, SortField, SortOrder, TableMetadata, TableMetadataBuilder, TableRequirement, TableUpdate,
-    Term, Transform, Type, UnboundPartitionField, children,
+    Term, Transform, Type, UnboundPartitionField, children, from_iceberg,
 };
 
 use crate::define::partition_field;
-use crate::error::model;
 use crate::properties::{own_key, own_keys, take_format_version};
 use crate::schema::{check_fields, count_fields, find_path, renumber};
-use crate::{Error, Result, TableDefinition, columns};
+use crate::{TableDefinition, columns};
 
 const LAST_ADDED: i32 = TableMetadataBuilder::LAST_ADDED;
 const COLUMN_PROPERTIES: [&str; 2] = ["write.metadata.metrics.column.", "write.parquet.bloom-filter-enabled.column."];
@@ -62,7 +62,7 @@ pub fn alter(metadata: &TableMetadata, alterations: &[Alteration], mut next_id: 
                 identifiers = &identifiers - &ids(paths)?
             }
             Alteration::DropIdentifiers(_) => {
-                return Err(Error::Invalid("not all of those are identifier fields".to_owned()));
+                return Err(Error::invalid("not all of those are identifier fields"));
             }
             Alteration::Partitioning { drop, add } => {
                 updates.extend(repartition(metadata, drop.as_ref(), add.as_ref())?)
@@ -92,7 +92,8 @@ impl TableDefinition {
     /// The updates that make an existing table this one, with no rows. Its earlier snapshots stay readable.
     pub fn replace(self, metadata: &TableMetadata, mut next_id: i32) -> Result<Vec<TableUpdate>> {
         check_fields(&self.columns)?;
-        let schema = Schema::builder().with_fields(renumber(&self.columns, &mut next_id)).build().map_err(model)?;
+        let schema =
+            Schema::builder().with_fields(renumber(&self.columns, &mut next_id)).build().map_err(from_iceberg)?;
         let fields = self.partitioning.iter().map(|term| partition_field(&schema, term)).collect::<Result<_>>()?;
         let mut updates = property_updates(metadata, self.properties)?;
         updates.push(TableUpdate::RemoveSnapshotRef { ref_name: MAIN_BRANCH.to_owned() });
@@ -110,11 +111,11 @@ pub fn sort_field(
     let source_id = source_id(schema, &term.column)?;
     let kind = schema.field_by_id(source_id).and_then(|field| field.field_type.as_primitive_type());
     let kind = kind.ok_or_else(|| {
-        Error::Invalid(format!("{} is a list, map or struct, which has no order", term.column.join(".")))
+        Error::invalid(format!("{} is a list, map or struct, which has no order", term.column.join(".")))
     })?;
-    term.transform.result_type(&Type::Primitive(kind.clone())).map_err(model)?;
+    term.transform.result_type(&Type::Primitive(kind.clone())).map_err(from_iceberg)?;
     if matches!(term.transform, Transform::Bucket(0) | Transform::Truncate(0)) {
-        return Err(Error::Invalid(format!("the size in {} must be a positive int", term.transform)));
+        return Err(Error::invalid(format!("the size in {} must be a positive int", term.transform)));
     }
     Ok((
         SortField { source_id, transform: term.transform, direction: *direction, null_order: *null_order },
@@ -128,16 +129,16 @@ fn source_id(schema: &Schema, path: &[String]) -> Result<i32> {
 
 fn checked_schema(metadata: &TableMetadata, fields: Vec<NestedFieldRef>, identifiers: BTreeSet<i32>) -> Result<Schema> {
     check_fields(&fields)?;
-    let schema = Schema::builder().with_fields(fields).build().map_err(model)?;
+    let schema = Schema::builder().with_fields(fields).build().map_err(from_iceberg)?;
     let partitioned =
         metadata.default_partition_spec().fields().iter().map(|field| (field.source_id, "is partitioned by"));
     let sorted = metadata.default_sort_order().fields.iter().map(|field| (field.source_id, "is ordered by"));
     let mut uses = partitioned.chain(sorted).chain(identifiers.iter().map(|id| (*id, "identifies its rows by")));
     if let Some((id, how)) = uses.find(|(id, _)| schema.field_by_id(*id).is_none()) {
         let name = metadata.current_schema().name_by_field_id(id).unwrap_or_default();
-        return Err(Error::Invalid(format!("cannot drop {name}: the table {how} it")));
+        return Err(Error::invalid(format!("cannot drop {name}: the table {how} it")));
     }
-    schema.into_builder().with_identifier_field_ids(identifiers).build().map_err(model)
+    schema.into_builder().with_identifier_field_ids(identifiers).build().map_err(from_iceberg)
 }
 
 /// Properties that name a column follow it.
@@ -175,7 +176,7 @@ fn repartition(
             .position(|field| (Some(field.source_id), field.transform) == (source, *transform) || is_named(field));
         fields.remove(
             found.ok_or_else(|| {
-                Error::Invalid(format!("it has no partition field {transform} of {}", column.join(".")))
+                Error::invalid(format!("it has no partition field {transform} of {}", column.join(".")))
             })?,
         );
     }
@@ -193,7 +194,7 @@ fn repartition(
                 && (other.source_id, other.transform) != (field.source_id, field.transform)
                 && schema.field_by_id(other.source_id).is_some()
         }) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "another partition field has had the name {}; choose one with AS",
                 field.name
             )));
@@ -203,16 +204,19 @@ fn repartition(
     spec_updates(fields)
 }
 
-pub(crate) fn schema_updates(schema: Schema) -> Vec<TableUpdate> {
+/// The updates that add a schema and make it the current one.
+pub fn schema_updates(schema: Schema) -> Vec<TableUpdate> {
     vec![TableUpdate::AddSchema { schema }, TableUpdate::SetCurrentSchema { schema_id: LAST_ADDED }]
 }
 
-pub(crate) fn spec_updates(fields: Vec<UnboundPartitionField>) -> Result<Vec<TableUpdate>> {
-    let spec = tarn_format::UnboundPartitionSpec::builder().add_partition_fields(fields).map_err(model)?.build();
+/// The updates that add a partition spec and make it the default.
+pub fn spec_updates(fields: Vec<UnboundPartitionField>) -> Result<Vec<TableUpdate>> {
+    let spec = tarn_format::UnboundPartitionSpec::builder().add_partition_fields(fields).map_err(from_iceberg)?.build();
     Ok(vec![TableUpdate::AddSpec { spec }, TableUpdate::SetDefaultSpec { spec_id: LAST_ADDED }])
 }
 
-pub(crate) fn order_updates(fields: Vec<SortField>) -> Vec<TableUpdate> {
+/// The updates that add a sort order and make it the default.
+pub fn order_updates(fields: Vec<SortField>) -> Vec<TableUpdate> {
     let sort_order = SortOrder { order_id: (!fields.is_empty()).into(), fields };
     vec![
         TableUpdate::AddSortOrder { sort_order },

@@ -7,12 +7,13 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, FileContent, FileId, Filter, ManifestEntry, ManifestFile, TableMetadata};
 
 use crate::deletes::canonical;
 use crate::scan::may_matter;
 use crate::schema::unreadable;
-use crate::{Error, Result, Table, TableVersion};
+use crate::{Table, TableVersion};
 
 /// What a change means for the rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,11 +84,11 @@ impl RowChange {
                 && head.packing(&file.path).is_some() != (self.intent == Intent::Compaction)
         };
         if let Some(DataFile { path, .. }) = self.added.iter().find(is_misnamed) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "the new file {path} is misnamed: a compaction's, and no others, end in the table's UUID and -packed.parquet or -sorted.parquet"
             )));
         }
-        let conflict = |cause: &str| Err(Error::Conflict(format!("{cause} since it was read")));
+        let conflict = |cause: &str| Err(Error::stale(format!("{cause} since it was read")));
         let (before, now) = (read.metadata(), head.metadata());
         let columns = now.current_schema().as_struct().fields();
         if !columns.iter().any(|column| before.current_schema().field_by_id(column.id).is_some()) {

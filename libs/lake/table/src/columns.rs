@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use tarn_error::{Error, Result};
 use tarn_format::{ColumnChange, NestedField, NestedFieldRef, Position, Type, children};
 
 use crate::schema::{find, widens, with_children};
-use crate::{Error, Result};
 
 /// Applies `edit` to the fields of the struct, list or map at `path`.
 fn edit_at(
@@ -17,7 +17,7 @@ fn edit_at(
     if let Some((name, rest)) = path.split_first() {
         let index = find(&fields, name)?;
         if matches!(kind, Type::Map(_)) && index == 0 {
-            return Err(Error::Invalid("the key of a map cannot change".to_owned()));
+            return Err(Error::invalid("the key of a map cannot change"));
         }
         let changed = edit_at(&fields[index].field_type, rest, edit)?;
         *Arc::make_mut(&mut fields[index]).field_type = changed;
@@ -39,20 +39,20 @@ fn insert(fields: &mut Vec<NestedFieldRef>, field: NestedFieldRef, position: &Po
 
 pub(crate) fn add(root: &Type, parent: &[String], field: NestedFieldRef, position: &Position) -> Result<Type> {
     if field.required && field.initial_default.is_none() {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "cannot add {} as NOT NULL: existing rows have no value for it",
             field.name
         )));
     }
     edit_at(root, parent, |kind, fields| match kind.is_struct() {
         true => insert(fields, field, position),
-        false => Err(Error::Invalid(format!("cannot add a column to a {kind}; only a struct has columns"))),
+        false => Err(Error::invalid(format!("cannot add a column to a {kind}; only a struct has columns"))),
     })
 }
 
 pub(crate) fn change(root: &Type, path: &[String], change: &ColumnChange) -> Result<Type> {
-    let (name, parent) = path.split_last().ok_or_else(|| Error::Invalid("a column needs a name".to_owned()))?;
-    let refuse = |reason: &str| Err(Error::Invalid(format!("{} {reason}", path.join("."))));
+    let (name, parent) = path.split_last().ok_or_else(|| Error::invalid("a column needs a name"))?;
+    let refuse = |reason: &str| Err(Error::invalid(format!("{} {reason}", path.join("."))));
     edit_at(root, parent, |kind, fields| {
         let index = find(fields, name)?;
         let mut field = NestedField::clone(&fields.remove(index));
@@ -79,10 +79,11 @@ pub(crate) fn change(root: &Type, path: &[String], change: &ColumnChange) -> Res
     })
 }
 
-pub(crate) fn widen(mut field: NestedField, wider: &Type) -> Result<NestedField> {
+/// Gives a field a type to which Iceberg lets its own be promoted.
+pub fn widen(mut field: NestedField, wider: &Type) -> Result<NestedField> {
     let (from, to) = (field.field_type.as_primitive_type().cloned(), wider.as_primitive_type());
     let Some((from, to)) = from.zip(to).filter(|(from, to)| widens(from, to)) else {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "{} cannot change from {} to {wider}: only int to long, float to double and more digits in a decimal are safe",
             field.name, field.field_type
         )));

@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
+use tarn_error::{Error, Result};
 use tarn_format::{
     CommitSettings, FormatVersion, NestedFieldRef, RowOperation, Schema, SortOrder, TableMetadata,
-    TableMetadataBuilder, Term, Transform, UnboundPartitionField, UnboundPartitionSpec, WriteSettings,
+    TableMetadataBuilder, Term, Transform, UnboundPartitionField, UnboundPartitionSpec, WriteSettings, from_iceberg,
 };
 use tarn_store::Location;
 use uuid::Uuid;
 
-use crate::error::model;
+use crate::new_folder;
 use crate::properties::{check_properties, complete_properties, own_keys, refuse_reserved, take_format_version};
 use crate::schema::{check_fields, find_path, new_schema};
-use crate::{Error, Result, new_folder};
 
 /// Iceberg reserves the field ids above this.
 pub const MAX_FIELD_ID: i32 = i32::MAX - 200;
@@ -38,7 +38,7 @@ impl TableDefinition {
         let version = take_format_version(&mut properties)?.unwrap_or(FormatVersion::V2);
         let schema = new_schema(&self.columns)?;
         let fields = self.partitioning.iter().map(|term| partition_field(&schema, term)).collect::<Result<Vec<_>>>()?;
-        let spec = UnboundPartitionSpec::builder().add_partition_fields(fields).map_err(model)?.build();
+        let spec = UnboundPartitionSpec::builder().add_partition_fields(fields).map_err(from_iceberg)?.build();
         new_table(
             (uuid, new_folder(warehouse, name, uuid)?),
             (schema, spec, SortOrder::unsorted_order()),
@@ -58,7 +58,7 @@ pub fn new_table(
     refuse_reserved(properties.keys())?;
     complete_properties(&mut properties, version);
     let builder = TableMetadataBuilder::new(schema, spec, order, location, version, properties);
-    let metadata = builder.and_then(|builder| builder.assign_uuid(uuid).build()).map_err(model)?.metadata;
+    let metadata = builder.and_then(|builder| builder.assign_uuid(uuid).build()).map_err(from_iceberg)?.metadata;
     check_writable(&metadata)?;
     Ok(metadata)
 }
@@ -68,9 +68,9 @@ pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     check_properties(metadata.properties())?;
     let schema = metadata.current_schema();
     check_fields(schema.as_struct().fields())?;
-    schema.check_format_compatibility(metadata.format_version()).map_err(model)?;
+    schema.check_format_compatibility(metadata.format_version()).map_err(from_iceberg)?;
     if let Some(field) = schema.field_id_to_fields().values().find(|field| !(0..=MAX_FIELD_ID).contains(&field.id)) {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "the column {} has the field id {}, which is out of range",
             field.name, field.id
         )));
@@ -78,10 +78,10 @@ pub(crate) fn check_writable(metadata: &TableMetadata) -> Result<()> {
     let partitions = metadata.default_partition_spec().fields().iter().map(|field| field.transform);
     let order = metadata.default_sort_order().fields.iter().map(|field| field.transform);
     if let Some(transform) = partitions.chain(order).find(|transform| !has_valid_size(*transform)) {
-        return Err(Error::Invalid(format!("the size of {transform} must be a positive int")));
+        return Err(Error::invalid(format!("the size of {transform} must be a positive int")));
     }
     let mapping = tarn_format::name_mapping(metadata);
-    mapping.map_err(|error| Error::Invalid(format!("{} is not valid: {error}", tarn_format::NAME_MAPPING)))?;
+    mapping.map_err(|error| Error::invalid(format!("{} is not valid: {error}", tarn_format::NAME_MAPPING)))?;
     WriteSettings::new(metadata.properties(), schema)?;
     CommitSettings::new(metadata.properties())?;
     tarn_format::MaintenanceSettings::new(metadata.properties())?;
@@ -100,13 +100,13 @@ fn has_valid_size(transform: Transform) -> bool {
 
 pub(crate) fn partition_field(schema: &Schema, Term { column, transform }: &Term) -> Result<UnboundPartitionField> {
     let refuse =
-        |reason: Error| Error::Invalid(format!("cannot partition by {transform} of {}: {reason}", column.join(".")));
+        |reason: Error| Error::invalid(format!("cannot partition by {transform} of {}: {reason}", column.join(".")));
     let path = find_path(schema.as_struct().fields(), column).map_err(refuse)?;
-    let source = path.last().ok_or_else(|| Error::Invalid("a partition field needs a column".to_owned()))?;
-    transform.result_type(&source.field_type).map_err(|error| refuse(model(error)))?;
+    let source = path.last().ok_or_else(|| Error::invalid("a partition field needs a column"))?;
+    transform.result_type(&source.field_type).map_err(|error| refuse(from_iceberg(error)))?;
     let suffix = match transform {
         _ if !has_valid_size(*transform) => {
-            return Err(refuse(Error::Invalid("its size must be a positive int".to_owned())));
+            return Err(refuse(Error::invalid("its size must be a positive int")));
         }
         Transform::Identity => String::new(),
         Transform::Bucket(_) => "_bucket".to_owned(),

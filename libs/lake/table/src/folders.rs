@@ -4,10 +4,9 @@
 //! so no two tables share a file.
 
 use futures::TryStreamExt;
+use tarn_error::Result;
 use tarn_store::{Location, Storage, own_location};
 use uuid::Uuid;
-
-use crate::Result;
 
 const MAX_NAME_BYTES: usize = 48;
 const RECORDS: &str = "folders";
@@ -19,7 +18,7 @@ pub fn new_folder(warehouse: &Location, name: &[String], uuid: Uuid) -> Result<S
 
 /// The folder in which those of a namespace's tables are made.
 pub fn namespace_folder(warehouse: &Location, name: &[String]) -> Result<Location> {
-    Ok(warehouse.join(&Vec::from_iter(name.iter().map(|part| folder_name(part))).join("/"))?)
+    warehouse.join(&Vec::from_iter(name.iter().map(|part| folder_name(part))).join("/"))
 }
 
 /// The name and the UUID in the last segment of a table's folder. Nessie's clients join them with `_`.
@@ -77,7 +76,7 @@ impl Folder {
 
     /// Notes that the folder is this lake's, before the first file goes there.
     pub async fn record(&self, storage: &Storage) -> Result<()> {
-        Ok(storage.put(&self.record, Default::default()).await?)
+        storage.put(&self.record, Default::default()).await
     }
 
     /// All recorded folders, each with the time of its record.
@@ -87,10 +86,6 @@ impl Folder {
             let location = warehouse.join(&record.location.below(&records)?.join("/")).ok()?;
             Some((Self::at(warehouse, location)?, record.written_micros))
         };
-        Ok(storage
-            .walk(&records)?
-            .try_filter_map(|record| std::future::ready(Ok(folder(record))))
-            .try_collect()
-            .await?)
+        storage.walk(&records)?.try_filter_map(|record| std::future::ready(Ok(folder(record)))).try_collect().await
     }
 }

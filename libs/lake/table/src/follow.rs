@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, FileContent, FileId, FileTask, Positions};
 use tarn_parquet::{FileRead, all_positions};
 
 use crate::deletes::canonical;
 use crate::restate::Restated;
 use crate::scan::may_matter;
-use crate::{Error, Held, Result, RowChange, RowDelta, RowSet, Table, differing_files, file_key, live_rows};
+use crate::{Held, RowChange, RowDelta, RowSet, Table, differing_files, file_key, live_rows};
 
 /// The data files that differ between what was read and the head.
 struct Differences {
@@ -79,7 +80,7 @@ impl RowChange {
 
     /// A compaction, for a head that may have lost rows since. It yields to any other change of its files.
     pub(crate) async fn follow_deletes(&self, read: &Table, head: &Table) -> Result<Self> {
-        let yields = |cause: &str| Err(Error::Conflict(format!("{cause} while it was being compacted")));
+        let yields = |cause: &str| Err(Error::stale(format!("{cause} while it was being compacted")));
         let (old, new) = (read.metadata().current_schema(), head.metadata().current_schema());
         // The column may be one that was dropped, and whose values the new files lack.
         if new.field_id_to_fields().keys().any(|id| old.field_by_id(*id).is_none()) {

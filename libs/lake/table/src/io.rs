@@ -3,13 +3,15 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use moka::future::Cache;
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::{
     FileId, ManifestEntry, ManifestFile, Partitioning, Positions, PrimitiveType, Snapshot, TableMetadata, ViewMetadata,
 };
 use tarn_store::{Location, Probation, Storage};
 
-use crate::{Error, Origins, Result, Table};
+use crate::{Origins, Table};
 
 const METADATA_CACHE_BYTES: u64 = 64 << 20;
 const POSITION_CACHE_BYTES: u64 = 32 << 20;
@@ -79,10 +81,12 @@ impl TableIo {
     }
 
     /// Loads the table version whose `metadata.json` is at `location`.
-    pub async fn load(&self, location: &Location) -> Result<Table> {
-        let read = self.read(location, tarn_format::decode_metadata);
-        let metadata = cached("metadata", &self.metadata, location.clone(), read).await?;
-        Ok(Table::new(self.clone(), metadata, Some(location.clone())))
+    pub fn load<'a>(&'a self, location: &'a Location) -> BoxFuture<'a, Result<Table>> {
+        Box::pin(async move {
+            let read = self.read(location, tarn_format::decode_metadata);
+            let metadata = cached("metadata", &self.metadata, location.clone(), read).await?;
+            Ok(Table::new(self.clone(), metadata, Some(location.clone())))
+        })
     }
 
     /// Loads a view's metadata.
@@ -101,7 +105,7 @@ impl TableIo {
 
     /// Stores a view's metadata as a given file.
     pub async fn save_view_as(&self, view: &ViewMetadata, location: &Location) -> Result<()> {
-        Ok(self.storage.put(location, serde_json::to_vec(view).map_err(crate::error::model)?.into()).await?)
+        self.storage.put(location, serde_json::to_vec(view).map_err(Error::bug)?.into()).await
     }
 
     /// A table that is not stored yet.
@@ -117,7 +121,7 @@ impl TableIo {
             // An Avro file that is cut after its header reads as whole.
             let files = snapshot.summary().additional_properties.get("total-data-files");
             match files.filter(|files| list.is_empty() && *files != "0") {
-                Some(files) => Err(tarn_format::Error::Invalid(format!("it is empty, and should list {files} files"))),
+                Some(files) => Err(Error::invalid(format!("it is empty, and should list {files} files"))),
                 None => Ok(list),
             }
         });
@@ -140,7 +144,7 @@ impl TableIo {
                 tokio::task::spawn_blocking(move || tarn_format::decode_manifest(&bytes, &manifest, &partitioning));
             decoded(
                 &location,
-                entries.await.map_err(|error| Error::Invalid(format!("cannot read {location}: {error}")))?,
+                entries.await.map_err(|error| Error::bug(error).context(format_args!("cannot read {location}")))?,
             )
         };
         let types = partitioning.columns.iter().map(|column| column.result_type.clone()).collect();
@@ -160,20 +164,16 @@ impl TableIo {
         }
     }
 
-    pub(crate) async fn read<T>(
-        &self,
-        location: &Location,
-        decode: impl FnOnce(&[u8]) -> tarn_format::Result<T>,
-    ) -> Result<Arc<T>> {
+    pub(crate) async fn read<T>(&self, location: &Location, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<Arc<T>> {
         decoded(location, decode(&self.storage.get(location).await?))
     }
 }
 
-fn decoded<T>(location: &Location, result: tarn_format::Result<T>) -> Result<Arc<T>> {
+fn decoded<T>(location: &Location, result: Result<T>) -> Result<Arc<T>> {
     match result {
         Ok(decoded) => Ok(Arc::new(decoded)),
-        Err(tarn_format::Error::Unsupported(reason)) => Err(Error::Unsupported(format!("{location}: {reason}"))),
-        Err(error) => Err(tarn_store::Error::damaged(location, error).into()),
+        Err(error) if error.kind() == ErrorKind::Unsupported => Err(error.context(location)),
+        Err(error) => Err(Error::damaged(location, &error).with_source(error)),
     }
 }
 

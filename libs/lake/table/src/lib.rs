@@ -1,4 +1,4 @@
-//! Iceberg tables: defining them, planning scans, making new versions, and merging them.
+//! Iceberg tables: defining them, planning scans, and making new versions.
 //!
 //! Nothing here moves a ref. A new version is a set of files that a commit may then point at.
 
@@ -10,18 +10,15 @@ mod columns;
 mod define;
 mod deletes;
 mod edit;
-mod error;
 mod folders;
 mod follow;
 mod io;
 mod manifests;
-mod merge;
 mod origins;
 mod partitions;
 mod places;
 mod properties;
 mod register;
-mod removal;
 mod restate;
 mod row_ids;
 mod row_set;
@@ -31,24 +28,25 @@ mod schema;
 mod summary;
 mod table;
 
-pub use alter::{alter, definition_unchanged, field_counter, ids_needed, sort_field};
+pub use alter::{
+    alter, definition_unchanged, field_counter, ids_needed, order_updates, schema_updates, sort_field, spec_updates,
+};
 pub use change::{Intent, RowChange};
+pub use columns::widen;
 pub use define::{MAX_COUNTED_FIELD_ID, MAX_FIELD_ID, TableDefinition, new_table};
 pub use edit::{Gate, TableEdit, check_takes_snapshots};
-pub use error::{Error, Result};
 pub use folders::{Folder, namespace_folder, new_folder};
 pub use io::TableIo;
 pub use manifests::FILES_PER_MANIFEST;
-pub use merge::{Merged, Side, TableMerge, merge_properties, merge_rows, three_way};
 pub use origins::{Origins, sidecar};
-pub use partitions::Overwritten;
+pub use partitions::{Overwritten, terms};
 pub use places::Places;
 pub use properties::{NESSIE_PREFIX, check_not_for_connecting, complete_properties, is_for_connecting};
-pub use removal::Removal;
+pub use restate::Restated;
 pub use row_ids::RowIds;
 pub use row_set::{FileKey, RowSet, encode_positions, file_key};
 pub use rows::{Held, RowDelta, differing_files, live_rows};
 pub use scan::{ScanPlan, Specs, check_readable};
-pub use schema::{common_columns, new_schema};
+pub use schema::{check_fields, common_columns, new_schema, renumber, unreadable, with_children};
 pub use table::{AsOf, Table, TableVersion};
 pub use tarn_parquet::all_positions;

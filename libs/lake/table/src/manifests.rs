@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
+use tarn_error::{Error, Result};
 use tarn_format::{
     CommitSettings, DataFile, EntryStatus, FileContent, FileId, ManifestContent, ManifestEntry, ManifestFile,
 };
 use tarn_store::Location;
 
+use crate::Table;
 use crate::deletes::canonical;
-use crate::{Error, Result, Table};
 
 /// Keeps a manifest at a few megabytes, so that a scan can skip or read them side by side.
 pub const FILES_PER_MANIFEST: usize = 8192;
@@ -49,7 +50,7 @@ impl<'a> NextManifests<'a> {
         self.rewrite(ManifestContent::Deletes, is_spent).await?;
         let found: HashSet<_> = self.removed().map(DataFile::id).collect();
         match files.iter().find(|id| !found.contains(*id)) {
-            Some((path, _)) => Err(Error::Conflict(format!("it no longer has the file {path}"))),
+            Some((path, _)) => Err(Error::stale(format!("it no longer has the file {path}"))),
             None => Ok(()),
         }
     }
@@ -59,15 +60,13 @@ impl<'a> NextManifests<'a> {
         let paths = HashSet::<_>::from_iter(removed);
         let old: Vec<_> = self.kept.extract_if(.., |manifest| paths.contains(&manifest.path)).collect();
         if old.len() < paths.len() {
-            return Err(Error::Conflict("its manifests changed while they were being rewritten".to_owned()));
+            return Err(Error::stale("its manifests changed while they were being rewritten"));
         }
         let files = |manifests: &[ManifestFile]| manifests.iter().map(ManifestFile::live_files).sum::<Option<i64>>();
         let is_own =
             |manifest: &ManifestFile| manifest.path.parse::<Location>().is_ok_and(|path| path.is_within(folder));
         if files(&old).is_some_and(|old| Some(old) != files(added)) || !added.iter().all(is_own) {
-            return Err(Error::Invalid(
-                "new manifests must lie in the table's folder, and list the same files".to_owned(),
-            ));
+            return Err(Error::invalid("new manifests must lie in the table's folder, and list the same files"));
         }
         let (added_snapshot_id, sequence_number) = (self.snapshot_id, self.sequence_number);
         self.kept.extend(added.iter().map(|manifest| ManifestFile {

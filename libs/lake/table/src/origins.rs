@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use prost::Message;
+use tarn_error::Result;
 use tarn_format::{DataFile, Positions};
 use tarn_parquet::{Packing, RowNumbers, all_positions};
-use tarn_proto::storage::v1 as stored;
+use tarn_records::storage::v1 as stored;
 
-use crate::{FileKey, Result, RowSet, Table, encode_positions, file_key};
+use crate::{FileKey, RowSet, Table, encode_positions, file_key};
 
 /// The first place of each row of one file.
 #[derive(Debug, Default)]
@@ -40,7 +41,7 @@ impl Origins {
     }
 
     /// All the file's rows, live or not.
-    pub(crate) fn rows(&self) -> RowSet {
+    pub fn rows(&self) -> RowSet {
         self.segments.iter().cloned().collect()
     }
 
@@ -178,7 +179,7 @@ impl Table {
         let location = path.parse()?;
         let read = self
             .io
-            .read(&location, |bytes| Origins::decode(bytes, file.record_count).map_err(tarn_format::Error::Invalid));
+            .read(&location, |bytes| Origins::decode(bytes, file.record_count).map_err(tarn_error::Error::invalid));
         crate::io::cached("origins", &self.io.origins, path, read).await
     }
 
@@ -200,7 +201,8 @@ impl Table {
         }
         order.into_iter().for_each(|from| origins.shuffle(from));
         let path = sidecar(&file.path).filter(|_| origins.len().cast_signed() == file.record_count);
-        let path = path.ok_or_else(|| crate::Error::Invalid(format!("the rows of {} cannot be traced", file.path)))?;
-        Ok(self.storage().put(&path.parse()?, origins.encode().into()).await?)
+        let path =
+            path.ok_or_else(|| tarn_error::Error::invalid(format!("the rows of {} cannot be traced", file.path)))?;
+        self.storage().put(&path.parse()?, origins.encode().into()).await
     }
 }

@@ -7,7 +7,7 @@ use crate::scan::may_matter;
 use crate::{RowChange, Table};
 
 /// The source column and transform of each field.
-pub(crate) fn terms(spec: &PartitionSpec) -> Vec<(i32, Transform)> {
+pub fn terms(spec: &PartitionSpec) -> Vec<(i32, Transform)> {
     spec.fields().iter().map(|field| (field.source_id, field.transform)).collect()
 }
 
@@ -35,7 +35,7 @@ impl Overwritten {
     }
 
     /// Whether one of these files of `table` may have a row in this part.
-    pub(crate) fn may_cover<'a>(&self, table: &Table, mut files: impl Iterator<Item = &'a DataFile>) -> bool {
+    pub fn may_cover<'a>(&self, table: &Table, mut files: impl Iterator<Item = &'a DataFile>) -> bool {
         match self {
             Self::Rows(filter) => {
                 let specs = table.specs();

@@ -1,9 +1,10 @@
 //! Where the files that a client names may lie.
 
-use tarn_store::{ErrorKind, Location, OWN_FOLDER};
+use tarn_error::{Detail, Error, ErrorKind, Result};
+use tarn_store::{Location, OWN_FOLDER};
 use uuid::Uuid;
 
-use crate::{Error, Folder, Result};
+use crate::Folder;
 
 /// The places that the operator has opened to tables.
 #[derive(Clone, Debug)]
@@ -20,10 +21,10 @@ impl Places {
     pub fn check_outside(&self, path: &str) -> Result<Location> {
         let (location, real) = resolve(path)?;
         if !self.allowed.iter().any(|prefix| real.is_within(prefix)) {
-            return Err(denied(format!("{path} is not under any --allow-location")));
+            return Err(not_allowed(format!("{path} is not under any --allow-location")));
         }
         if real.is_within(&self.warehouse) || location.is_within(&self.warehouse) {
-            return Err(Error::Invalid(format!("{path} lies in the warehouse, so it is Tarn's own; use INSERT")));
+            return Err(Error::invalid(format!("{path} lies in the warehouse, so it is Tarn's own; use INSERT")));
         }
         Ok(location)
     }
@@ -35,7 +36,7 @@ impl Places {
             Some(parts) if parts.first().is_some_and(|first| first == OWN_FOLDER) => "lies among Tarn's own files",
             Some(_) if real != location => "leads into the warehouse through a link",
             None if !self.allowed.iter().any(|prefix| real.is_within(prefix)) => {
-                "is not in the warehouse, and not under any --allow-location"
+                return Err(not_allowed(format!("{path} is not in the warehouse, and not under any --allow-location")));
             }
             _ => return Ok(location),
         };
@@ -51,7 +52,7 @@ impl Places {
     /// Refuses a file of another table. One table's location may hold the folders of others.
     pub fn check_owner(&self, file: &Location, owner: Uuid) -> Result<()> {
         match Folder::around(&self.warehouse, file).filter(|folder| folder.uuid != owner) {
-            Some(other) => Err(Error::Invalid(format!("{file} lies in the folder of another table, {}", other.name))),
+            Some(other) => Err(Error::invalid(format!("{file} lies in the folder of another table, {}", other.name))),
             None => Ok(()),
         }
     }
@@ -65,5 +66,9 @@ fn resolve(path: &str) -> Result<(Location, Location)> {
 }
 
 fn denied(message: String) -> Error {
-    tarn_store::Error::new(ErrorKind::Denied, message).into()
+    Error::new(ErrorKind::Denied, message)
+}
+
+fn not_allowed(message: String) -> Error {
+    denied(message).with_detail(Detail::LocationNotAllowed)
 }

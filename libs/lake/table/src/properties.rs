@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
+use tarn_error::{Error, Result};
 use tarn_format::{FormatVersion, ICEBERG_GC, OWN_GC, RowOperation};
-
-use crate::{Error, Result};
 
 /// These would put files outside the table's folder, where clean-up could not account for them.
 pub(crate) const PATH_PROPERTIES: [&str; 4] =
@@ -39,7 +38,7 @@ pub fn is_for_connecting(key: &str) -> bool {
 pub fn check_not_for_connecting<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<()> {
     match keys.find(|key| is_for_connecting(key)) {
         Some(key) => {
-            Err(Error::Invalid(format!("{key} cannot be set: keys and addresses belong in an engine's own settings")))
+            Err(Error::invalid(format!("{key} cannot be set: keys and addresses belong in an engine's own settings")))
         }
         None => Ok(()),
     }
@@ -70,25 +69,25 @@ pub(crate) fn take_format_version(properties: &mut HashMap<String, String>) -> R
         None => Ok(None),
         Some("2") => Ok(Some(FormatVersion::V2)),
         Some("3") => Ok(Some(FormatVersion::V3)),
-        Some(other) => Err(Error::Unsupported(format!("format-version is '{other}', and Tarn writes '2' and '3'"))),
+        Some(other) => Err(Error::unsupported(format!("format-version is '{other}', and Tarn writes '2' and '3'"))),
     }
 }
 
 pub(crate) fn refuse_reserved<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<()> {
     match keys.find(|key| tarn_format::WINDOW_PROPERTIES.contains(&key.as_str())) {
-        Some(key) => Err(Error::Invalid(format!("{key} is kept by Tarn, and cannot be changed"))),
+        Some(key) => Err(Error::invalid(format!("{key} is kept by Tarn, and cannot be changed"))),
         None => Ok(()),
     }
 }
 
 pub(crate) fn check_properties(properties: &HashMap<String, String>) -> Result<()> {
     if let Some(key) = PATH_PROPERTIES.iter().find(|key| properties.contains_key(**key)) {
-        return Err(Error::Unsupported(format!("{key} cannot be set: a table's files stay in its own folder")));
+        return Err(Error::unsupported(format!("{key} cannot be set: a table's files stay in its own folder")));
     }
     check_not_for_connecting(properties.keys())?;
     let is_on = |key: &&str| properties.get(*key).is_some_and(|value| !value.eq_ignore_ascii_case("false"));
     match [ICEBERG_GC, DELETES_METADATA].into_iter().find(is_on) {
-        Some(key) => Err(Error::Invalid(format!(
+        Some(key) => Err(Error::invalid(format!(
             "{key} must stay false, or an engine would delete files that other branches need; Tarn cleans up itself"
         ))),
         None => Ok(()),

@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 
+use tarn_error::{Error, Result};
 use tarn_format::{ICEBERG_GC, TableMetadata, TableUpdate, WINDOW_PROPERTIES};
 use tarn_store::Location;
 use uuid::Uuid;
 
 use crate::properties::{DELETES_METADATA, NESSIE_PREFIX, PATH_PROPERTIES, is_for_connecting};
 use crate::scan::check_readable;
-use crate::{Error, Places, Result, Table, new_folder};
+use crate::{Places, Table, new_folder};
 
 impl Table {
     /// Checks that all files of all snapshots lie outside the warehouse, are allowed and can be read. No other is opened.
     pub async fn check_outside_files(&self, places: &Places) -> Result<()> {
         if self.metadata().encryption_keys_iter().len() > 0 {
-            return Err(Error::Unsupported("the table is encrypted".to_owned()));
+            return Err(Error::unsupported("the table is encrypted"));
         }
         let mut seen = HashSet::new();
         for snapshot in self.metadata().snapshots() {
@@ -43,6 +44,6 @@ impl Table {
             TableUpdate::SetProperties { updates: [(ICEBERG_GC.to_owned(), "false".to_owned())].into() },
         ];
         let now_ms = self.storage().world().now_micros().div_euclid(1000);
-        Ok(tarn_format::update_metadata(self.metadata(), updates, None, now_ms.max(self.metadata().last_updated_ms()))?)
+        tarn_format::update_metadata(self.metadata(), updates, None, now_ms.max(self.metadata().last_updated_ms()))
     }
 }

@@ -1,23 +1,26 @@
 //! Turns the positions that files are to have into a change, with the deletes that this takes.
 
+use tarn_error::Result;
 use tarn_format::{DataFile, FileFormat, FormatVersion, Positions};
 use tarn_parquet::all_positions;
 
-use crate::{Held, Result, RowChange, Table};
+use crate::{Held, RowChange, Table};
 
 /// A data file, and what is to be live in it.
-pub(crate) struct Restated<'a> {
-    pub(crate) file: DataFile,
-    pub(crate) live: Positions,
+pub struct Restated<'a> {
+    /// The file.
+    pub file: DataFile,
+    /// The positions of the rows that the table is to have.
+    pub live: Positions,
     /// The file as the table has it, unless it is new there.
-    pub(crate) held: Option<&'a Held>,
+    pub held: Option<&'a Held>,
     /// The file as another version has it, whose deletes may fit.
-    pub(crate) elsewhere: Option<&'a Held>,
+    pub elsewhere: Option<&'a Held>,
 }
 
 impl RowChange {
     /// Adds what it takes for each file of `table` to have exactly its live positions.
-    pub(crate) async fn restate(&mut self, table: &Table, files: Vec<Restated<'_>>) -> Result<()> {
+    pub async fn restate(&mut self, table: &Table, files: Vec<Restated<'_>>) -> Result<()> {
         let (wants_vectors, mut deletes) = (table.metadata().format_version() >= FormatVersion::V3, Vec::new());
         for Restated { file, live, held, elsewhere } in files {
             match held {

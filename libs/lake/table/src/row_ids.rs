@@ -4,10 +4,9 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use moka::sync::Cache;
+use tarn_error::Result;
 use tarn_store::Lake;
 use uuid::Uuid;
-
-use crate::Result;
 
 /// How many ids are taken from a table's shared counter at once. Those that a restart forgets stay unused.
 const RANGE: u32 = 1 << 24;

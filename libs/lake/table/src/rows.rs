@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Error, Result};
 
 use tarn_format::{DataFile, FileTask, ManifestContent, ManifestEntry, ManifestFile, Positions};
 use tarn_parquet::FileRead;
 
 use crate::origins::Origins;
-use crate::{Error, FileKey, Result, RowSet, TableVersion, file_key};
+use crate::{FileKey, RowSet, TableVersion, file_key};
 
 const CONCURRENT_FILES: usize = 16;
 
@@ -34,7 +35,8 @@ impl RowDelta {
         Ok(Self::of(&from, &to))
     }
 
-    pub(crate) fn of(from: &RowSet, to: &RowSet) -> Self {
+    /// How one set of rows differs from another.
+    pub fn of(from: &RowSet, to: &RowSet) -> Self {
         Self { gained: to.without(from), lost: from.without(to) }
     }
 }
@@ -48,7 +50,8 @@ pub struct Held {
     pub live: Arc<Positions>,
     /// The rows at those positions.
     pub rows: RowSet,
-    pub(crate) origins: Arc<Origins>,
+    /// Where each of its rows was first written.
+    pub origins: Arc<Origins>,
 }
 
 impl Held {
@@ -74,7 +77,7 @@ pub async fn differing_files<const N: usize>(
         for task in tasks {
             let slots = files.entry(file_key(&task.file.path)).or_insert_with(|| [const { None }; N]);
             if let Some(twin) = slots[side].replace(task) {
-                return Err(Error::Unsupported(format!(
+                return Err(Error::unsupported(format!(
                     "the table lists {} twice, so its rows cannot be told apart",
                     twin.file.path
                 )));

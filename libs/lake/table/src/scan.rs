@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Error, Result};
 use tarn_format::{
     DataFile, FileContent, FileFormat, FileTask, Filter, ManifestContent, ManifestEntry, ManifestFile, Partitioning,
     Pruner, Schema, Snapshot,
 };
 
 use crate::deletes::DeleteIndex;
-use crate::{Error, Result, Table, TableVersion};
+use crate::{Table, TableVersion};
 
 const CONCURRENT_MANIFESTS: usize = 16;
 
@@ -28,14 +30,14 @@ pub struct ScanPlan {
 }
 
 /// A table's partition specs by id.
-pub struct Specs(HashMap<i32, tarn_format::Result<Partitioning>>);
+pub struct Specs(HashMap<i32, Result<Partitioning>>);
 
 impl Specs {
     /// The spec with this id.
     pub fn get(&self, id: i32) -> Result<&Partitioning> {
         match self.0.get(&id) {
             Some(resolved) => Ok(resolved.as_ref().map_err(Clone::clone)?),
-            None => Err(Error::Invalid(format!("the table has no partition spec {id}"))),
+            None => Err(Error::invalid(format!("the table has no partition spec {id}"))),
         }
     }
 
@@ -53,6 +55,7 @@ impl Table {
     }
 
     /// A snapshot's manifests, newest first. Without a snapshot there are none.
+    /// The snapshot's manifest list.
     pub async fn manifests(&self, snapshot: Option<&Snapshot>) -> Result<Arc<Vec<ManifestFile>>> {
         match snapshot {
             Some(snapshot) => self.io.manifest_list(snapshot).await,
@@ -84,7 +87,7 @@ pub(crate) fn may_matter(pruners: &HashMap<i32, Pruner<'_>>, file: &DataFile) ->
 }
 
 impl TableVersion {
-    pub(crate) async fn manifests(&self) -> Result<Arc<Vec<ManifestFile>>> {
+    pub async fn manifests(&self) -> Result<Arc<Vec<ManifestFile>>> {
         self.table.manifests(self.snapshot.as_deref()).await
     }
 
@@ -98,31 +101,34 @@ impl TableVersion {
     }
 
     /// Lists the data files that may hold a row that matches `filter`, each with its delete files.
-    pub async fn plan_scan(&self, filter: &Filter) -> Result<ScanPlan> {
-        let (list, specs) = (self.manifests().await?, self.table.specs());
-        let pruners = specs.pruners(filter, &self.schema);
-        let may_match = |manifest: &&ManifestFile| {
-            manifest.live_files() != Some(0)
-                && pruners.get(&manifest.spec_id).is_none_or(|p| p.may_match_manifest(manifest))
-        };
-        let chosen: Vec<_> = list.iter().rev().filter(may_match).collect();
-        let manifests_read = chosen.len();
-        let entries = self.table.entries(chosen, |entry| entry.is_live() && may_matter(&pruners, &entry.file)).await?;
-        entries.iter().try_for_each(|entry| check_readable(&entry.file))?;
-        let (data, deletes): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| entry.file.content == FileContent::Data);
-        let index = self.index_deletes(deletes);
-        let task = |entry: ManifestEntry| FileTask {
-            deletes: index.applying_to(&entry),
-            sequence_number: entry.sequence_number,
-            file: entry.file,
-        };
-        let data_manifests = list.iter().filter(|manifest| manifest.content == ManifestContent::Data);
-        Ok(ScanPlan {
-            files: data.into_iter().map(task).collect(),
-            total_files: data_manifests.filter_map(ManifestFile::live_files).sum(),
-            manifests_read,
-            total_manifests: list.len(),
+    pub fn plan_scan<'a>(&'a self, filter: &'a Filter) -> BoxFuture<'a, Result<ScanPlan>> {
+        Box::pin(async move {
+            let (list, specs) = (self.manifests().await?, self.table.specs());
+            let pruners = specs.pruners(filter, &self.schema);
+            let may_match = |manifest: &&ManifestFile| {
+                manifest.live_files() != Some(0)
+                    && pruners.get(&manifest.spec_id).is_none_or(|p| p.may_match_manifest(manifest))
+            };
+            let chosen: Vec<_> = list.iter().rev().filter(may_match).collect();
+            let manifests_read = chosen.len();
+            let entries =
+                self.table.entries(chosen, |entry| entry.is_live() && may_matter(&pruners, &entry.file)).await?;
+            entries.iter().try_for_each(|entry| check_readable(&entry.file))?;
+            let (data, deletes): (Vec<_>, Vec<_>) =
+                entries.into_iter().partition(|entry| entry.file.content == FileContent::Data);
+            let index = self.index_deletes(deletes);
+            let task = |entry: ManifestEntry| FileTask {
+                deletes: index.applying_to(&entry),
+                sequence_number: entry.sequence_number,
+                file: entry.file,
+            };
+            let data_manifests = list.iter().filter(|manifest| manifest.content == ManifestContent::Data);
+            Ok(ScanPlan {
+                files: data.into_iter().map(task).collect(),
+                total_files: data_manifests.filter_map(ManifestFile::live_files).sum(),
+                manifests_read,
+                total_manifests: list.len(),
+            })
         })
     }
 }
@@ -131,7 +137,7 @@ impl TableVersion {
 pub fn check_readable(file: &DataFile) -> Result<()> {
     // The set of a file's positions is built from its count, whatever the file holds.
     if file.record_count > u32::MAX.into() {
-        return Err(Error::Unsupported(format!("the file {} has more than {} rows", file.path, u32::MAX)));
+        return Err(Error::unsupported(format!("the file {} has more than {} rows", file.path, u32::MAX)));
     }
     let problem = match file.format {
         _ if file.key_metadata.is_some() => "is encrypted".to_owned(),
@@ -139,5 +145,5 @@ pub fn check_readable(file: &DataFile) -> Result<()> {
         FileFormat::Puffin if file.content == FileContent::PositionDeletes => return Ok(()),
         format => format!("is {}", format.name()),
     };
-    Err(Error::Unsupported(format!("the file {} {problem}, and Tarn reads only plain Parquet", file.path)))
+    Err(Error::unsupported(format!("the file {} {problem}, and Tarn reads only plain Parquet", file.path)))
 }

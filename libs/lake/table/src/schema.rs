@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tarn_format::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type, children};
-
-use crate::error::model;
-use crate::{Error, Result};
+use tarn_error::{Error, Result};
+use tarn_format::{
+    ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type, children, from_iceberg,
+};
 
 /// Nested fields count too.
 const MAX_FIELDS: u32 = 10_000;
@@ -22,7 +22,7 @@ pub(crate) fn count_fields(field: &NestedField) -> u32 {
 /// A schema of these columns, with field ids from 1.
 pub fn new_schema(columns: &[NestedFieldRef]) -> Result<Schema> {
     check_fields(columns)?;
-    Schema::builder().with_fields(renumber(columns, &mut 1)).build().map_err(model)
+    Schema::builder().with_fields(renumber(columns, &mut 1)).build().map_err(from_iceberg)
 }
 
 /// The field at a path of names, through structs only.
@@ -41,11 +41,11 @@ pub(crate) fn find_path<'a>(mut fields: &'a [NestedFieldRef], path: &[String]) -
 
 pub(crate) fn find(fields: &[NestedFieldRef], name: &str) -> Result<usize> {
     let position = fields.iter().position(|field| field.name.to_lowercase() == name.to_lowercase());
-    position.ok_or_else(|| Error::Invalid(format!("there is no column {name}")))
+    position.ok_or_else(|| Error::invalid(format!("there is no column {name}")))
 }
 
 /// Gives fresh ids in Iceberg's order: a struct's own fields first, and then what is inside them.
-pub(crate) fn renumber(fields: &[NestedFieldRef], next_id: &mut i32) -> Vec<NestedFieldRef> {
+pub fn renumber(fields: &[NestedFieldRef], next_id: &mut i32) -> Vec<NestedFieldRef> {
     let first = *next_id;
     *next_id += fields.len() as i32;
     let renumbered = fields.iter().zip(first..).map(|(field, id)| {
@@ -56,44 +56,44 @@ pub(crate) fn renumber(fields: &[NestedFieldRef], next_id: &mut i32) -> Vec<Nest
 }
 
 /// Refuses what Parquet cannot store or SQL could not name.
-pub(crate) fn check_fields(fields: &[NestedFieldRef]) -> Result<()> {
+pub fn check_fields(fields: &[NestedFieldRef]) -> Result<()> {
     check_level(fields, 0)?;
     match fields.iter().map(|field| count_fields(field)).sum() {
         ..=MAX_FIELDS => Ok(()),
         count => {
-            Err(Error::Invalid(format!("there are {count} columns and nested fields, and there may be {MAX_FIELDS}")))
+            Err(Error::invalid(format!("there are {count} columns and nested fields, and there may be {MAX_FIELDS}")))
         }
     }
 }
 
 fn check_level(fields: &[NestedFieldRef], depth: usize) -> Result<()> {
     if depth > MAX_DEPTH {
-        return Err(Error::Invalid(format!("a column's type is nested more than {MAX_DEPTH} deep")));
+        return Err(Error::invalid(format!("a column's type is nested more than {MAX_DEPTH} deep")));
     }
     if fields.is_empty() {
-        return Err(Error::Invalid("a table or struct needs at least one column".to_owned()));
+        return Err(Error::invalid("a table or struct needs at least one column"));
     }
     let mut seen = HashSet::new();
     for field in fields {
         if field.name.is_empty() {
-            return Err(Error::Invalid("a column's name cannot be empty".to_owned()));
+            return Err(Error::invalid("a column's name cannot be empty"));
         }
         if field.name.len() > MAX_NAME_BYTES {
             let start = &field.name[..field.name.floor_char_boundary(40)];
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "the name of the column {start}... has more than {MAX_NAME_BYTES} bytes"
             )));
         }
         if !seen.insert(field.name.to_lowercase()) {
-            return Err(Error::Invalid(format!("there is more than one column {}", field.name)));
+            return Err(Error::invalid(format!("there is more than one column {}", field.name)));
         }
         match field.field_type.as_ref() {
             Type::Primitive(kind) if !has_valid_size(kind) => {
-                return Err(Error::Invalid(format!("the column {} cannot be a {kind}", field.name)));
+                return Err(Error::invalid(format!("the column {} cannot be a {kind}", field.name)));
             }
             Type::Primitive(_) => {}
             Type::Variant(_) => {
-                return Err(Error::Unsupported(format!(
+                return Err(Error::unsupported(format!(
                     "the column {} is a variant, which Tarn cannot read",
                     field.name
                 )));
@@ -112,7 +112,8 @@ fn has_valid_size(kind: &PrimitiveType) -> bool {
     }
 }
 
-pub(crate) fn with_children(kind: &Type, fields: Vec<NestedFieldRef>) -> Type {
+/// The same struct, list or map with other fields inside it.
+pub fn with_children(kind: &Type, fields: Vec<NestedFieldRef>) -> Type {
     match (kind, fields.as_slice()) {
         (Type::Struct(_), _) => Type::Struct(StructType::new(fields)),
         (Type::List(_), [element]) => Type::List(ListType::new(element.clone())),
@@ -131,7 +132,7 @@ pub(crate) fn widens(from: &PrimitiveType, to: &PrimitiveType) -> bool {
 }
 
 /// Says why rows that were written with one schema cannot be read with another, if they cannot.
-pub(crate) fn unreadable(written: &Schema, read: &Schema) -> Option<String> {
+pub fn unreadable(written: &Schema, read: &Schema) -> Option<String> {
     fn among(written: &[NestedFieldRef], read: &[NestedFieldRef]) -> Option<String> {
         read.iter().find_map(|field| {
             let no_value =

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use tarn_format::{Earlier, Listed, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
+use tarn_error::{Error, ErrorKind, Result};
+use tarn_format::{Earlier, Listed, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata, from_iceberg};
 use tarn_store::{Location, Storage};
 
-use crate::error::model;
-use crate::{Error, Result, TableIo};
+use crate::TableIo;
 
 /// A table as one metadata file describes it.
 #[derive(Clone)]
@@ -40,6 +40,11 @@ pub struct TableVersion {
 }
 
 impl Table {
+    /// The columns of the current schema.
+    pub fn columns(&self) -> &[tarn_format::NestedFieldRef] {
+        self.metadata().current_schema().as_struct().fields()
+    }
+
     pub(crate) fn new(io: TableIo, metadata: Arc<TableMetadata>, metadata_location: Option<Location>) -> Self {
         Self { io, metadata, metadata_location }
     }
@@ -87,7 +92,7 @@ impl Table {
 
     /// All its snapshots, not only those in the window, by id.
     pub async fn snapshots(&self) -> Result<BTreeMap<i64, SnapshotRef>> {
-        Ok(tarn_format::all_snapshots(&self.metadata, &self.earlier_versions().await?.1)?)
+        tarn_format::all_snapshots(&self.metadata, &self.earlier_versions().await?.1)
     }
 
     /// The table with all its snapshots and their log. It is for reading.
@@ -114,7 +119,7 @@ impl Table {
     /// An earlier snapshot, with the schema that it was written with.
     pub async fn as_of(&self, as_of: &AsOf) -> Result<TableVersion> {
         match self.in_window(as_of) {
-            Err(Error::NotFound(_)) => self.with_history().await?.in_window(as_of),
+            Err(error) if error.kind() == ErrorKind::NotFound => self.with_history().await?.in_window(as_of),
             found => found,
         }
     }
@@ -128,8 +133,8 @@ impl Table {
             AsOf::Time(time_ms) => (self.snapshot_at(*time_ms), "no snapshot that old".to_owned()),
         };
         let snapshot =
-            snapshot.ok_or_else(|| Error::NotFound(format!("the table has {wanted}, or that has expired")))?;
-        let schema = snapshot.schema(metadata).map_err(model)?;
+            snapshot.ok_or_else(|| Error::not_found(format!("the table has {wanted}, or that has expired")))?;
+        let schema = snapshot.schema(metadata).map_err(from_iceberg)?;
         Ok(TableVersion { table: self.clone(), snapshot: Some(snapshot.clone()), schema })
     }
 }

@@ -7,10 +7,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use http::Extensions;
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_history::{Key, Ref, TransactionName};
 use tarn_proto::access::v1::{Login, Proof};
-use tarn_rpc::{Credential, Error, Result};
-use tonic::Code;
+use tarn_transport::Credential;
 
 use crate::pattern::{ALL, Pattern};
 use crate::{Level, Rights, audit};
@@ -49,7 +49,7 @@ impl Caller {
 
     /// The caller that the server has found for a request.
     pub fn of(extensions: &Extensions) -> Result<Self> {
-        extensions.get().cloned().ok_or_else(|| Error::new(Code::Internal, "nothing has checked who makes the call"))
+        extensions.get().cloned().ok_or_else(|| Error::internal("nothing has checked who makes the call"))
     }
 
     /// The user's name.
@@ -217,7 +217,7 @@ impl Caller {
 
     /// `problem` goes on from their name.
     pub fn deny(&self, problem: impl Display) -> Error {
-        let error = Error::new(Code::PermissionDenied, format!("{} {problem}", self.name()));
+        let error = Error::new(ErrorKind::Denied, format!("{} {problem}", self.name()));
         audit::record("denied", Some(self.name()), self.0.peer, &error.to_string());
         error
     }

@@ -7,9 +7,8 @@ use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use moka::sync::Cache;
 use sha2::{Digest, Sha256};
-use tarn_rpc::{Error, Result};
+use tarn_error::{Error, Result};
 use tokio::sync::Semaphore;
-use tonic::Code;
 
 use crate::Signer;
 
@@ -26,9 +25,7 @@ static STAND_IN: LazyLock<String> = LazyLock::new(|| hash_password(&new_token().
 /// The hash of a password, for the access file.
 pub fn hash_password(password: &str) -> Result<String> {
     let hash = Argon2::default().hash_password(password.as_bytes());
-    Ok(hash
-        .map_err(|error| Error::new(Code::InvalidArgument, format!("cannot hash the password: {error}")))?
-        .to_string())
+    Ok(hash.map_err(|error| Error::internal(format!("cannot hash the password: {error}")))?.to_string())
 }
 
 /// A new API token, and its hash for the access file.

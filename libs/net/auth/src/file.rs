@@ -8,9 +8,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use tarn_error::{Error, Result};
 use tarn_history::Key;
-use tarn_rpc::{Error, Result};
-use tonic::Code;
 
 use crate::caller::{ANONYMOUS, TARN};
 use crate::credentials::{is_password_hash, is_token_hash};
@@ -189,7 +188,7 @@ impl Grant {
     }
 }
 
-/// The library's own text shows the line, and its message may quote a value.
+/// The library's own text shows the line, and its message may quote a value. `test_logins.py` checks that none shows.
 fn syntax(text: &str, error: &toml::de::Error) -> String {
     let line = error.span().and_then(|span| text.get(..span.start)).map_or(1, |before| before.split('\n').count());
     let message = error.message();
@@ -200,5 +199,5 @@ fn syntax(text: &str, error: &toml::de::Error) -> String {
 }
 
 fn unusable(path: &Path, cause: &str) -> Error {
-    Error::new(Code::InvalidArgument, format!("cannot use the access file {}: {cause}", path.display()))
+    Error::invalid(format!("cannot use the access file {}: {cause}", path.display()))
 }

@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use moka::sync::Cache;
+use tarn_error::Result;
 use tarn_history::{Commit, Hash, History, Key, Ref};
-use tarn_rpc::Result;
 
 use crate::pattern::Pattern;
 use crate::{Caller, Level, Rights};
@@ -97,7 +97,7 @@ impl Holders {
         for hash in hashes {
             heads.push(self.history.commit(*hash).await?);
         }
-        Ok(self.history.reaches(&heads, wanted).await?)
+        self.history.reaches(&heads, wanted).await
     }
 }
 

@@ -10,9 +10,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
+use tarn_error::{Detail, Error, ErrorKind, Result};
 use tarn_proto::access::v1::{Login, Proof};
-use tarn_rpc::{Credential, Error, Result};
-use tonic::Code;
+use tarn_transport::Credential;
 
 use crate::caller::{ANONYMOUS, Identity, TARN};
 use crate::credentials::{Passwords, TOKEN_PREFIX, hash_token};
@@ -85,7 +85,12 @@ impl Access {
                 Some((user, secret)) => self.log_in(Some(&user), &secret, peer).await,
                 None => Err(refusal(None, peer, unauthenticated("the Basic credentials are malformed"))),
             },
-            _ => Err(refusal(None, peer, unauthenticated("log in with a user and a password, or with a bearer token"))),
+            _ => Err(refusal(
+                None,
+                peer,
+                unauthenticated("log in with a user and a password, or with a bearer token")
+                    .with_detail(Detail::NoCredentials),
+            )),
         }
     }
 
@@ -262,7 +267,7 @@ fn refusal(user: Option<&str>, peer: Option<SocketAddr>, error: Error) -> Error 
 }
 
 fn unauthenticated(message: &str) -> Error {
-    Error::new(Code::Unauthenticated, message)
+    Error::new(ErrorKind::Unauthenticated, message)
 }
 
 fn now_seconds() -> u64 {

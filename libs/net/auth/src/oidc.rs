@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::errors::ErrorKind as TokenError;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
 use serde::Deserialize;
 use serde_json::Value as Json;
-use tarn_rpc::{Error, Result};
-use tonic::Code;
+use tarn_error::{Error, ErrorKind, Result};
 use url::{Host, Url};
 
 /// A key that the issuer has withdrawn is trusted for no longer.
@@ -82,9 +81,9 @@ impl Issuer {
         validation.set_audience(&[&self.settings.audience]);
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         (validation.validate_nbf, validation.leeway) = (true, LEEWAY_SECONDS);
-        let (keys, mut outcome) = (self.keys_for(&header).await?, Err(ErrorKind::InvalidSignature));
+        let (keys, mut outcome) = (self.keys_for(&header).await?, Err(TokenError::InvalidSignature));
         for key in keys.fitting(&header) {
-            if matches!(outcome, Err(ErrorKind::InvalidSignature)) {
+            if matches!(outcome, Err(TokenError::InvalidSignature)) {
                 outcome = jsonwebtoken::decode::<Json>(token, key, &validation).map_err(|error| error.into_kind());
             }
         }
@@ -127,7 +126,10 @@ impl Issuer {
         }
         held().filter(is_usable).ok_or_else(|| {
             let issuer = &self.settings.issuer;
-            Error::new(Code::Unavailable, format!("cannot fetch the keys of {issuer}; the server's log has the cause"))
+            Error::new(
+                ErrorKind::Unavailable,
+                format!("cannot fetch the keys of {issuer}; the server's log has the cause"),
+            )
         })
     }
 
@@ -191,18 +193,18 @@ fn check_url(text: &str) -> Result<(), &'static str> {
     }
 }
 
-fn explain(kind: &ErrorKind) -> String {
+fn explain(kind: &TokenError) -> String {
     match kind {
-        ErrorKind::ExpiredSignature => "has expired".to_owned(),
-        ErrorKind::ImmatureSignature => "is not valid yet".to_owned(),
-        ErrorKind::InvalidIssuer => "is from another issuer".to_owned(),
-        ErrorKind::InvalidAudience => "is for another audience".to_owned(),
-        ErrorKind::InvalidSignature => "is not signed with a key of the issuer".to_owned(),
-        ErrorKind::MissingRequiredClaim(claim) => format!("has no {claim}"),
+        TokenError::ExpiredSignature => "has expired".to_owned(),
+        TokenError::ImmatureSignature => "is not valid yet".to_owned(),
+        TokenError::InvalidIssuer => "is from another issuer".to_owned(),
+        TokenError::InvalidAudience => "is for another audience".to_owned(),
+        TokenError::InvalidSignature => "is not signed with a key of the issuer".to_owned(),
+        TokenError::MissingRequiredClaim(claim) => format!("has no {claim}"),
         _ => "is malformed".to_owned(),
     }
 }
 
 pub(crate) fn refused(cause: &str) -> Error {
-    Error::new(Code::Unauthenticated, format!("the OIDC token {cause}"))
+    Error::new(ErrorKind::Unauthenticated, format!("the OIDC token {cause}"))
 }

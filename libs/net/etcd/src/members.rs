@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use etcd_client::{PutOptions, WatchOptions};
 use futures::stream::{BoxStream, StreamExt};
-use tarn_store::{MEMBERS, RefStore, Result};
+use tarn_error::Result;
+use tarn_store::{MEMBERS, RefStore};
 
 use crate::EtcdRefStore;
 

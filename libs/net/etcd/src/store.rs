@@ -14,7 +14,8 @@ use etcd_client::{
     Certificate, Client, Compare, CompareOp, ConnectOptions, GetOptions, GetResponse, Identity, SortOrder, SortTarget,
     TlsOptions, Txn, TxnOp,
 };
-use tarn_store::{ALL_KEYS, Error, ErrorKind, Order, RefStore, Result, Revision, Swap, Versioned, root_cause};
+use tarn_error::{Error, ErrorKind, Result, root_cause};
+use tarn_store::{ALL_KEYS, Order, RefStore, Revision, Swap, Versioned};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 256 << 20;
@@ -56,7 +57,7 @@ impl EtcdRefStore {
         let options = ConnectOptions::new().with_connect_timeout(TIMEOUT).with_keep_alive(TIMEOUT, TIMEOUT);
         let mut members = Vec::new();
         for endpoint in endpoints {
-            let problem = |message| Error::new(ErrorKind::Invalid, message);
+            let problem = |message| Error::invalid(message);
             if endpoint.contains('@') {
                 return Err(problem("etcd's address takes no user or password; use a client certificate".to_owned()));
             }
@@ -70,7 +71,7 @@ impl EtcdRefStore {
             members.push((endpoint.clone(), client.map_err(invalid)?));
         }
         if members.is_empty() {
-            return Err(Error::new(ErrorKind::Invalid, "etcd needs at least one address"));
+            return Err(Error::invalid("etcd needs at least one address"));
         }
         Ok(Self {
             members: members.into(),

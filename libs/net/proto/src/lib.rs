@@ -1,4 +1,4 @@
-//! Tarn's gRPC APIs and stored records, generated from `proto/`.
+//! Tarn's gRPC APIs, generated from `proto/`. The messages that a lake stores are in `tarn-records`.
 
 #[expect(unreachable_pub, reason = "only the packages inside `tarn` are exported")]
 mod generated {

@@ -1,14 +1,17 @@
 //! The client's calls to the catalog.
 
 use futures::TryStreamExt;
+use futures::future::BoxFuture;
+use tarn_error::Result;
 use tarn_history::{At, Entry, Hash, Key, Ref};
 use tarn_proto::catalog::v1 as catalog;
 use tarn_proto::catalog::v1::catalog_service_client::CatalogServiceClient;
-use tarn_proto::lake::v1 as lake;
+use tarn_records::lake::v1 as lake;
 use tarn_store::{Location, S3Config};
+use tarn_transport::Stamped;
 use tonic::{Response, Status};
 
-use crate::{LakeClient, Result, Stamped};
+use crate::LakeClient;
 
 /// Where a lake's files are.
 #[derive(Clone, Debug)]
@@ -44,60 +47,70 @@ impl LakeClient {
     pub async fn find_key(&self, head: Hash, key: &str) -> Result<Option<Hash>> {
         let request = &catalog::FindKeyRequest { commit: head.to_string(), idempotency_key: key.to_owned() };
         let found = self.read(|mut client| async move { client.find_key(request.clone()).await }).await?;
-        Ok(found.hash.map(|hash| hash.parse()).transpose()?)
+        found.hash.map(|hash| hash.parse()).transpose()
     }
 
     /// Reads a ref, with the hash that it has now or had at some point.
-    pub async fn get_ref(&self, name: &str, at: Option<At>) -> Result<Ref> {
-        let at = at.map(|at| match at {
-            At::Hash(prefix) => catalog::get_ref_request::At::Hash(prefix),
-            At::Time(micros) => catalog::get_ref_request::At::TimeMicros(micros),
-        });
-        let request = &catalog::GetRefRequest { name: name.to_owned(), at };
-        Ok(self.read(|mut client| async move { client.get_ref(request.clone()).await }).await?.r#ref.try_into()?)
+    pub fn get_ref<'a>(&'a self, name: &'a str, at: Option<At>) -> BoxFuture<'a, Result<Ref>> {
+        Box::pin(async move {
+            let at = at.map(|at| match at {
+                At::Hash(prefix) => catalog::get_ref_request::At::Hash(prefix),
+                At::Time(micros) => catalog::get_ref_request::At::TimeMicros(micros),
+            });
+            let request = &catalog::GetRefRequest { name: name.to_owned(), at };
+            self.read(|mut client| async move { client.get_ref(request.clone()).await }).await?.r#ref.try_into()
+        })
     }
 
     /// Lists all refs by name.
-    pub async fn list_refs(&self) -> Result<Vec<Ref>> {
-        let refs = self.pages(
-            |mut client, page_token, _| async move {
-                client.list_refs(catalog::ListRefsRequest { page_token, page_size: 0 }).await
-            },
-            |page| (page.refs, page.next_page_token),
-            usize::MAX,
-        );
-        refs.await?.into_iter().map(|found| Ok(Some(found).try_into()?)).collect()
+    pub fn list_refs(&self) -> BoxFuture<'_, Result<Vec<Ref>>> {
+        Box::pin(async move {
+            let refs = self.pages(
+                |mut client, page_token, _| async move {
+                    client.list_refs(catalog::ListRefsRequest { page_token, page_size: 0 }).await
+                },
+                |page| (page.refs, page.next_page_token),
+                usize::MAX,
+            );
+            refs.await?.into_iter().map(|found| Some(found).try_into()).collect()
+        })
     }
 
     /// Looks up a name in a commit.
-    pub async fn get_entry(&self, commit: Hash, key: &Key) -> Result<Option<Entry>> {
-        let request = &catalog::GetEntryRequest { commit: commit.to_string(), name: Some(key.into()) };
-        entry(self.read(|mut client| async move { client.get_entry(request.clone()).await }).await?.entry)
+    pub fn get_entry<'a>(&'a self, commit: Hash, key: &'a Key) -> BoxFuture<'a, Result<Option<Entry>>> {
+        Box::pin(async move {
+            let request = &catalog::GetEntryRequest { commit: commit.to_string(), name: Some(key.into()) };
+            entry(self.read(|mut client| async move { client.get_entry(request.clone()).await }).await?.entry)
+        })
     }
 
     /// Lists all that lies directly in a namespace, or at the top level.
-    pub async fn list_entries(&self, commit: Hash, parent: Option<&Key>) -> Result<Vec<Entry>> {
-        let entries = self.pages(
-            |mut client, page_token, _| async move {
-                let (commit, parent) = (commit.to_string(), parent.map(Into::into));
-                client.list_entries(catalog::ListEntriesRequest { commit, parent, page_token, page_size: 0 }).await
-            },
-            |page| (page.entries, page.next_page_token),
-            usize::MAX,
-        );
-        entries.await?.into_iter().map(|entry| Ok(entry.try_into()?)).collect()
+    pub fn list_entries<'a>(&'a self, commit: Hash, parent: Option<&'a Key>) -> BoxFuture<'a, Result<Vec<Entry>>> {
+        Box::pin(async move {
+            let entries = self.pages(
+                |mut client, page_token, _| async move {
+                    let (commit, parent) = (commit.to_string(), parent.map(Into::into));
+                    client.list_entries(catalog::ListEntriesRequest { commit, parent, page_token, page_size: 0 }).await
+                },
+                |page| (page.entries, page.next_page_token),
+                usize::MAX,
+            );
+            entries.await?.into_iter().map(|entry| entry.try_into()).collect()
+        })
     }
 
     /// Lists a commit and its first parents, newest first, up to `limit`.
-    pub async fn log(&self, commit: Hash, limit: usize) -> Result<Vec<lake::Commit>> {
-        let commits = self.pages(
-            |mut client, page_token, page_size| async move {
-                client.get_log(catalog::GetLogRequest { commit: commit.to_string(), page_token, page_size }).await
-            },
-            |page| (page.commits, page.next_page_token),
-            limit,
-        );
-        commits.await
+    pub fn log(&self, commit: Hash, limit: usize) -> BoxFuture<'_, Result<Vec<lake::Commit>>> {
+        Box::pin(async move {
+            let commits = self.pages(
+                |mut client, page_token, page_size| async move {
+                    client.get_log(catalog::GetLogRequest { commit: commit.to_string(), page_token, page_size }).await
+                },
+                |page| (page.commits, page.next_page_token),
+                limit,
+            );
+            commits.await
+        })
     }
 
     /// Lists the refs that were dropped or assigned, each as it was last and with the time when that ended.
@@ -113,29 +126,33 @@ impl LakeClient {
     }
 
     /// Finds a commit that any ref holds or has held, by the first digits of its hash.
-    pub async fn find_commit(&self, prefix: &str) -> Result<Hash> {
-        let request = &catalog::FindCommitRequest { prefix: prefix.to_owned() };
-        Ok(self.read(|mut client| async move { client.find_commit(request.clone()).await }).await?.hash.parse()?)
+    pub fn find_commit<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<Hash>> {
+        Box::pin(async move {
+            let request = &catalog::FindCommitRequest { prefix: prefix.to_owned() };
+            self.read(|mut client| async move { client.find_commit(request.clone()).await }).await?.hash.parse()
+        })
     }
 
     /// Lists what differs between two commits, with its entry in each.
-    pub async fn diff(&self, from: Hash, to: Hash) -> Result<Vec<[Option<Entry>; 2]>> {
-        let pairs = self.pages(
-            |mut client, page_token, _| async move {
-                client
-                    .get_diff(catalog::GetDiffRequest { from: from.to_string(), to: to.to_string(), page_token })
-                    .await
-            },
-            |page| (page.differences, page.next_page_token),
-            usize::MAX,
-        );
-        pairs.await?.into_iter().map(|pair| Ok([entry(pair.from)?, entry(pair.to)?])).collect()
+    pub fn diff(&self, from: Hash, to: Hash) -> BoxFuture<'_, Result<Vec<[Option<Entry>; 2]>>> {
+        Box::pin(async move {
+            let pairs = self.pages(
+                |mut client, page_token, _| async move {
+                    client
+                        .get_diff(catalog::GetDiffRequest { from: from.to_string(), to: to.to_string(), page_token })
+                        .await
+                },
+                |page| (page.differences, page.next_page_token),
+                usize::MAX,
+            );
+            pairs.await?.into_iter().map(|pair| Ok([entry(pair.from)?, entry(pair.to)?])).collect()
+        })
     }
 
     /// The content of a backup file.
     pub async fn backup(&self) -> Result<Vec<u8>> {
         let pieces = self.read(|mut client| async move { client.backup(catalog::BackupRequest {}).await }).await?;
-        Ok(pieces.map_ok(|piece| piece.content).try_concat().await?)
+        pieces.map_ok(|piece| piece.content).try_concat().await.map_err(tarn_transport::from_status)
     }
 
     /// Joins the pages of a listing. `call` gets a page's token, and how many items are still wanted.
@@ -160,5 +177,5 @@ impl LakeClient {
 }
 
 fn entry(found: Option<lake::Entry>) -> Result<Option<Entry>> {
-    Ok(found.map(Entry::try_from).transpose()?)
+    found.map(Entry::try_from).transpose()
 }

@@ -1,25 +1,27 @@
 //! The client of the catalog and the coordinator, and its calls to the coordinator.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use tarn_history::{Behaviors, Hash, Key, MergeStep, Ref, RefKind};
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use tarn_error::{Outcome, Result};
+use tarn_history::{Behaviors, Entry, Hash, Key, MergeStep, Ref, RefKind};
 use tarn_proto::coordinator::v1 as proto;
-use tarn_proto::lake::v1 as lake;
+use tarn_records::lake::v1 as lake;
 use tarn_store::{RealWorld, World};
+use tarn_transport::{Credential, Stamp};
+use tarn_writer::{Change, Label, LakeApi, Landed, Turn};
 use uuid::Uuid;
 
-use crate::change::encode_behavior;
-use crate::{Change, Credential, Replicas, Result, Source, Stamp};
+use crate::change::{decode_merge_action, encode_behavior, encode_change};
+use crate::{Replicas, Source};
 
 /// The author of commits in a lake that has no users.
 const ANONYMOUS: &str = "anonymous";
 
 /// Reads from the catalog and writes through the coordinator, with retries.
-///
-/// A write that fails with `Code::Unknown` may have landed. After any other error it has not.
 #[derive(Clone)]
 pub struct LakeClient {
     pub(crate) catalogs: Replicas,
@@ -28,31 +30,6 @@ pub struct LakeClient {
     pub(crate) world: Arc<dyn World>,
     pub(crate) author: Arc<str>,
     pub(crate) stamp: Stamp,
-}
-
-/// A turn at something contended. Dropping it gives it to the next.
-pub struct Turn {
-    _call: tonic::Streaming<proto::TakeTurnResponse>,
-}
-
-/// What a commit is known by.
-#[derive(Clone, Debug, Default)]
-pub struct Label {
-    /// What it does, in words.
-    pub message: String,
-    /// Nothing is committed if the branch holds a commit that was made with this key.
-    pub idempotency_key: Option<String>,
-    /// Free-form properties.
-    pub properties: BTreeMap<String, String>,
-}
-
-/// A commit that a branch holds.
-#[derive(Clone, Copy, Debug)]
-pub struct Landed {
-    /// Its hash.
-    pub hash: Hash,
-    /// Whether it was there before, with the same idempotency key.
-    pub replayed: bool,
 }
 
 /// A merge to make.
@@ -108,13 +85,155 @@ impl LakeClient {
     }
 
     /// Commits changes to the branch that the writer read as `read`.
-    pub async fn commit(&self, read: &Ref, message: String, changes: Vec<Change>) -> Result<Hash> {
-        Ok(self.commit_with(read, Label { message, ..Label::default() }, changes).await?.hash)
+    pub async fn commit(&self, read: &Ref, message: String, changes: Vec<Change>) -> Outcome<Hash> {
+        self.commit_with(read, Label { message, ..Label::default() }, changes).await.and_then(|landed| Ok(landed.hash))
     }
 
-    /// The same, with more than a message.
-    pub async fn commit_with(&self, read: &Ref, label: Label, changes: Vec<Change>) -> Result<Landed> {
-        let changes = changes.into_iter().map(TryInto::try_into).collect::<Result<_>>()?;
+    /// Merges, and returns the target's new head. A dry run also says what would happen.
+    pub fn merge(&self, merge: MergeRequest) -> BoxFuture<'_, Outcome<(Hash, Vec<MergeStep>)>> {
+        Box::pin(async move {
+            let named = |(key, behavior): (&Key, &_)| proto::NamedBehavior {
+                name: Some(key.into()),
+                behavior: encode_behavior(*behavior),
+            };
+            let request = &proto::MergeRequest {
+                attempt: None,
+                target: Some((&merge.target).into()),
+                source: merge.source.to_string(),
+                message: merge.message,
+                behavior: encode_behavior(merge.behaviors.default),
+                behaviors: merge.behaviors.by_name.iter().map(named).collect(),
+                dry_run: merge.dry_run,
+            };
+            let answer = self.write(&merge.target.name, |mut client, attempt| async move {
+                client.merge(proto::MergeRequest { attempt, ..request.clone() }).await
+            });
+            let step = |step: proto::MergeStep| {
+                Ok(MergeStep {
+                    action: decode_merge_action(step.action),
+                    rows: (step.rows_added, step.rows_deleted),
+                    key: step.name.try_into()?,
+                })
+            };
+            answer.await.and_then(|proto::MergeResponse { hash, steps }| {
+                Ok((hash.parse()?, steps.into_iter().map(step).collect::<Result<_>>()?))
+            })
+        })
+    }
+
+    /// Brings changes to a branch, and returns its new head. For a transaction, `target` is as it was at the start.
+    pub async fn apply(&self, target: &Ref, source: &Source) -> Outcome<Hash> {
+        self.apply_once(target, source, None).await.and_then(|landed| Ok(landed.hash))
+    }
+
+    /// The same, unless the branch holds a commit that was made with the key.
+    pub fn apply_once<'a>(
+        &'a self,
+        target: &'a Ref,
+        source: &'a Source,
+        idempotency_key: Option<String>,
+    ) -> BoxFuture<'a, Outcome<Landed>> {
+        Box::pin(async move {
+            let request = &proto::ApplyRequest {
+                attempt: None,
+                target: Some(target.into()),
+                source: Some(source.into()),
+                idempotency_key,
+            };
+            let answer = self.write(&target.name, |mut client, attempt| async move {
+                client.apply(proto::ApplyRequest { attempt, ..request.clone() }).await
+            });
+            answer
+                .await
+                .and_then(|proto::ApplyResponse { hash, replayed }| Ok(Landed { hash: hash.parse()?, replayed }))
+        })
+    }
+
+    /// Makes the hidden branch of a transaction.
+    pub fn begin<'a>(&'a self, branch: &'a Ref, lifetime: Duration) -> BoxFuture<'a, Result<Ref>> {
+        Box::pin(async move {
+            let lifetime_seconds = lifetime.as_secs().try_into().unwrap_or(u32::MAX);
+            let answer = self.ask(&branch.name, |mut client| async move {
+                let (hash, branch) = (branch.hash.to_string(), branch.name.clone());
+                client.begin_transaction(proto::BeginTransactionRequest { hash, lifetime_seconds, branch }).await
+            });
+            answer.await?.r#ref.try_into()
+        })
+    }
+
+    /// Removes the hidden branch of a transaction, if it is still there.
+    pub fn abandon<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let answer = self.ask(name, |mut client| async move {
+                client.abandon_transaction(proto::AbandonTransactionRequest { name: name.to_owned() }).await
+            });
+            answer.await.map(drop)
+        })
+    }
+
+    /// Makes a branch or tag.
+    pub fn create_ref<'a>(&'a self, name: &'a str, kind: RefKind, hash: Hash) -> BoxFuture<'a, Outcome<Ref>> {
+        Box::pin(async move {
+            let answer = self.write(name, |mut client, attempt| async move {
+                let (name, kind, hash) = (name.to_owned(), lake::RefKind::from(kind).into(), hash.to_string());
+                client.create_ref(proto::CreateRefRequest { attempt, name, kind, hash }).await
+            });
+            answer.await.and_then(|answer| answer.r#ref.try_into())
+        })
+    }
+
+    /// Points a ref at another commit, whatever has been committed to it since it was read.
+    pub async fn assign_ref(&self, read: &Ref, hash: Hash) -> Outcome<Ref> {
+        self.assign_ref_if(read, hash, false).await
+    }
+
+    /// The same, or with `only_if_unmoved` a conflict if it has moved.
+    pub fn assign_ref_if<'a>(
+        &'a self,
+        read: &'a Ref,
+        hash: Hash,
+        only_if_unmoved: bool,
+    ) -> BoxFuture<'a, Outcome<Ref>> {
+        Box::pin(async move {
+            let answer = self.write(&read.name, |mut client, attempt| async move {
+                let (read, hash) = (Some(read.into()), hash.to_string());
+                client.assign_ref(proto::AssignRefRequest { attempt, read, hash, only_if_unmoved }).await
+            });
+            answer.await.and_then(|answer| answer.r#ref.try_into())
+        })
+    }
+
+    /// Removes a ref, whatever has been committed to it since it was read.
+    pub async fn drop_ref(&self, read: &Ref) -> Outcome<()> {
+        self.drop_ref_if(read, false).await
+    }
+
+    /// The same, or with `only_if_unmoved` a conflict if it has moved.
+    pub fn drop_ref_if<'a>(&'a self, read: &'a Ref, only_if_unmoved: bool) -> BoxFuture<'a, Outcome<()>> {
+        Box::pin(async move {
+            let answer = self.write(&read.name, |mut client, attempt| async move {
+                client.drop_ref(proto::DropRefRequest { attempt, read: Some(read.into()), only_if_unmoved }).await
+            });
+            answer.await.and_then(|_| Ok(()))
+        })
+    }
+}
+
+#[async_trait]
+impl LakeApi for LakeClient {
+    async fn head(&self, name: &str) -> Result<Ref> {
+        self.get_ref(name, None).await
+    }
+
+    async fn entry(&self, commit: Hash, key: &Key) -> Result<Option<Entry>> {
+        self.get_entry(commit, key).await
+    }
+
+    async fn commit_with(&self, read: &Ref, label: Label, changes: Vec<Change>) -> Outcome<Landed> {
+        let changes = match changes.into_iter().map(encode_change).collect() {
+            Ok(changes) => changes,
+            Err(error) => return Outcome::Rejected(error),
+        };
         let Label { message, idempotency_key, properties } = label;
         let request = &proto::CommitRequest {
             attempt: None,
@@ -127,124 +246,18 @@ impl LakeClient {
         let answer = self.write(&read.name, |mut client, attempt| async move {
             client.commit(proto::CommitRequest { attempt, ..request.clone() }).await
         });
-        let proto::CommitResponse { hash, replayed } = answer.await?;
-        Ok(Landed { hash: hash.parse()?, replayed })
+        answer.await.and_then(|proto::CommitResponse { hash, replayed }| Ok(Landed { hash: hash.parse()?, replayed }))
     }
 
-    /// Merges, and returns the target's new head. A dry run also says what would happen.
-    pub async fn merge(&self, merge: MergeRequest) -> Result<(Hash, Vec<MergeStep>)> {
-        let named = |(key, behavior): (&Key, &_)| proto::NamedBehavior {
-            name: Some(key.into()),
-            behavior: encode_behavior(*behavior),
-        };
-        let request = &proto::MergeRequest {
-            attempt: None,
-            target: Some((&merge.target).into()),
-            source: merge.source.to_string(),
-            message: merge.message,
-            behavior: encode_behavior(merge.behaviors.default),
-            behaviors: merge.behaviors.by_name.iter().map(named).collect(),
-            dry_run: merge.dry_run,
-        };
-        let answer = self.write(&merge.target.name, |mut client, attempt| async move {
-            client.merge(proto::MergeRequest { attempt, ..request.clone() }).await
-        });
-        let proto::MergeResponse { hash, steps } = answer.await?;
-        let step = |step: proto::MergeStep| {
-            Ok(MergeStep {
-                action: step.action(),
-                rows: (step.rows_added, step.rows_deleted),
-                key: step.name.try_into()?,
-            })
-        };
-        Ok((hash.parse()?, steps.into_iter().map(step).collect::<Result<_>>()?))
-    }
-
-    /// Brings changes to a branch, and returns its new head. For a transaction, `target` is as it was at the start.
-    pub async fn apply(&self, target: &Ref, source: &Source) -> Result<Hash> {
-        Ok(self.apply_once(target, source, None).await?.hash)
-    }
-
-    /// The same, unless the branch holds a commit that was made with the key.
-    pub async fn apply_once(&self, target: &Ref, source: &Source, idempotency_key: Option<String>) -> Result<Landed> {
-        let request = &proto::ApplyRequest {
-            attempt: None,
-            target: Some(target.into()),
-            source: Some(source.into()),
-            idempotency_key,
-        };
-        let answer = self.write(&target.name, |mut client, attempt| async move {
-            client.apply(proto::ApplyRequest { attempt, ..request.clone() }).await
-        });
-        let proto::ApplyResponse { hash, replayed } = answer.await?;
-        Ok(Landed { hash: hash.parse()?, replayed })
-    }
-
-    /// Makes the hidden branch of a transaction.
-    pub async fn begin(&self, branch: &Ref, lifetime: Duration) -> Result<Ref> {
-        let lifetime_seconds = lifetime.as_secs().try_into().unwrap_or(u32::MAX);
-        let answer = self.ask(&branch.name, |mut client| async move {
-            let (hash, branch) = (branch.hash.to_string(), branch.name.clone());
-            client.begin_transaction(proto::BeginTransactionRequest { hash, lifetime_seconds, branch }).await
-        });
-        Ok(answer.await?.r#ref.try_into()?)
-    }
-
-    /// Removes the hidden branch of a transaction, if it is still there.
-    pub async fn abandon(&self, name: &str) -> Result<()> {
-        let answer = self.ask(name, |mut client| async move {
-            client.abandon_transaction(proto::AbandonTransactionRequest { name: name.to_owned() }).await
-        });
-        answer.await.map(drop)
-    }
-
-    /// Makes a branch or tag.
-    pub async fn create_ref(&self, name: &str, kind: RefKind, hash: Hash) -> Result<Ref> {
-        let answer = self.write(name, |mut client, attempt| async move {
-            let (name, kind, hash) = (name.to_owned(), lake::RefKind::from(kind).into(), hash.to_string());
-            client.create_ref(proto::CreateRefRequest { attempt, name, kind, hash }).await
-        });
-        Ok(answer.await?.r#ref.try_into()?)
-    }
-
-    /// Points a ref at another commit, whatever has been committed to it since it was read.
-    pub async fn assign_ref(&self, read: &Ref, hash: Hash) -> Result<Ref> {
-        self.assign_ref_if(read, hash, false).await
-    }
-
-    /// The same, or with `only_if_unmoved` a conflict if it has moved.
-    pub async fn assign_ref_if(&self, read: &Ref, hash: Hash, only_if_unmoved: bool) -> Result<Ref> {
-        let answer = self.write(&read.name, |mut client, attempt| async move {
-            let (read, hash) = (Some(read.into()), hash.to_string());
-            client.assign_ref(proto::AssignRefRequest { attempt, read, hash, only_if_unmoved }).await
-        });
-        Ok(answer.await?.r#ref.try_into()?)
-    }
-
-    /// Removes a ref, whatever has been committed to it since it was read.
-    pub async fn drop_ref(&self, read: &Ref) -> Result<()> {
-        self.drop_ref_if(read, false).await
-    }
-
-    /// The same, or with `only_if_unmoved` a conflict if it has moved.
-    pub async fn drop_ref_if(&self, read: &Ref, only_if_unmoved: bool) -> Result<()> {
-        let answer = self.write(&read.name, |mut client, attempt| async move {
-            client.drop_ref(proto::DropRefRequest { attempt, read: Some(read.into()), only_if_unmoved }).await
-        });
-        answer.await.map(drop)
-    }
-
-    /// Waits for a turn at `name`. `None` if none was needed or to be had, which is no reason to stop.
-    pub async fn take_turn(&self, name: &str, only_if_contended: bool) -> Option<Turn> {
+    async fn take_turn(&self, name: &str, only_if_contended: bool) -> Option<Turn> {
         let call = self.ask(name, |mut client| async move {
             client.take_turn(proto::TakeTurnRequest { name: name.to_owned(), only_if_contended }).await
         });
         let mut call = call.await.ok()?;
-        call.message().await.ok()?.map(|_| Turn { _call: call })
+        call.message().await.ok()?.map(|_| Box::new(call) as Turn)
     }
 
-    /// Takes `count` consecutive field ids above `above` that no branch of the table will use again.
-    pub async fn reserve_field_ids(&self, table: Uuid, above: i32, count: u32) -> Result<i32> {
+    async fn reserve_field_ids(&self, table: Uuid, above: i32, count: u32) -> Result<i32> {
         let request = &proto::ReserveFieldIdsRequest { table_uuid: table.to_string(), above, count };
         let answer =
             self.ask(&request.table_uuid, |mut client| async move { client.reserve_field_ids(request.clone()).await });

@@ -2,15 +2,17 @@
 
 use backon::Retryable;
 use futures::FutureExt;
+use tarn_error::{ErrorKind, Result};
 use tarn_proto::compaction::v1::compaction_service_client::CompactionServiceClient;
 use tarn_proto::compaction::v1::task::Procedure;
 use tarn_proto::compaction::v1::{
     CancelJobRequest, CheckLakeRequest, CheckLakeResponse, Job, ListJobsRequest, ResumeGcRequest, RunJobRequest,
     RunJobResponse, Task,
 };
-use tonic::{Code, Response, Status};
+use tarn_transport::{Credential, MAX_MESSAGE_BYTES, Stamp, Stamped};
+use tonic::{Response, Status};
 
-use crate::{Credential, MAX_MESSAGE_BYTES, Replicas, Result, Stamp, Stamped, retry};
+use crate::{Replicas, retry};
 
 const SERVICE: &str = "compaction service";
 /// Together these outlast the lease of a replica that has died.
@@ -73,7 +75,10 @@ impl CompactionClient {
         let attempt = || {
             self.0.call(SERVICE, (name, tries.next().unwrap_or_default()), send).map(|sent| sent.unwrap_or_else(none))
         };
-        attempt.retry(retry::delays().with_max_times(RETRIES)).when(|error| error.code() == Code::Unavailable).await
+        attempt
+            .retry(retry::delays().with_max_times(RETRIES))
+            .when(|error| error.kind() == ErrorKind::Unavailable)
+            .await
     }
 }
 

@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
+use tarn_error::{Error, ErrorKind, Result};
 use tokio::sync::watch;
-use tonic::Code;
 use tonic::transport::Channel;
-
-use crate::{Error, Result};
 
 /// A replica that stops on purpose leaves the list first, and then finishes its calls.
 const PARTING_TIME: Duration = Duration::from_secs(1);
@@ -56,7 +54,7 @@ impl Replicas {
             biased;
             answer = call(channel) => answer,
             () = self.departure_of(&address) => {
-                Err(Error::new(Code::Unavailable, format!("the {service} at {address} has stopped")))
+                Err(Error::new(ErrorKind::Unavailable, format!("the {service} at {address} has stopped")))
             }
         })
     }

@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use futures::FutureExt;
+use tarn_error::{Detail, Error, ErrorKind, Outcome, Result};
 use tarn_proto::catalog::v1::catalog_service_client::CatalogServiceClient;
 use tarn_proto::coordinator::v1::Attempt;
 use tarn_proto::coordinator::v1::coordinator_service_client::CoordinatorServiceClient;
+use tarn_transport::{MAX_MESSAGE_BYTES, Stamped, from_status};
 use tokio::time::Instant;
 
-use tonic::{Code, Response, Status};
+use tonic::{Response, Status};
 
-use crate::{Error, LakeClient, Result, Stamped};
+use crate::LakeClient;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// Together these outlast an election in etcd.
@@ -34,14 +36,14 @@ pub(crate) fn delays() -> ExponentialBuilder {
 
 async fn once<T>(service: &str, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
     let late =
-        |_| Error::new(Code::DeadlineExceeded, format!("cannot reach the {service}: no answer in {CALL_TIMEOUT:?}"));
+        |_| Error::new(ErrorKind::TimedOut, format!("cannot reach the {service}: no answer in {CALL_TIMEOUT:?}"));
     answered(service, tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(late)?)
 }
 
 pub(crate) fn answered<T>(service: &str, answer: Result<Response<T>, Status>) -> Result<T> {
-    answer.map(Response::into_inner).map_err(|status| match std::error::Error::source(&status) {
-        Some(_) => Error::from(status).context(format_args!("cannot reach the {service}")),
-        None => status.into(),
+    answer.map(Response::into_inner).map_err(|status| match from_status(status) {
+        error if error.has(Detail::Unreachable) => error.context(format_args!("cannot reach the {service}")),
+        error => error,
     })
 }
 
@@ -54,10 +56,7 @@ impl LakeClient {
         let call = |channel| {
             once(
                 "catalog",
-                call(
-                    CatalogServiceClient::new(self.stamp.on(channel))
-                        .max_decoding_message_size(crate::MAX_MESSAGE_BYTES),
-                ),
+                call(CatalogServiceClient::new(self.stamp.on(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES)),
             )
         };
         let mut turns = self.catalog_turn.fetch_add(1, Ordering::Relaxed)..;
@@ -66,7 +65,7 @@ impl LakeClient {
                 .call("catalog", ("", turns.next().unwrap_or_default()), call)
                 .map(|sent| sent.unwrap_or_else(|| Err(absent("catalog"))))
         };
-        attempt.retry(delays().with_max_times(READ_RETRIES)).when(|error| error.code() == Code::Unavailable).await
+        attempt.retry(delays().with_max_times(READ_RETRIES)).when(|error| error.kind() == ErrorKind::Unavailable).await
     }
 
     /// Makes a call to a coordinator that is harmless to repeat. Each try goes to another.
@@ -81,7 +80,7 @@ impl LakeClient {
         };
         attempt
             .retry(delays().with_jitter_seed(self.world.new_id().as_u64_pair().1).with_max_times(READ_RETRIES))
-            .when(|error| error.code() == Code::Unavailable)
+            .when(|error| error.kind() == ErrorKind::Unavailable)
             .await
     }
 
@@ -91,16 +90,13 @@ impl LakeClient {
         F: Future<Output = Result<Response<T>, Status>>,
     {
         let call = |channel| {
-            once(
-                "coordinator",
-                call(Client::new(self.stamp.on(channel)).max_decoding_message_size(crate::MAX_MESSAGE_BYTES)),
-            )
+            once("coordinator", call(Client::new(self.stamp.on(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES)))
         };
         self.coordinators.call("coordinator", (name, failures), call).await
     }
 
     /// Makes a request about the ref `name` take effect at most once, and learns whether it did.
-    pub(crate) async fn write<T, F>(&self, name: &str, call: impl Fn(Client, Option<Attempt>) -> F) -> Result<T>
+    pub(crate) async fn write<T, F>(&self, name: &str, call: impl Fn(Client, Option<Attempt>) -> F) -> Outcome<T>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
@@ -110,27 +106,24 @@ impl LakeClient {
         loop {
             let attempt =
                 Attempt { request_id: id.to_string(), repeated: unknowns > 0, author: self.author.to_string() };
-            let error = match self.send(name, unknowns, |client| call(client, Some(attempt))).await {
+            let sent = self.send(name, unknowns, |client| call(client, Some(attempt))).await;
+            let error = match sent.map(Outcome::from_answer) {
                 None => absent("coordinator"),
                 // The server has refused this attempt unread, and would refuse the next.
-                Some(Err(error))
-                    if unknowns == 0 && matches!(error.code(), Code::Unauthenticated | Code::OutOfRange) =>
+                Some(Outcome::Unknown(error))
+                    if unknowns == 0 && matches!(error.kind(), ErrorKind::Unauthenticated | ErrorKind::TooLarge) =>
                 {
-                    return Err(error);
+                    return Outcome::Rejected(error);
                 }
-                Some(Err(error)) if !error.is_rejection() => {
-                    unknowns += usize::from(error.code() != Code::ResourceExhausted);
+                Some(Outcome::Unknown(error)) => {
+                    // A full queue has not taken the attempt.
+                    unknowns += usize::from(error.kind() != ErrorKind::Exhausted);
                     error
                 }
                 Some(settled) => return settled,
             };
             if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + SETTLE_TIMEOUT) {
-                let doubt = "the change may or may not have been committed; look before you repeat it";
-                return Err(if unknowns > 0 {
-                    Error::new(Code::Unknown, format!("{doubt}. Cause: {error}"))
-                } else {
-                    error
-                });
+                return if unknowns > 0 { Outcome::Unknown(error) } else { Outcome::Rejected(error) };
             }
             tracing::debug!(request_id = %id, %error, "the request is not settled; asking again");
             tokio::time::sleep(delays.next().unwrap_or_default()).await;
@@ -139,5 +132,5 @@ impl LakeClient {
 }
 
 pub(crate) fn absent(service: &str) -> Error {
-    Error::new(Code::Unavailable, format!("no {service} is running"))
+    Error::new(ErrorKind::Unavailable, format!("no {service} is running"))
 }

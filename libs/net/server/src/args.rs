@@ -69,7 +69,7 @@ pub fn defaults<A: Args>() -> A {
 }
 
 /// Reads a flag that takes an S3 location, or a folder in any spelling.
-pub fn parse_location(text: &str) -> tarn_store::Result<Location> {
+pub fn parse_location(text: &str) -> tarn_error::Result<Location> {
     if !text.contains(":/") {
         return Location::from_path(text.as_ref());
     }

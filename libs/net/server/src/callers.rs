@@ -8,6 +8,7 @@ use axum::http::header::ORIGIN;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use tarn_auth::{Access, Caller};
+use tarn_transport::to_status;
 use tonic::Status;
 use tonic::service::Routes;
 use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
@@ -45,8 +46,20 @@ async fn identify(State(access): State<Access>, mut request: Request, next: Next
         let (headers, peer) = (request.headers(), peer(request.extensions()));
         match access.identify(headers, peer).await {
             Ok(caller) => request.extensions_mut().insert(caller),
-            Err(error) => return Status::from(error).into_http(),
+            Err(error) => return to_status(error).into_http(),
         };
     }
     next.run(request).await
+}
+
+/// Answers a request, given its caller and its message.
+pub async fn respond<M, T, F>(
+    request: tonic::Request<M>,
+    answer: impl FnOnce(Caller, M) -> F,
+) -> Result<tonic::Response<T>, Status>
+where
+    F: Future<Output = tarn_error::Result<T>>,
+{
+    let caller = Caller::of(request.extensions()).map_err(to_status)?;
+    answer(caller, request.into_inner()).await.map(tonic::Response::new).map_err(to_status)
 }

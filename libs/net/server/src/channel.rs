@@ -4,7 +4,7 @@ use std::io;
 
 use futures::StreamExt;
 use hyper_util::rt::TokioIo;
-use tarn_rpc::CONNECTION_WINDOW_BYTES;
+use tarn_transport::CONNECTION_WINDOW_BYTES;
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;

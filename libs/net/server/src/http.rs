@@ -12,9 +12,8 @@ use futures::TryStreamExt;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tarn_rpc::{Error, Result};
+use tarn_error::{Error, ErrorKind, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tonic::Code;
 use tower::ServiceExt;
 
 /// How long a client may take for a request line with its headers, and again for a body.
@@ -45,13 +44,12 @@ pub(crate) async fn converse(
 
 /// Reads a request's body. One of more than `limit` bytes is `OUT_OF_RANGE`.
 pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
-    let unread =
-        |cause: &dyn std::fmt::Display| Error::new(Code::InvalidArgument, format!("cannot read the body: {cause}"));
+    let unread = |cause: &dyn std::fmt::Display| Error::invalid(format!("cannot read the body: {cause}"));
     let read = async {
         let (mut chunks, mut sent) = (body.into_data_stream(), Vec::new());
         while let Some(chunk) = chunks.try_next().await.map_err(|error| unread(&error))? {
             if sent.len() + chunk.len() > limit {
-                return Err(Error::new(Code::OutOfRange, format!("the body has more than {limit} bytes")));
+                return Err(Error::new(ErrorKind::TooLarge, format!("the body has more than {limit} bytes")));
             }
             sent.extend_from_slice(&chunk);
         }

@@ -21,11 +21,11 @@ mod traces;
 pub use args::{
     AllowArgs, Pem, S3Args, defaults, parse_bytes, parse_cache_size, parse_location, parse_size, read_backup,
 };
-pub use callers::{REPLICA_SERVICES, guarded, peer};
+pub use callers::{REPLICA_SERVICES, guarded, peer, respond};
 pub use channel::InMemoryServer;
 pub use cpu::{cpu, on_cpu};
 pub use http::read_body;
 pub use logs::LogArgs;
-pub use process::{report_restored, run};
+pub use process::{describe, report_restored, run};
 pub use security::{Security, SecurityArgs};
 pub use server::{Bound, DrainArgs, Server};

@@ -41,10 +41,18 @@ pub fn run(
     })();
     match result {
         Ok(()) => return ExitCode::SUCCESS,
-        Err(error) if log.is_json() && tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{error:#}"),
-        Err(error) => eprintln!("error: {error:#}"),
+        Err(error) if log.is_json() && tracing::enabled!(tracing::Level::ERROR) => {
+            tracing::error!("{}", describe(&error))
+        }
+        Err(error) => eprintln!("error: {}", describe(&error)),
     }
     ExitCode::FAILURE
+}
+
+/// A failure with its causes, in one line. An error of Tarn's ends the line, since its message includes its own causes.
+pub fn describe(error: &anyhow::Error) -> String {
+    let causes = error.chain().position(|cause| cause.is::<tarn_error::Error>()).map_or(usize::MAX, |last| last + 1);
+    Vec::from_iter(error.chain().take(causes).map(ToString::to_string)).join(": ")
 }
 
 fn runtime(name: &str) -> std::io::Result<Runtime> {

@@ -9,6 +9,7 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::get;
+use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use tarn_auth::Access;
 use tarn_store::Lake;
@@ -93,70 +94,76 @@ impl Server {
 
 impl Bound {
     /// Cancels `draining` as soon as it wants no new callers.
-    pub async fn serve(self, draining: CancellationToken) -> anyhow::Result<()> {
-        let Self {
-            server: Server { lake, routes, services, pages, access, security, drain, .. },
-            listeners: [grpc, http],
-            socket,
-            signals: [mut terminate, mut interrupt],
-        } = self;
-        let _on_failure = draining.clone().drop_guard();
-        let (reporter, health) = tonic_health::server::health_reporter();
-        report(&reporter, &services, true).await;
-        let routes =
-            add_reflection(crate::calls::observed(callers::guarded(routes, &access)).add_service(health), &services)?;
-        tracing::info!(grpc = %grpc.local_addr()?, http = %http.local_addr()?, warehouse = %lake.warehouse(), "ready");
-        if services.contains(&QUERY_SERVICE) {
-            let scheme = if security.has_tls() { "https" } else { "http" };
-            tracing::info!("the web UI is at {scheme}://{}/ui", http.local_addr()?);
-        }
+    pub fn serve(self, draining: CancellationToken) -> BoxFuture<'static, anyhow::Result<()>> {
+        Box::pin(async move {
+            let Self {
+                server: Server { lake, routes, services, pages, access, security, drain, .. },
+                listeners: [grpc, http],
+                socket,
+                signals: [mut terminate, mut interrupt],
+            } = self;
+            let _on_failure = draining.clone().drop_guard();
+            let (reporter, health) = tonic_health::server::health_reporter();
+            report(&reporter, &services, true).await;
+            let routes = add_reflection(
+                crate::calls::observed(callers::guarded(routes, &access)).add_service(health),
+                &services,
+            )?;
+            tracing::info!(grpc = %grpc.local_addr()?, http = %http.local_addr()?, warehouse = %lake.warehouse(), "ready");
+            if services.contains(&QUERY_SERVICE) {
+                let scheme = if security.has_tls() { "https" } else { "http" };
+                tracing::info!("the web UI is at {scheme}://{}/ui", http.local_addr()?);
+            }
 
-        let stop = CancellationToken::new();
-        let local = stream::iter(socket).flat_map(UnixListenerStream::new).take_until(stop.clone().cancelled_owned());
-        let local = grpc_server()
-            .add_routes(callers::for_owner(routes.clone(), &access))
-            .serve_with_incoming_shutdown(Box::pin(local), std::future::pending());
-        let tls = |protocol| security.certificate.clone().map(|own| own.acceptor(protocol)).transpose();
-        let (grpc, http_tls) = (serve_grpc(grpc, tls("h2")?, routes, stop.clone()), tls("http/1.1")?);
-        // Where a login is needed, a page that has pointed its name at this server has none.
-        let hosts: hosts::Hosts = (access.is_open() || is_loopback(&http.local_addr()?)).then(|| security.hosts.into());
-        let running = TaskTracker::new();
-        let pages = pages.layer(from_fn_with_state(running.clone(), track));
-        let pages = pages.layer(from_fn_with_state(hosts, hosts::only_own_pages));
-        let own_pages = axum::Router::new()
-            .route("/healthz", get(async || "ok\n"))
-            .route("/readyz", get(ready))
-            .route("/metrics", get(async || ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render())));
-        let served = async {
-            tokio::try_join!(grpc, local)?;
-            running.close();
-            if !running.is_empty() {
-                running.wait().await;
-                // Their answers are still on the way out.
-                tokio::time::sleep(LAST_CALL).await;
-            }
-            anyhow::Ok(())
-        };
-        let stopping = async {
+            let stop = CancellationToken::new();
+            let local =
+                stream::iter(socket).flat_map(UnixListenerStream::new).take_until(stop.clone().cancelled_owned());
+            let local = grpc_server()
+                .add_routes(callers::for_owner(routes.clone(), &access))
+                .serve_with_incoming_shutdown(Box::pin(local), std::future::pending());
+            let tls = |protocol| security.certificate.clone().map(|own| own.acceptor(protocol)).transpose();
+            let (grpc, http_tls) = (serve_grpc(grpc, tls("h2")?, routes, stop.clone()), tls("http/1.1")?);
+            // Where a login is needed, a page that has pointed its name at this server has none.
+            let hosts: hosts::Hosts =
+                (access.is_open() || is_loopback(&http.local_addr()?)).then(|| security.hosts.into());
+            let running = TaskTracker::new();
+            let pages = pages.layer(from_fn_with_state(running.clone(), track));
+            let pages = pages.layer(from_fn_with_state(hosts, hosts::only_own_pages));
+            let own_pages = axum::Router::new()
+                .route("/healthz", get(async || "ok\n"))
+                .route("/readyz", get(ready))
+                .route("/metrics", get(async || ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render())));
+            let served = async {
+                tokio::try_join!(grpc, local)?;
+                running.close();
+                if !running.is_empty() {
+                    running.wait().await;
+                    // Their answers are still on the way out.
+                    tokio::time::sleep(LAST_CALL).await;
+                }
+                anyhow::Ok(())
+            };
+            let stopping = async {
+                tokio::select! {
+                    _ = terminate.recv() => {}
+                    _ = interrupt.recv() => {}
+                    () = watch_health(&lake, &reporter, &services) => {}
+                }
+                tracing::info!("stopping");
+                draining.cancel();
+                report(&reporter, &services, false).await;
+                let _ = tokio::time::timeout(drain.drain_delay, interrupt.recv()).await;
+                stop.cancel();
+                let _ = tokio::time::timeout(drain.drain_timeout, interrupt.recv()).await;
+            };
+            // The pages stay up to the end, so that a draining process is not taken for a dead one.
             tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-                () = watch_health(&lake, &reporter, &services) => {}
+                served = served => served?,
+                () = serve_http(http, http_tls, own_pages.with_state((lake.clone(), draining.clone())).merge(pages)) => {}
+                () = stopping => tracing::warn!("some calls were still running, and are cut off"),
             }
-            tracing::info!("stopping");
-            draining.cancel();
-            report(&reporter, &services, false).await;
-            let _ = tokio::time::timeout(drain.drain_delay, interrupt.recv()).await;
-            stop.cancel();
-            let _ = tokio::time::timeout(drain.drain_timeout, interrupt.recv()).await;
-        };
-        // The pages stay up to the end, so that a draining process is not taken for a dead one.
-        tokio::select! {
-            served = served => served?,
-            () = serve_http(http, http_tls, own_pages.with_state((lake.clone(), draining.clone())).merge(pages)) => {}
-            () = stopping => tracing::warn!("some calls were still running, and are cut off"),
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

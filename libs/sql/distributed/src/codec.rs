@@ -16,15 +16,16 @@ use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
 use prost::Message;
-use tarn_format::{ColumnMetrics, DataFile, FileTask, TableMetadata};
-use tarn_operators::{ScanExec, ScanSource, Split};
+use tarn_format::{
+    ColumnMetrics, DataFile, FileTask, TableMetadata, decode_file, decode_filter, encode_file, encode_filter,
+};
+use tarn_operators::{ScanExec, ScanSource, Split, to_datafusion};
 use tarn_parquet::{FileRead, Zone};
 use tarn_proto::query::v1 as proto;
 use tarn_proto::query::v1::plan_node::Kind;
-use tarn_rpc::{decode_file, decode_filter, encode_file, encode_filter};
 use tarn_table::TableIo;
 
-use crate::errors::external;
+use crate::errors::bug;
 use crate::write::{Step, WriteExec};
 
 type Node = Arc<dyn ExecutionPlan>;
@@ -57,10 +58,10 @@ impl PhysicalExtensionCodec for Codec {
         } else {
             return not_impl_err!("{} cannot be sent to a worker", node.name());
         };
-        let metadata_json = tarn_format::encode_metadata(metadata).map_err(external)?;
+        let metadata_json = tarn_format::encode_metadata(metadata).map_err(to_datafusion)?;
         proto::PlanNode { metadata_json, time_zone: zone.name().to_owned(), kind: Some(kind) }
             .encode(bytes)
-            .map_err(external)
+            .map_err(bug)
     }
 
     fn try_decode(
@@ -70,14 +71,14 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Node> {
-        let node = proto::PlanNode::decode(bytes).map_err(external)?;
-        let metadata = tarn_format::decode_metadata(&node.metadata_json).map_err(external)?;
-        let zone = node.time_zone.parse().map_err(external)?;
+        let node = proto::PlanNode::decode(bytes).map_err(bug)?;
+        let metadata = tarn_format::decode_metadata(&node.metadata_json).map_err(to_datafusion)?;
+        let zone = node.time_zone.parse().map_err(to_datafusion)?;
         let (step, input) = match (node.kind, inputs) {
             (Some(Kind::Scan(scan)), []) => {
                 let context = PhysicalPlanDecodeContext::new(context, self);
                 let decode = |bytes: &[u8], schema: &Schema| {
-                    converter.proto_to_physical_expr(&Message::decode(bytes).map_err(external)?, schema, &context)
+                    converter.proto_to_physical_expr(&Message::decode(bytes).map_err(bug)?, schema, &context)
                 };
                 return Ok(Arc::new(self.decode_scan(*scan, (metadata, zone), decode)?));
             }
@@ -117,8 +118,8 @@ fn encode_scan(scan: &ScanExec) -> Result<proto::ScanNode> {
         shares.iter().map(|share| proto::Share { splits: share.iter().map(&mut encode_split).collect() }).collect();
     Ok(proto::ScanNode {
         details: source.details.clone(),
-        schema_json: serde_json::to_vec(schema.as_ref()).map_err(external)?,
-        columns_json: serde_json::to_vec(&Vec::from_iter(columns.iter().map(Arc::as_ref))).map_err(external)?,
+        schema_json: serde_json::to_vec(schema.as_ref()).map_err(bug)?,
+        columns_json: serde_json::to_vec(&Vec::from_iter(columns.iter().map(Arc::as_ref))).map_err(bug)?,
         filter: Some(encode_filter(filter.clone())),
         deletes,
         shares,
@@ -134,21 +135,21 @@ impl Codec {
         (metadata, zone): (TableMetadata, Zone),
         decode_condition: impl Fn(&[u8], &Schema) -> Result<Arc<dyn PhysicalExpr>>,
     ) -> Result<ScanExec> {
-        let schema = Arc::new(serde_json::from_slice(&scan.schema_json).map_err(external)?);
-        let columns: Vec<_> = serde_json::from_slice(&scan.columns_json).map_err(external)?;
-        let filter = decode_filter(scan.filter.unwrap_or_default()).map_err(external)?;
+        let schema = Arc::new(serde_json::from_slice(&scan.schema_json).map_err(bug)?);
+        let columns: Vec<_> = serde_json::from_slice(&scan.columns_json).map_err(bug)?;
+        let filter = decode_filter(scan.filter.unwrap_or_default()).map_err(to_datafusion)?;
         let read = FileRead::new(
             self.0.storage().clone(),
             (Arc::new(metadata), schema),
             columns.into_iter().map(Arc::new).collect(),
             filter,
         );
-        let deletes = scan.deletes.into_iter().map(|file| decode_file(file).map(Arc::new).map_err(external));
+        let deletes = scan.deletes.into_iter().map(|file| decode_file(file).map(Arc::new).map_err(to_datafusion));
         let deletes = deletes.collect::<Result<Vec<_>>>()?;
         let decode_split = |split: proto::Split| {
             let applying = split.deletes.iter().map(|&at| deletes.get(at as usize).cloned()).collect::<Option<_>>();
             let task = FileTask {
-                file: decode_file(split.file.unwrap_or_default()).map_err(external)?,
+                file: decode_file(split.file.unwrap_or_default()).map_err(to_datafusion)?,
                 sequence_number: split.sequence_number,
                 deletes: applying.ok_or_else(|| internal_datafusion_err!("a scan lacks one of its delete files"))?,
             };
@@ -157,7 +158,7 @@ impl Codec {
         let shares = scan.shares.into_iter().map(|share| share.splits.into_iter().map(decode_split).collect());
         let mut source = ScanSource {
             details: scan.details,
-            read: Arc::new(read.map_err(external)?),
+            read: Arc::new(read.map_err(to_datafusion)?),
             conditions: Vec::new(),
             hidden: scan.hidden_columns as usize,
             zone,

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
-use arrow::error::ArrowError;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -14,14 +13,16 @@ use datafusion_distributed::{DistributedExec, display_plan_ascii};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tarn_format::DataFile;
+use tarn_operators::has_outgrown_hash_join;
 use tarn_planner::{Plan, Planner};
-use tarn_rpc::Credential;
 use tarn_table::TableIo;
 use tarn_telemetry::metrics::{PLANS, RERUNS};
+use tarn_transport::Credential;
 use tonic::service::Routes;
 
 use crate::codec::Codec;
-use crate::errors::is_loss;
+use crate::errors::{is_loss, unpack_error};
+use crate::library_text::reason_not_to_spread;
 use crate::peers::Links;
 use crate::portable::check_subqueries;
 use crate::spread::{Spreader, zone_of};
@@ -32,7 +33,6 @@ use crate::{Destination, PanicWatch, Peers, tasks};
 const LEAN_BATCH_ROWS: usize = 1024;
 /// After losing so many workers, a plan runs here alone.
 const MAX_LOSSES: usize = 2;
-const MAX_REASON_CHARS: usize = 500;
 
 type Node = Arc<dyn ExecutionPlan>;
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -78,7 +78,8 @@ impl Executor {
         let (logical, state) = plan.parts();
         let (mut state, mut losses) = (Cow::Borrowed(state), 0);
         loop {
-            let mut batches = self.start(logical, &state, destination, losses < MAX_LOSSES).await?.fuse();
+            let started = self.start(logical, &state, destination, losses < MAX_LOSSES).await;
+            let mut batches = started.map_err(unpack_error)?.map_err(unpack_error).fuse();
             // Until something has been handed on, the plan can run again. The files of a write are few.
             let held =
                 batches.by_ref().take(if destination.is_some() { usize::MAX } else { 1 }).try_collect::<Vec<_>>().await;
@@ -118,7 +119,8 @@ impl Executor {
             PLANS.of(["distributed"]).inc();
             let watch = PanicWatch::default();
             let batches = watch.over(async { execute_stream(plan, state.task_ctx()) }).await?;
-            let end = stream::once(async move { watch.failure().map(|_| Err(tasks::panicked())) });
+            let end =
+                stream::once(async move { watch.failure().map(|panic| Err(tarn_operators::to_datafusion(panic))) });
             return Ok(batches.chain(end.filter_map(std::future::ready)).boxed());
         }
         if let Place::Kept(reason) = place {
@@ -154,7 +156,7 @@ impl Executor {
             let is_spread = plan.exists(|node| Ok(node.is::<DistributedExec>()))?;
             Ok(if is_spread { Place::Spread(plan, Box::new(state)) } else { Place::Here })
         };
-        Box::pin(spread).await.unwrap_or_else(|error| Place::Kept(reason(&error)))
+        Box::pin(spread).await.unwrap_or_else(|error| Place::Kept(reason_not_to_spread(&error)))
     }
 
     /// For `EXPLAIN` of a large query, one more row: its stages, or why it has none.
@@ -169,20 +171,4 @@ impl Executor {
         let columns = ["distributed_plan", &text].map(|value| Arc::new(StringArray::from(vec![value])) as _);
         Ok(Some(RecordBatch::try_new(plan.schema().clone(), columns.to_vec())?))
     }
-}
-
-fn has_outgrown_hash_join(error: &DataFusionError) -> bool {
-    match error.find_root() {
-        DataFusionError::ResourcesExhausted(cause) => cause.contains("HashJoin"),
-        // It puts one side into a single batch, whose text columns hold 2 GiB each.
-        DataFusionError::ArrowError(cause, _) => matches!(**cause, ArrowError::OffsetOverflowError(_)),
-        _ => false,
-    }
-}
-
-/// An error of the encoder holds the whole plan, after the cause in brackets.
-fn reason(error: &DataFusionError) -> String {
-    let message = error.find_root().message();
-    let cause = message.split_once("not implemented: ").and_then(|(_, rest)| rest.split_once("]. Plan:"));
-    cause.map_or(message.as_ref(), |(cause, _)| cause).chars().take(MAX_REASON_CHARS).collect()
 }

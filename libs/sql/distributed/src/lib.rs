@@ -8,6 +8,7 @@
 mod codec;
 mod errors;
 mod executor;
+mod library_text;
 mod pace;
 mod peers;
 mod portable;
@@ -15,7 +16,6 @@ mod spread;
 mod tasks;
 mod write;
 
-pub use errors::{is_lost_replica, unpack_error};
 pub use executor::Executor;
 pub use peers::Peers;
 pub use tasks::PanicWatch;

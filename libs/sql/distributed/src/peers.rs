@@ -16,7 +16,8 @@ use datafusion_distributed::{
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use http::HeaderMap;
-use tarn_rpc::{Credential, Replicas, Stamp};
+use tarn_rpc::Replicas;
+use tarn_transport::{Credential, Stamp};
 use tonic::body::Body;
 use tower::ServiceExt;
 use url::Url;

@@ -18,14 +18,14 @@ use datafusion_distributed::{
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, Worker, WorkerQueryContext,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tarn_operators::{Replica, ScanExec, divide, total_cost};
+use tarn_operators::{Replica, ScanExec, divide, to_datafusion, total_cost};
 use tarn_optimizer::{CostPlanner, Reach};
 use tarn_parquet::Zone;
 use tarn_planner::Planner;
 
 use crate::Destination;
 use crate::codec::Codec;
-use crate::errors::{external, pack_error};
+use crate::errors::{bug, pack_error};
 use crate::peers::{Crew, Links, VERSION, url};
 use crate::portable::check_portable;
 
@@ -52,7 +52,7 @@ impl Spreader {
             builder.config().get_or_insert_default().set_extension(Arc::new(replica));
             let builder = builder.with_distributed_user_codec(codec).with_distributed_channel_resolver(links);
             let zone = headers.get(ZONE_HEADER).and_then(|zone| zone.to_str().ok()).unwrap_or_default().parse::<Zone>();
-            std::future::ready(zone.map_err(external).and_then(|zone| planner.worker_state(builder, &zone)))
+            std::future::ready(zone.map_err(to_datafusion).and_then(|zone| planner.worker_state(builder, &zone)))
         };
         Self { worker: Worker::from_session_builder(start_task).with_version(VERSION), links, planner, codec }
     }
@@ -81,7 +81,7 @@ impl Spreader {
         config.options_mut().set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
         let widen: Arc<dyn PhysicalOptimizerRule + Send + Sync> = Arc::new(Widen { task_bytes });
         let arrival = self.planner.worker_state(SessionStateBuilder::new().with_default_features(), &zone)?;
-        let headers = HeaderMap::from_iter([(ZONE_HEADER, HeaderValue::from_str(zone.name()).map_err(external)?)]);
+        let headers = HeaderMap::from_iter([(ZONE_HEADER, HeaderValue::from_str(zone.name()).map_err(bug)?)]);
         let mut builder = SessionStateBuilder::new_from_existing(local.clone())
             .with_config(config)
             .with_physical_optimizer_rules([widen].into_iter().chain(tarn_optimizer::rules(Reach::Replicas)).collect())
@@ -109,7 +109,7 @@ impl Spreader {
 }
 
 pub(crate) fn zone_of(state: &SessionState) -> Result<Zone> {
-    state.config_options().execution.time_zone.as_deref().unwrap_or_default().parse().map_err(external)
+    state.config_options().execution.time_zone.as_deref().unwrap_or_default().parse().map_err(to_datafusion)
 }
 
 fn scanned_bytes(scan: &ScanExec) -> u64 {

@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
-use datafusion::error::DataFusionError;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tarn_error::{Detail, Error};
 use tracing::Instrument;
 
-pub(crate) const PANICKED: &str = "the statement hit a bug; the query replicas' logs have the details";
+const PANICKED: &str = "the statement hit a bug; the query replicas' logs have the details";
 
 tokio::task_local! {
     static WATCH: PanicWatch;
@@ -30,13 +30,9 @@ impl PanicWatch {
     }
 
     /// What to end with in place of success, if there has been a panic.
-    pub fn failure(&self) -> Option<tonic::Status> {
-        self.0.load(Ordering::SeqCst).then(|| tonic::Status::internal(PANICKED))
+    pub fn failure(&self) -> Option<Error> {
+        self.0.load(Ordering::SeqCst).then(|| Error::internal(PANICKED).with_detail(Detail::Panic))
     }
-}
-
-pub(crate) fn panicked() -> DataFusionError {
-    DataFusionError::Internal(PANICKED.to_owned())
 }
 
 pub(crate) fn install() {

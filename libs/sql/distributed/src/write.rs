@@ -21,11 +21,12 @@ use datafusion::physical_plan::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
-use tarn_format::{DataFile, NestedFieldRef};
+use tarn_format::DataFile;
+use tarn_operators::to_datafusion;
 use tarn_parquet::{TableWriter, Zone};
 use tarn_table::Table;
 
-use crate::errors::{external, pack_error};
+use crate::errors::{bug, pack_error};
 
 type Node = Arc<dyn ExecutionPlan>;
 
@@ -68,7 +69,7 @@ impl Destination {
     /// Makes a plan write its rows. If it is to be spread, each partition of the table goes to one replica.
     pub(crate) fn over(&self, query: Node, zone: &Zone, is_spread: bool) -> Result<Node> {
         let schema = query.schema();
-        let columns = self.sources.iter().zip(columns(&self.table)).map(|(source, column)| {
+        let columns = self.sources.iter().zip(self.table.columns()).map(|(source, column)| {
             let value = match source {
                 Source::Column(position) => column_at(&schema, *position),
                 Source::Value(array) => lit(ScalarValue::try_from_array(array, 0)?),
@@ -93,12 +94,8 @@ impl Destination {
 
 /// The files in a batch that [`Step::Write`] gave.
 pub(crate) fn written_files(batch: &RecordBatch) -> Result<Vec<DataFile>> {
-    let decode = |bytes: &[u8]| tarn_rpc::decode_file(Message::decode(bytes).map_err(external)?).map_err(external);
+    let decode = |bytes: &[u8]| tarn_format::decode_file(Message::decode(bytes).map_err(bug)?).map_err(to_datafusion);
     batch.column(0).as_binary::<i32>().iter().flatten().map(decode).collect()
-}
-
-fn columns(table: &Table) -> Vec<NestedFieldRef> {
-    table.metadata().current_schema().as_struct().fields().to_vec()
 }
 
 fn column_at(schema: &Schema, position: usize) -> Arc<dyn PhysicalExpr> {
@@ -107,10 +104,11 @@ fn column_at(schema: &Schema, position: usize) -> Arc<dyn PhysicalExpr> {
 
 /// Gives the columns of a batch, and after them the values of its partition.
 fn router(table: &Table, zone: &Zone) -> Result<impl Fn(RecordBatch) -> Result<Vec<ArrayRef>> + use<>> {
-    let writer = TableWriter::new(table.storage().clone(), table.metadata(), columns(table), 0).map_err(external)?;
+    let writer = TableWriter::new(table.storage().clone(), table.metadata(), table.columns().to_vec(), 0)
+        .map_err(to_datafusion)?;
     let (convert, keys) = (writer.converter(zone.clone()), writer.distribution_keys());
     Ok(move |batch: RecordBatch| {
-        let keys = convert(batch.columns()).and_then(|stored| keys.of(&stored)).map_err(external)?;
+        let keys = convert(batch.columns()).and_then(|stored| keys.of(&stored)).map_err(to_datafusion)?;
         Ok(batch.columns().iter().cloned().chain(keys.into_iter().map(|(key, _)| key)).collect())
     })
 }
@@ -139,7 +137,7 @@ impl WriteExec {
         schema: SchemaRef,
         context: Arc<TaskContext>,
     ) -> Result<impl Future<Output = Result<RecordBatch>> + use<>> {
-        let (table, zone, columns) = (self.table.clone(), self.zone.clone(), columns(&self.table));
+        let (table, zone, columns) = (self.table.clone(), self.zone.clone(), self.table.columns().to_vec());
         // An empty batch goes first, so that types that do not fit are refused even if no row comes.
         let batches = stream::iter([Ok(RecordBatch::new_empty(self.input.schema()))])
             .chain(execute_stream(self.input.clone(), context.clone())?);
@@ -148,7 +146,7 @@ impl WriteExec {
         Ok(async move {
             let files = tarn_operators::write_rows(&table, columns, rows, context, zone).await?;
             let files = BinaryArray::from_iter_values(
-                files.into_iter().map(|file| tarn_rpc::encode_file(file).encode_to_vec()),
+                files.into_iter().map(|file| tarn_format::encode_file(file).encode_to_vec()),
             );
             Ok(RecordBatch::try_new(schema, vec![Arc::new(files)])?)
         })

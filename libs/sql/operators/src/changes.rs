@@ -19,7 +19,7 @@ use tarn_parquet::{FileRead, Fingerprints, Zone};
 use tarn_table::{TableVersion, differing_files, live_rows};
 
 use crate::streamed::Batches;
-use crate::{external, streamed};
+use crate::{streamed, to_datafusion};
 
 const CHANGE_TYPE: &str = "_change_type";
 /// A fingerprint and its count, in a hash map that may have just grown.
@@ -33,7 +33,7 @@ pub fn table_changes(versions: [Option<TableVersion>; 2], zone: Zone) -> Result<
     if columns.iter().any(|column| column.name.eq_ignore_ascii_case(CHANGE_TYPE)) {
         return plan_err!("the table has a column {CHANGE_TYPE} of its own; rename it to use table_changes");
     }
-    let own = zone.label_schema(&tarn_parquet::arrow_schema(&columns).map_err(external)?);
+    let own = zone.label_schema(&tarn_parquet::arrow_schema(&columns).map_err(to_datafusion)?);
     let kind = Arc::new(Field::new(CHANGE_TYPE, DataType::Utf8, false));
     let schema = Arc::new(Schema::new(Vec::from_iter(own.fields().iter().cloned().chain([kind]))));
     let changes = Arc::new(Changes { versions, columns, zone, schema: schema.clone() });
@@ -62,14 +62,18 @@ struct Unmatched {
 
 impl Changes {
     async fn start(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Batches> {
-        let mut sides = self.sides().await.map_err(external)?;
+        let mut sides = self.sides().await.map_err(to_datafusion)?;
         sides.sort_by_key(Side::len);
         let [smaller, larger] = sides;
         let memory = MemoryConsumer::new("table_changes").register(context.memory_pool());
         memory.try_grow((smaller.len() as usize).saturating_mul(BYTES_PER_ROW))?;
         let (fingerprints, mut counts, mut rows) = (Fingerprints::default(), HashMap::new(), smaller.rows());
         while let Some(batch) = rows.try_next().await? {
-            fingerprints.of(&batch).map_err(external)?.into_iter().for_each(|row| *counts.entry(row).or_default() += 1);
+            fingerprints
+                .of(&batch)
+                .map_err(to_datafusion)?
+                .into_iter()
+                .for_each(|row| *counts.entry(row).or_default() += 1);
         }
         let unmatched = Arc::new(Unmatched { fingerprints, counts: Mutex::new(counts), _memory: memory });
         // The larger side uses up the counts of its equals. Those that are left are the smaller side's changes.
@@ -80,7 +84,7 @@ impl Changes {
         Ok(stream::iter(passes).flatten().boxed())
     }
 
-    async fn sides(&self) -> tarn_table::Result<[Side; 2]> {
+    async fn sides(&self) -> tarn_error::Result<[Side; 2]> {
         let files = differing_files(self.versions.each_ref().map(Option::as_ref)).await?;
         let rows = [0, 1].map(|side| live_rows(files.values().map(|held| &held[side])));
         let mut sides = ["delete", "insert"].map(|change| Side { change, files: Vec::new() });
@@ -125,7 +129,7 @@ impl Side {
     fn rows(&self) -> Batches {
         let opened = stream::iter(self.files.clone())
             .then(|(read, task, positions)| async move { read.rows_at(&task, &positions).await });
-        opened.try_flatten().map_err(external).boxed()
+        opened.try_flatten().map_err(to_datafusion).boxed()
     }
 }
 
@@ -133,7 +137,7 @@ impl Unmatched {
     /// Lowers the count of each row, and returns the rows that had one, or those that had none.
     fn take(&self, batch: &RecordBatch, wanted: bool) -> Result<RecordBatch> {
         let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_kept = self.fingerprints.of(batch).map_err(external)?.into_iter().map(|row| {
+        let is_kept = self.fingerprints.of(batch).map_err(to_datafusion)?.into_iter().map(|row| {
             let had_one = counts.get_mut(&row).filter(|count| **count > 0).map(|count| *count -= 1).is_some();
             had_one == wanted
         });

@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{InList, Like};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use tarn_format::{Comparison, Filter, NestedField, PrimitiveType, Schema, Test, Type, Value};
+use tarn_format::{Comparison, Filter, NestedField, Predicate, PrimitiveType, Schema, Test, Type, Value};
 use tarn_parquet::Zone;
 
 /// The columns, and the time zone that the query sees them in.
@@ -18,43 +18,58 @@ type Table<'a> = (&'a Schema, &'a Zone);
 
 /// The filter for rows that pass all of `predicates`.
 pub(crate) fn translate(predicates: &[Expr], table: Table<'_>) -> Filter {
-    Filter::And(predicates.iter().filter_map(|predicate| is(predicate, true, table)).collect())
+    let filters = predicates.iter().map(|expr| predicate(expr, table).matching());
+    Filter::And(filters.filter(|filter| *filter != Filter::ALL).collect())
 }
 
 /// The filter for rows that fail one of `predicates`. A file that cannot match it passes them whole.
 pub(crate) fn complement(predicates: &[Expr], table: Table<'_>) -> Filter {
-    Filter::Or(predicates.iter().map(|predicate| is_not_true(predicate, table).unwrap_or(Filter::ALL)).collect())
+    Filter::Or(predicates.iter().map(|expr| predicate(expr, table).others()).collect())
 }
 
-fn is_not_true(expr: &Expr, table: Table<'_>) -> Option<Filter> {
-    // A test that translates is NULL only where its one column is.
-    let operand = match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
-            let sides = [left, right].map(|side| is_not_true(side, table).unwrap_or(Filter::ALL)).to_vec();
-            return Some(if *op == Operator::And { Filter::Or(sides) } else { Filter::And(sides) });
+fn predicate(expr: &Expr, table: Table<'_>) -> Predicate {
+    let both = |left, right| vec![predicate(left, table), predicate(right, table)];
+    match expr {
+        Expr::Not(inner) => Predicate::Not(Box::new(predicate(inner, table))),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => Predicate::And(both(left, right)),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => Predicate::Or(both(left, right)),
+        Expr::IsTrue(inner) => only_if_true(predicate(inner, table).matching()),
+        Expr::IsFalse(inner) => only_if_true(Predicate::Not(Box::new(predicate(inner, table))).matching()),
+        _ => {
+            let (if_true, if_false) = (is(expr, true, table), is(expr, false, table));
+            let if_null = is_null(expr, table).unwrap_or(Filter::ALL);
+            Predicate::Test {
+                if_true: if_true.unwrap_or(Filter::ALL),
+                if_false: if_false.unwrap_or(Filter::ALL),
+                if_null,
+            }
         }
-        Expr::IsNull(_) | Expr::IsNotNull(_) => return is(expr, false, table),
-        Expr::BinaryExpr(BinaryExpr { left: operand, right, .. }) if matches!(**right, Expr::Literal(..)) => operand,
-        Expr::InList(InList { expr: operand, .. }) | Expr::Not(operand) => operand,
+    }
+}
+
+fn only_if_true(if_true: Filter) -> Predicate {
+    Predicate::Test { if_true, if_false: Filter::ALL, if_null: Filter::ALL }
+}
+
+/// The filter for rows where a test of one column is NULL.
+fn is_null(test: &Expr, table: Table<'_>) -> Option<Filter> {
+    let is_value = |expr: &Expr| matches!(expr, Expr::Literal(value, _) if !value.is_null());
+    let operand = match test {
+        Expr::IsNull(_) | Expr::IsNotNull(_) => return Some(Filter::NONE),
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.returns_null_on_null() && is_value(right) => left,
+        Expr::InList(InList { expr, list, .. }) if list.iter().all(is_value) => expr,
         column => column,
     };
     let operand = if let Expr::Cast(cast) = operand { &cast.expr } else { operand };
-    Some(Filter::Or(vec![is(expr, false, table)?, Filter::Field(field(operand, table.0)?.id, Test::IsNull)]))
+    Some(Filter::Field(field(operand, table.0)?.id, Test::IsNull))
 }
 
-/// The filter for rows where `expr` is `wanted`, and so not NULL.
+/// The filter for rows where a test of one column is `wanted`, and so not NULL.
 fn is(expr: &Expr, wanted: bool, table: Table<'_>) -> Option<Filter> {
     let test = |operand: &Expr, test| Some(Filter::Field(field(operand, table.0)?.id, test));
     match expr {
-        Expr::Not(inner) => is(inner, !wanted, table),
-        Expr::IsTrue(inner) if wanted => is(inner, true, table),
-        Expr::IsFalse(inner) if wanted => is(inner, false, table),
         Expr::IsNull(operand) => test(operand, if wanted { Test::IsNull } else { Test::NotNull }),
         Expr::IsNotNull(operand) => test(operand, if wanted { Test::NotNull } else { Test::IsNull }),
-        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
-            let sides = [left, right].map(|side| is(side, wanted, table).unwrap_or(Filter::ALL)).to_vec();
-            Some(if (*op == Operator::And) == wanted { Filter::And(sides) } else { Filter::Or(sides) })
-        }
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
             let op = if wanted { *op } else { op.negate()? };
             compare(left, op, right, table).or_else(|| compare(right, op.swap()?, left, table))

@@ -187,7 +187,7 @@ impl RowTest for KeyTest {
         &self.column
     }
 
-    fn test(&self, arrays: Vec<ArrayRef>) -> tarn_parquet::Result<BooleanBuffer> {
+    fn test(&self, arrays: Vec<ArrayRef>) -> tarn_error::Result<BooleanBuffer> {
         let found = self.keys.test(&arrays[0]);
         Ok(arrays[0].nulls().map_or(found.clone(), |nulls| &found & nulls.inner()))
     }

@@ -1,12 +1,14 @@
 //! Iceberg tables in DataFusion: scans, metadata tables and writes.
 //!
-//! Errors of the crates below travel as `DataFusionError::External`, and keep their types.
+//! Tarn's own errors travel through DataFusion whole: see [`to_datafusion`] and [`from_datafusion`].
 
 #![warn(clippy::unwrap_used)]
 
 mod changes;
+mod error;
 mod filters;
 mod key_set;
+mod library_text;
 mod metadata_tables;
 mod predicates;
 mod profile;
@@ -20,7 +22,9 @@ mod streamed;
 mod write;
 
 pub use changes::table_changes;
+pub use error::{from_datafusion, passed_through, to_datafusion};
 pub use key_set::{KeyFilter, KeySet, KeySlot};
+pub use library_text::has_outgrown_hash_join;
 pub use metadata_tables::{MetadataTable, text_maps};
 pub use profile::{ColumnProfile, Profile, magnitude};
 pub use provider::{Observed, TableScan};
@@ -30,7 +34,3 @@ pub use splits::{Split, divide, total_cost};
 pub use spool::{Spool, spool};
 pub use streamed::streamed;
 pub use write::{sort, write_rows};
-
-fn external(error: impl std::error::Error + Send + Sync + 'static) -> datafusion::error::DataFusionError {
-    datafusion::error::DataFusionError::External(Box::new(error))
-}

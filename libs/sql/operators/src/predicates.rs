@@ -13,7 +13,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction};
-use tarn_parquet::{RowTest, Zone};
+use tarn_parquet::{RowTest, Zone, from_arrow};
 
 /// Whether a condition has a subquery or belongs to one, or else cannot be computed from a table's row alone.
 pub(crate) fn needs_other_rows(condition: &Expr) -> Result<bool> {
@@ -110,11 +110,15 @@ impl RowTest for Predicate {
         &self.columns
     }
 
-    fn test(&self, arrays: Vec<ArrayRef>) -> tarn_parquet::Result<BooleanBuffer> {
-        let arrays = arrays.into_iter().map(|array| self.zone.label_array(array)).collect::<Result<_, _>>()?;
-        let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
+    fn test(&self, arrays: Vec<ArrayRef>) -> tarn_error::Result<BooleanBuffer> {
+        let arrays = arrays
+            .into_iter()
+            .map(|array| self.zone.label_array(array))
+            .collect::<Result<_, _>>()
+            .map_err(from_arrow)?;
+        let batch = RecordBatch::try_new(self.schema.clone(), arrays).map_err(from_arrow)?;
         let verdicts = self.condition.evaluate(&batch).and_then(|verdicts| verdicts.into_array(batch.num_rows()));
-        let verdicts = verdicts.map_err(|error| tarn_parquet::Error::Unsupported(error.strip_backtrace()))?;
+        let verdicts = verdicts.map_err(|error| tarn_error::Error::unsupported(error.strip_backtrace()))?;
         Ok(match verdicts.as_boolean_opt().map(|verdicts| (verdicts.values(), verdicts.nulls())) {
             Some((values, Some(nulls))) => values & nulls.inner(),
             Some((values, None)) => values.clone(),

@@ -21,7 +21,7 @@ use tarn_parquet::{FileRead, Zone};
 use tarn_table::TableVersion;
 
 use crate::predicates::{is_for_scan, needs_other_rows};
-use crate::{Profile, ScanExec, ScanSource, external, filters};
+use crate::{Profile, ScanExec, ScanSource, filters, to_datafusion};
 
 /// Lets DataFusion read one version of a table.
 pub struct TableScan {
@@ -53,14 +53,14 @@ impl TableScan {
     pub const POSITION: &str = "$position";
 
     /// Wraps `version`, which plans will call `name`.
-    pub fn new(name: String, version: TableVersion, zone: Zone) -> tarn_parquet::Result<Self> {
+    pub fn new(name: String, version: TableVersion, zone: Zone) -> tarn_error::Result<Self> {
         let columns = version.schema.as_struct().fields().to_vec();
         let schema = Arc::new(zone.label_schema(&tarn_parquet::arrow_schema(&columns)?));
         Ok(Self { schema, name, version, columns, zone, observed: None })
     }
 
     /// Adds the columns for a row's file, position and lineage, and keeps track of what is read.
-    pub fn for_change(mut self) -> tarn_parquet::Result<Self> {
+    pub fn for_change(mut self) -> tarn_error::Result<Self> {
         let own = [
             (reserved::FILE, Self::FILE, PrimitiveType::String),
             (reserved::POSITION, Self::POSITION, PrimitiveType::Long),
@@ -91,14 +91,14 @@ impl TableScan {
     /// What is known of the files that a scan with these predicates reads.
     pub async fn profile(&self, predicates: &[Expr]) -> Result<Profile> {
         let filter = filters::translate(predicates, (&self.version.schema, &self.zone));
-        let plan = self.version.plan_scan(&filter).await.map_err(external)?;
+        let plan = self.version.plan_scan(&filter).await.map_err(to_datafusion)?;
         Ok(Profile::new(self.version.table.metadata(), &self.columns, &plan.files))
     }
 
     /// Whether the manifests prove that no row passes all these predicates.
     pub async fn rules_out(&self, predicates: &[Expr]) -> Result<bool> {
         let filter = filters::translate(predicates, (&self.version.schema, &self.zone));
-        Ok(self.version.plan_scan(&filter).await.map_err(external)?.files.is_empty())
+        Ok(self.version.plan_scan(&filter).await.map_err(to_datafusion)?.files.is_empty())
     }
 
     /// Calls `work` with a test of whether all rows of a file pass `predicates`.
@@ -170,7 +170,7 @@ impl TableProvider for TableScan {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let TableVersion { table, schema, .. } = &self.version;
         let filter = filters::translate(predicates, (schema, &self.zone));
-        let mut plan = self.version.plan_scan(&filter).await.map_err(external)?;
+        let mut plan = self.version.plan_scan(&filter).await.map_err(to_datafusion)?;
         self.observe(predicates, &filter, &mut plan.files);
         // Where metadata proves a condition for all rows, its columns need not be read, and a count needs no file.
         let is_needed = |condition: &&Expr| {
@@ -195,7 +195,7 @@ impl TableProvider for TableScan {
         let read = FileRead::new(table.storage().clone(), (table.metadata().clone(), schema.clone()), columns, filter);
         let source = ScanSource {
             details: Vec::new(),
-            read: Arc::new(read.map_err(external)?),
+            read: Arc::new(read.map_err(to_datafusion)?),
             conditions: physical(&early)?,
             hidden: positions.len() - shown,
             zone: self.zone.clone(),

@@ -16,7 +16,7 @@ use tarn_telemetry::metrics::count_parts;
 use crate::key_set::KeyFilter;
 use crate::predicates::Predicates;
 use crate::splits::{Split, total_cost};
-use crate::{ScanSource, external};
+use crate::{ScanSource, to_datafusion};
 
 /// How many splits each thread has open, the one that it reads among them. Opening fetches a split's first row group,
 /// so the store's latency is hidden.
@@ -52,7 +52,7 @@ impl ShareReader {
     async fn open(self: Arc<Self>, split: Split) -> Result<Batches> {
         let Some(demand) = self.demand(&split) else { return Ok(stream::empty().boxed()) };
         let part = Part { bytes: split.bytes.clone(), skipped: Default::default(), batch_rows: self.batch_rows };
-        let file = self.source.read.open_for(&split.task, part, demand).await.map_err(external)?;
+        let file = self.source.read.open_for(&split.task, part, demand).await.map_err(to_datafusion)?;
         let [files, read_groups, skipped_groups] = &self.counts;
         files.add(split.is_first().into());
         read_groups.add(file.row_groups_read);
@@ -66,7 +66,7 @@ impl ShareReader {
                 batch
             })
         });
-        Ok(noted.map_err(external).boxed())
+        Ok(noted.map_err(to_datafusion).boxed())
     }
 
     /// `None` if the file has none of the keys that a join has collected.

@@ -22,8 +22,8 @@ use tarn_format::{DataFile, NestedFieldRef};
 use tarn_parquet::{SortKeys, TableWriter, Zone};
 use tarn_table::Table;
 
-use crate::external;
 use crate::streamed::{Batches, Streamed};
+use crate::to_datafusion;
 
 /// What one write may hold in rows that wait and in open row groups, besides its sort.
 const MAX_WRITER_BYTES: usize = 512 << 20;
@@ -45,12 +45,13 @@ pub async fn write_rows(
         MemoryLimit::Finite(limit) => MAX_WRITER_BYTES.min(limit / 8),
         _ => MAX_WRITER_BYTES,
     };
-    let mut writer = TableWriter::new(table.storage().clone(), table.metadata(), columns, memory).map_err(external)?;
+    let mut writer =
+        TableWriter::new(table.storage().clone(), table.metadata(), columns, memory).map_err(to_datafusion)?;
     let convert = writer.converter(zone);
     let mut batches = sort(
         writer.schema().clone(),
         writer.sort_keys().clone(),
-        rows.map(move |arrays| convert(&arrays?).map_err(external)).boxed(),
+        rows.map(move |arrays| convert(&arrays?).map_err(to_datafusion)).boxed(),
         context,
     )?
     .fuse();
@@ -59,13 +60,13 @@ pub async fn write_rows(
     while !ready.is_empty() {
         let write = async {
             for batch in ready {
-                writer.write(&batch).await.map_err(external)?;
+                writer.write(&batch).await.map_err(to_datafusion)?;
             }
             Ok(())
         };
         ((), ready) = try_join(write, next_batches(&mut batches, ahead_bytes)).await?;
     }
-    writer.finish().await.map_err(external)
+    writer.finish().await.map_err(to_datafusion)
 }
 
 /// Takes batches until they have more than so many bytes.
@@ -85,7 +86,7 @@ async fn next_batches(batches: &mut Fuse<Batches>, mut bytes: usize) -> Result<V
 /// Sorts, on disk if need be. Rows with equal keys keep their order.
 pub fn sort(schema: SchemaRef, keys: SortKeys, batches: Batches, context: Arc<TaskContext>) -> Result<Batches> {
     let (width, empty) = (schema.fields().len(), RecordBatch::new_empty(schema.clone()));
-    let options: Vec<_> = keys.of(&empty).map_err(external)?.into_iter().map(|(_, options)| options).collect();
+    let options: Vec<_> = keys.of(&empty).map_err(to_datafusion)?.into_iter().map(|(_, options)| options).collect();
     if options.is_empty() {
         return Ok(batches);
     }
@@ -93,7 +94,7 @@ pub fn sort(schema: SchemaRef, keys: SortKeys, batches: Batches, context: Arc<Ta
     let mut with_keys = move |batch: RecordBatch| -> Result<RecordBatch> {
         let numbers: ArrayRef = Arc::new(UInt64Array::from_iter_values(seen..seen + batch.num_rows() as u64));
         seen += batch.num_rows() as u64;
-        let keys = keys.of(&batch).map_err(external)?.into_iter().map(|(key, _)| key);
+        let keys = keys.of(&batch).map_err(to_datafusion)?.into_iter().map(|(key, _)| key);
         let arrays = batch.columns().iter().cloned().chain(keys).chain([numbers]).enumerate();
         Ok(RecordBatch::try_from_iter_with_nullable(
             arrays.map(|(position, array)| (position.to_string(), array, true)),

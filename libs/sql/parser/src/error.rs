@@ -1,36 +1,49 @@
-//! Failures to parse SQL.
+//! The errors of parsing, with the place in the text that each is about.
 
 use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::Location;
+use tarn_error::{Detail, Error, Result, SqlPosition};
 
-/// The result of parsing.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// A failure to parse SQL.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// The text is not SQL that Tarn knows.
-    #[error("syntax error: {0}")]
-    Syntax(String),
-    /// The text asks for this, which Tarn does not do.
-    #[error("{0} is not supported")]
-    Unsupported(String),
-    /// The statement is beyond a limit.
-    #[error("the statement is too large: {0}")]
-    TooLarge(String),
-    /// The values do not suit the statement's parameters.
-    #[error("{0}")]
-    Parameters(String),
+/// The text is not SQL that Tarn knows.
+pub(crate) fn syntax(problem: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("syntax error: {problem}"))
 }
 
-impl From<ParserError> for Error {
-    fn from(error: ParserError) -> Self {
-        Self::Syntax(match error {
-            ParserError::TokenizerError(message) | ParserError::ParserError(message) => message,
-            ParserError::RecursionLimitExceeded => "the statement is nested too deeply".to_owned(),
-        })
+/// The statement is beyond a limit.
+pub(crate) fn too_large(problem: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("the statement is too large: {problem}"))
+}
+
+/// The text asks for `what`, which Tarn does not do.
+pub(crate) fn unsupported<T>(what: impl std::fmt::Display) -> Result<T> {
+    Err(Error::unsupported(format!("{what} is not supported")))
+}
+
+/// Ends an error's message with a place in the text. A token that Tarn has made up has none, and is on line 0.
+pub(crate) fn at(Location { line, column }: Location, error: Error) -> Error {
+    let position = SqlPosition { line, column };
+    match line {
+        0 => error,
+        _ => error.reworded(|message| format!("{message}{position}")).with_detail(Detail::Position(position)),
     }
 }
 
-pub(crate) fn unsupported<T>(what: impl Into<String>) -> Result<T> {
-    Err(Error::Unsupported(what.into()))
+/// Converts an error of sqlparser, which tells its place only in its words. This is the one function that reads them.
+pub(crate) fn from_sqlparser(error: impl Into<ParserError>) -> Error {
+    let error = error.into();
+    let (ParserError::TokenizerError(message) | ParserError::ParserError(message)) = &error else {
+        return syntax("the statement is nested too deeply").with_source(error);
+    };
+    let converted = match position_in(message) {
+        Some(position) => syntax(message).with_detail(Detail::Position(position)),
+        None if message.ends_with("EOF") => syntax(message).with_detail(Detail::UnexpectedEnd),
+        None => syntax(message),
+    };
+    converted.with_source(error)
+}
+
+fn position_in(message: &str) -> Option<SqlPosition> {
+    let (line, rest) = message.rsplit_once(" at Line: ")?.1.split_once(", Column: ")?;
+    let column = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+    Some(SqlPosition { line: line.parse().ok()?, column: column.parse().ok()? })
 }

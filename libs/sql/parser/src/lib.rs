@@ -18,8 +18,8 @@ mod statement;
 mod tables;
 mod time_travel;
 mod types;
+mod walk;
 
-pub use error::{Error, Result};
 pub use names::{Role, locate, nearest, slips};
 pub use parameters::{Template, Value, as_parameter, parameter_index};
 pub use parse::{parse, parse_expression, parse_name, parse_ordering};
@@ -30,3 +30,4 @@ pub use sqlparser::ast;
 pub use statement::*;
 pub use tables::{AsOf, TableMention, visit_tables};
 pub use types::column_type;
+pub use walk::{Tree, rewrite_expressions, walk, walk_expressions, walk_mut};

@@ -4,11 +4,12 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{Expr, Visit, Visitor};
+use sqlparser::ast::{Expr, Visitor};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
+use tarn_error::Result;
 
+use crate::error::{at, too_large};
 use crate::parse::is_word;
-use crate::{Error, Result};
 
 const MAX_BYTES: usize = 8 << 20;
 const MAX_BRACKETS: usize = 200;
@@ -26,14 +27,12 @@ const MAX_DOTS: usize = 20;
 /// The depth of an expression is known only once it is built. This keeps one from being too deep to drop.
 const MAX_TOKENS_WITHOUT_COMMA: usize = 50_000;
 
-fn too_large<T>(problem: String) -> Result<T> {
-    Err(Error::TooLarge(problem))
-}
-
 pub(crate) fn check_text(text: &str) -> Result<()> {
     match text.len() {
         ..=MAX_BYTES => Ok(()),
-        bytes => too_large(format!("it has {bytes} bytes, and may have {MAX_BYTES}; use parameters or a bulk load")),
+        bytes => {
+            Err(too_large(format!("it has {bytes} bytes, and may have {MAX_BYTES}; use parameters or a bulk load")))
+        }
     }
 }
 
@@ -42,7 +41,7 @@ pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     for TokenWithSpan { token, span } in tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
         counts.add(std::mem::replace(&mut before, token), token);
         if let Some(problem) = counts.problem() {
-            return too_large(format!("{problem}{}", span.start));
+            return Err(at(span.start, too_large(problem)));
         }
     }
     Ok(())
@@ -111,8 +110,8 @@ impl Counts {
     }
 }
 
-pub(crate) fn check_depth(tree: &impl Visit) -> Result<()> {
-    tree.visit(&mut Depth::default()).break_value().map_or(Ok(()), too_large)
+pub(crate) fn check_depth(tree: &impl crate::Tree) -> Result<()> {
+    crate::walk(tree, &mut Depth::default()).break_value().map_or(Ok(()), |problem| Err(too_large(problem)))
 }
 
 /// What lies above the expression that is visited.

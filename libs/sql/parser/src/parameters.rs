@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 
 use sqlparser::ast;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use tarn_error::{Error, Result};
 
-use crate::error::unsupported;
+use crate::error::{syntax, unsupported};
 use crate::parse::{is_word, statement, tokenize};
-use crate::{CreateTable, Error, Fragment, Result, Statement, Write};
+use crate::{CreateTable, Fragment, Statement, Write};
 
 const MAX_PARAMETERS: usize = 65_535;
 
@@ -74,8 +75,8 @@ impl Template {
     pub fn check_width(&self, given: usize) -> Result<()> {
         match self.count {
             count if count == given => Ok(()),
-            1 => Err(Error::Parameters(format!("the statement takes 1 parameter, and got {given}"))),
-            count => Err(Error::Parameters(format!("the statement takes {count} parameters, and got {given}"))),
+            1 => Err(Error::invalid(format!("the statement takes 1 parameter, and got {given}"))),
+            count => Err(Error::invalid(format!("the statement takes {count} parameters, and got {given}"))),
         }
     }
 
@@ -90,7 +91,7 @@ impl Template {
             match &token.token {
                 Token::Placeholder(name) => {
                     let value = parameter_index(name).and_then(|index| values.get(index));
-                    let value = value.ok_or_else(|| Error::Parameters(format!("{name} has no value")))?;
+                    let value = value.ok_or_else(|| Error::invalid(format!("{name} has no value")))?;
                     tokens.extend(value.at(self.places.get(&token.span.start).copied(), name)?.0);
                 }
                 _ => tokens.push(token.clone()),
@@ -115,7 +116,7 @@ impl Template {
 
 impl Value {
     fn at(&self, place: Option<Place>, name: &str) -> Result<Fragment> {
-        let text = || self.text.as_deref().ok_or_else(|| Error::Parameters(format!("{name} cannot be NULL here")));
+        let text = || self.text.as_deref().ok_or_else(|| Error::invalid(format!("{name} cannot be NULL here")));
         let is_number = |token: &TokenWithSpan| {
             matches!(token.token, Token::Number(..) | Token::Minus | Token::LParen | Token::RParen)
         };
@@ -158,10 +159,10 @@ fn number_parameters(tokens: &mut [TokenWithSpan]) -> Result<usize> {
             *name = format!("${}", index + 1);
         } else {
             let advice = format!("write ? or $1, $2 and so on, up to {MAX_PARAMETERS} of them");
-            return Err(Error::Syntax(format!("{name} is not a parameter; {advice}{}", span.start)));
+            return Err(crate::error::at(span.start, syntax(format!("{name} is not a parameter; {advice}"))));
         }
         if marks > 0 && highest > 0 {
-            return Err(Error::Syntax(format!("a statement takes ? or $n parameters, not both{}", span.start)));
+            return Err(crate::error::at(span.start, syntax("a statement takes ? or $n parameters, not both")));
         }
     }
     Ok(marks.max(highest))

@@ -2,12 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, SetExpr, TableFactor, Visit, Visitor};
+use sqlparser::ast::{self, SetExpr, TableFactor, Visitor};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
+use tarn_error::Result;
 
 use crate::dialect::parser;
-use crate::error::unsupported;
-use crate::{Error, Fragment, Result, TableMention, time_travel, visit_tables};
+use crate::error::{at, from_sqlparser, syntax, unsupported};
+use crate::{Fragment, TableMention, time_travel, visit_tables};
 
 /// A parsed query. It only reads.
 #[derive(Clone, Debug)]
@@ -33,7 +34,7 @@ impl Query {
                 && a.span.end.line > 0
         };
         if let Some([number, word]) = tokens.array_windows().find(is_glued) {
-            return Err(Error::Syntax(format!("{number}{word} is not a number{}", number.span.start)));
+            return Err(at(number.span.start, syntax(format!("{number}{word} is not a number"))));
         }
         let mut statement = parse_statement(tokens.clone())?;
         match &statement {
@@ -43,9 +44,9 @@ impl Query {
             ast::Statement::Explain { .. } | ast::Statement::ExplainTable { .. } if allow_explain => {
                 return unsupported("EXPLAIN of anything but a query");
             }
-            _ => return Err(Error::Syntax(format!("Expected: a query, found: {}", tokens[0]))),
+            _ => return Err(syntax(format!("Expected: a query, found: {}", tokens[0]))),
         }
-        if let ControlFlow::Break(what) = statement.visit(&mut Refuser) {
+        if let ControlFlow::Break(what) = crate::walk(&statement, &mut Refuser) {
             return unsupported(what);
         }
         let mut tables = Vec::new();
@@ -117,7 +118,7 @@ impl Query {
 
 fn parse_statement(tokens: Vec<TokenWithSpan>) -> Result<ast::Statement> {
     let mut parser = parser(tokens);
-    let statement = parser.parse_statement()?;
+    let statement = parser.parse_statement().map_err(from_sqlparser)?;
     crate::parse::expect_end(&parser)?;
     crate::limits::check_depth(&statement)?;
     Ok(statement)

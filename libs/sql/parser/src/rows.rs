@@ -1,10 +1,12 @@
 //! Statements that change rows, and the queries that are built from their parts.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
+use tarn_error::Result;
 use tarn_format::RowOperation;
 
 use crate::dialect::tokenizer;
-use crate::{Error, Name, Query, Result};
+use crate::error::{from_sqlparser, syntax};
+use crate::{Name, Query};
 
 /// `DELETE`, `UPDATE` or `MERGE INTO`. The first two have one clause, for rows that pass `filter`.
 #[derive(Clone, Debug)]
@@ -166,7 +168,7 @@ impl Fragment {
     /// Parses it as a query.
     pub fn to_query(&self) -> Result<Query> {
         if self.0.is_empty() {
-            return Err(Error::Syntax("the query is empty".to_owned()));
+            return Err(syntax("the query is empty"));
         }
         Query::from_rewritten(
             self.0.iter().filter(|t| !matches!(t.token, Token::Whitespace(_))).cloned().collect(),
@@ -176,6 +178,6 @@ impl Fragment {
 
     /// Parses it as an expression.
     pub fn to_expr(&self) -> Result<sqlparser::ast::Expr> {
-        Ok(crate::dialect::parser(self.0.clone()).parse_expr()?)
+        crate::dialect::parser(self.0.clone()).parse_expr().map_err(from_sqlparser)
     }
 }

@@ -2,9 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, ObjectName, TableFactor, VisitMut, VisitorMut};
+use sqlparser::ast::{self, ObjectName, TableFactor, VisitorMut};
+use tarn_error::{Error, Result};
 
-use crate::{Error, Name, Result, time_travel};
+use crate::error::syntax;
+use crate::{Name, time_travel};
 
 /// One place where a query names a table.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,7 +37,7 @@ pub enum AsOf {
 /// Calls `visit` for each table, always in the same order, and removes its time travel clause.
 /// `visit` may change the name. Other table functions and names from `WITH` are passed over.
 pub fn visit_tables(statement: &mut ast::Statement, visit: impl FnMut(TableMention, &mut ObjectName)) -> Result<()> {
-    statement.visit(&mut Finder { scopes: Vec::new(), visit }).break_value().map_or(Ok(()), Err)
+    crate::walk_mut(statement, &mut Finder { scopes: Vec::new(), visit }).break_value().map_or(Ok(()), Err)
 }
 
 /// The names that one query defines with `WITH`.
@@ -99,7 +101,7 @@ impl<F: FnMut(TableMention, &mut ObjectName)> VisitorMut for Finder<F> {
             Err(error) => return ControlFlow::Break(error),
             Ok(as_of) if is_table => (self.visit)(TableMention { name: parts, as_of }, name),
             Ok(Some(_)) => {
-                return ControlFlow::Break(Error::Syntax(format!("{name} is not a table, so it has no past")));
+                return ControlFlow::Break(syntax(format!("{name} is not a table, so it has no past")));
             }
             Ok(None) => {}
         }
@@ -121,8 +123,8 @@ fn changes(arguments: &[ast::FunctionArg]) -> Result<TableMention> {
         Some(Ok([table, from, to])) => {
             Ok(TableMention { name: crate::parse_name(&table)?, as_of: Some(AsOf::Changes([from, to])) })
         }
-        _ => Err(Error::Syntax(
-            "table_changes takes a table and two versions, as in table_changes('shop.sales', 'main', 'dev')".to_owned(),
+        _ => Err(syntax(
+            "table_changes takes a table and two versions, as in table_changes('shop.sales', 'main', 'dev')",
         )),
     }
 }

@@ -5,10 +5,11 @@
 
 use sqlparser::ast::TableVersion;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
+use tarn_error::{Error, Result};
 
-use crate::error::unsupported;
+use crate::error::{syntax, unsupported};
 use crate::parse::is_word;
-use crate::{AsOf, Error, Result, ast};
+use crate::{AsOf, ast};
 
 /// Rewrites the clauses, and drops white space.
 pub(crate) fn rewrite(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
@@ -54,5 +55,5 @@ pub(crate) fn interpret(version: TableVersion) -> Result<AsOf> {
 }
 
 fn not_a_version(found: impl std::fmt::Display) -> Error {
-    Error::Syntax(format!("VERSION AS OF takes a snapshot id or a name in single quotes, not {found}"))
+    syntax(format!("VERSION AS OF takes a snapshot id or a name in single quotes, not {found}"))
 }

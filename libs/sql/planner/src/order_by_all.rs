@@ -28,7 +28,7 @@ pub(crate) fn expand(query: &mut ast::Query) -> Result<()> {
 
 /// `unnest` of a struct gives several.
 fn is_one_column(item: &SelectItem) -> bool {
-    let unnests = ast::visit_expressions(item, |expr| match is_unnest(expr) {
+    let unnests = tarn_parser::walk_expressions(item, |expr| match is_unnest(expr) {
         true => ControlFlow::Break(()),
         false => ControlFlow::Continue(()),
     });

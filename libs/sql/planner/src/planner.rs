@@ -171,7 +171,7 @@ impl Planner {
 
     fn logical(&self, query: &Query, relations: &[Relation]) -> Result<LogicalPlan> {
         let spellings = Spellings::new(relations.iter().map(|relation| relation.provider.schema()), query.statement());
-        let external = |error| DataFusionError::External(Box::new(error));
+        let external = |error: tarn_error::Error| DataFusionError::External(Box::new(error));
         let mut statement = query.respelled(|name| spellings.of(name)).map_err(external)?;
         let mut named = Vec::<(TableReference, &Relation)>::new();
         let mut relations = relations.iter();

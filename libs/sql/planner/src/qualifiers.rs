@@ -28,7 +28,7 @@ pub(crate) fn resolve(select: &mut ast::Select) -> Result<()> {
     if tables.iter().all(|table| words(table).last_chunk::<1>().is_none_or(|last| fitting(last).len() == 1)) {
         return Ok(());
     }
-    let found = ast::visit_expressions(select, |expr| {
+    let found = tarn_parser::walk_expressions(select, |expr| {
         let ast::Expr::CompoundIdentifier(parts) = expr else { return ControlFlow::Continue(()) };
         let parts: Vec<_> = parts.iter().map(|part| part.value.clone()).collect();
         let length = (1..parts.len()).find(|length| fitting(&parts[..*length]).len() > 1);

@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use arrow::datatypes::SchemaRef;
-use tarn_parser::ast::{self, Visit, Visitor};
+use tarn_parser::ast::{self, Visitor};
 
 #[derive(Default)]
 pub(crate) struct Spellings(HashMap<String, String>);
@@ -19,7 +19,7 @@ impl Spellings {
         for schema in tables {
             schema.fields().iter().for_each(|field| spellings.add(field.name()));
         }
-        let ControlFlow::Continue(()) = statement.visit(&mut spellings);
+        let ControlFlow::Continue(()) = tarn_parser::walk(statement, &mut spellings);
         spellings
     }
 

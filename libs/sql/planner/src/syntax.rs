@@ -5,15 +5,13 @@ use std::ops::ControlFlow;
 use datafusion::common::plan_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use tarn_parser::ast::{
-    self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, SelectItem, VisitMut, VisitorMut,
-};
+use tarn_parser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, SelectItem, VisitorMut};
 
 use crate::aliases;
 use crate::repair::namesakes;
 
-pub(crate) fn translate(node: &mut impl VisitMut, state: &SessionState) -> Result<()> {
-    node.visit(&mut Translator { state, subqueries: 0 }).break_value().map_or(Ok(()), Err)
+pub(crate) fn translate(node: &mut impl tarn_parser::Tree, state: &SessionState) -> Result<()> {
+    tarn_parser::walk_mut(node, &mut Translator { state, subqueries: 0 }).break_value().map_or(Ok(()), Err)
 }
 
 struct Translator<'a> {

@@ -1,8 +1,9 @@
 //! Runs a write again when it loses to a concurrent one. A conflict has committed nothing.
 
+use tarn_error::{Detail, ErrorKind};
 use tarn_parser::Write;
 use tarn_telemetry::metrics::RERUNS;
-use tonic::Code;
+use tarn_writer::Reruns;
 
 use crate::Result;
 use crate::dml::batch::Batch;
@@ -17,7 +18,7 @@ impl Scope<'_> {
         let (key, revision) = self.written_name(write)?;
         let _slot = self.runner.queries.admit().await?;
         let only_appends = matches!(write, Write::Insert(insert) if !insert.overwrite);
-        let mut reruns = self.lake().reruns(&key, &self.label(&revision), only_appends).await;
+        let mut reruns = Reruns::start(self.lake(), &key, &self.label(&revision), only_appends).await;
         // A batch lands as a transaction does, so two upserts of one key at once would both insert it.
         if batch.is_some() && !only_appends {
             reruns.take_turn().await;
@@ -30,17 +31,15 @@ impl Scope<'_> {
                 None => Box::pin(scope.write(write)).await,
             };
             let error = match written {
-                Err(error) if error.code() == Code::Aborted => error,
-                Err(error) if error.is_lost_replica() && losses.next().is_some() => {
+                Err(error) if error.kind() == ErrorKind::Stale => error,
+                Err(error) if error.has(Detail::ReplicaLost) && losses.next().is_some() => {
                     RERUNS.of(["lost_replica"]).inc();
                     continue;
                 }
                 result => return result,
             };
             self.gate.step_back();
-            if !reruns.wait(&scope.commit_settings).await {
-                return Err(error);
-            }
+            reruns.after(error.into(), &scope.commit_settings).await?;
             RERUNS.of(["conflict"]).inc();
         }
     }

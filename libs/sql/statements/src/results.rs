@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{
     ArrayRef, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder, TimestampMicrosecondArray,
 };
-use tarn_history::{Entry, MergeStep, Ref, RefKind};
+use tarn_history::{Entry, MergeAction, MergeStep, Ref, RefKind};
 use tarn_parser::Write;
 
 use crate::Result;
@@ -54,7 +54,16 @@ pub(crate) fn head(name: &str, hash: &str) -> Result<RecordBatch> {
 /// What a merge would do. With nothing to do, one row still names the branch and its head.
 pub(crate) fn preview(name: &str, hash: &str, steps: &[MergeStep]) -> Result<RecordBatch> {
     let rows = || (0..steps.len().max(1)).map(|position| steps.get(position));
-    let action = |step: &MergeStep| step.action.as_str_name().trim_start_matches("MERGE_ACTION_").to_lowercase();
+    let action = |step: &MergeStep| {
+        String::from(match step.action {
+            MergeAction::Create => "create",
+            MergeAction::Drop => "drop",
+            MergeAction::Take => "take",
+            MergeAction::Combine => "combine",
+            MergeAction::Skip => "skip",
+            MergeAction::Unspecified => "unspecified",
+        })
+    };
     batch([
         ("name", texts(rows().map(|_| name))),
         ("hash", texts(rows().map(|_| hash))),

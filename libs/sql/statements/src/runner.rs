@@ -7,17 +7,19 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, SubsecRound, Utc};
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tarn_auth::Caller;
 use tarn_distributed::{Executor, Peers};
+use tarn_error::ErrorKind;
 use tarn_history::Ref;
 use tarn_parser::{RefStatement, Statement, Template, Write};
 use tarn_planner::{Plan, Planner};
-use tarn_rpc::{CompactionClient, Credential, LakeClient};
+use tarn_rpc::{CompactionClient, LakeClient};
 use tarn_store::Location;
 use tarn_table::TableIo;
-use tonic::Code;
+use tarn_transport::Credential;
 
 use crate::dml::batch::Batch;
 use crate::error::forgive;
@@ -143,29 +145,38 @@ impl Runner {
 
     /// Runs a statement that has effects, or fixes the commits that a query will read. A write runs once for each row
     /// of `parameters`, as one commit.
-    pub async fn submit(&self, sql: &str, parameters: &Parameters, connection: &Connection) -> Result<Submitted> {
-        tracing::debug!(target: LOG_TARGET, sql = &*without_secrets(sql), reference = connection.reference, "statement");
-        let id = new_id();
-        let run = self.start(&id, sql, connection);
-        let submitted =
-            run.watch(aside(sql, Box::pin(self.gated(connection, &run.gate).submit(id, sql, parameters)))).await;
-        let submitted = self.explained(submitted, sql).await;
-        match &submitted {
-            Ok(Submitted::Read(..)) => run.forget(),
-            Ok(Submitted::Done(done)) => run.end(Ok(done.rows_written)),
-            Err(error) => run.end(Err(error)),
-        }
-        submitted
+    pub fn submit<'a>(
+        &'a self,
+        sql: &'a str,
+        parameters: &'a Parameters,
+        connection: &'a Connection,
+    ) -> BoxFuture<'a, Result<Submitted>> {
+        Box::pin(async move {
+            tracing::debug!(target: LOG_TARGET, sql = &*without_secrets(sql), reference = connection.reference, "statement");
+            let id = new_id();
+            let run = self.start(&id, sql, connection);
+            let submitted =
+                run.watch(aside(sql, Box::pin(self.gated(connection, &run.gate).submit(id, sql, parameters)))).await;
+            let submitted = self.explained(submitted, sql).await;
+            match &submitted {
+                Ok(Submitted::Read(..)) => run.forget(),
+                Ok(Submitted::Done(done)) => run.end(Ok(done.rows_written)),
+                Err(error) => run.end(Err(error)),
+            }
+            submitted
+        })
     }
 
     /// Produces the rows of a submitted query. Dropping them stops it.
-    pub async fn read(&self, read: &Read, parameters: &Parameters) -> Result<Rows> {
-        let run = self.start(&read.id, &read.sql, &read.connection);
-        let opened = run
-            .watch(aside(&read.sql, Box::pin(self.open(read, parameters))))
-            .await
-            .inspect_err(|error| run.end(Err(error)))?;
-        Ok(run.stream(opened, self.settings.client_timeout))
+    pub fn read<'a>(&'a self, read: &'a Read, parameters: &'a Parameters) -> BoxFuture<'a, Result<Rows>> {
+        Box::pin(async move {
+            let run = self.start(&read.id, &read.sql, &read.connection);
+            let opened = run
+                .watch(aside(&read.sql, Box::pin(self.open(read, parameters))))
+                .await
+                .inspect_err(|error| run.end(Err(error)))?;
+            Ok(run.stream(opened, self.settings.client_timeout))
+        })
     }
 
     async fn open(&self, read: &Read, parameters: &Parameters) -> Result<(Rows, Slot)> {
@@ -188,12 +199,14 @@ impl Runner {
     }
 
     /// Loads rows into a table, and returns how many there were.
-    pub async fn ingest(&self, ingest: Ingest, rows: Rows, connection: &Connection) -> Result<i64> {
-        let namespace = ingest.namespace.clone().unwrap_or_else(|| connection.namespace.join("."));
-        let run = self.start(&new_id(), &format!("-- load into {namespace}.{}", ingest.table), connection);
-        let loaded = run.watch(Box::pin(self.gated(connection, &run.gate).ingest(ingest, rows))).await;
-        run.end(loaded.as_ref().copied());
-        loaded
+    pub fn ingest<'a>(&'a self, ingest: Ingest, rows: Rows, connection: &'a Connection) -> BoxFuture<'a, Result<i64>> {
+        Box::pin(async move {
+            let namespace = ingest.namespace.clone().unwrap_or_else(|| connection.namespace.join("."));
+            let run = self.start(&new_id(), &format!("-- load into {namespace}.{}", ingest.table), connection);
+            let loaded = run.watch(Box::pin(self.gated(connection, &run.gate).ingest(ingest, rows))).await;
+            run.end(loaded.as_ref().copied());
+            loaded
+        })
     }
 
     /// The services by which other replicas give this one work and ask about its statements, if there are any.
@@ -335,7 +348,7 @@ impl Scope<'_> {
             RefStatement::Assign { kind, name, to } => self.assign_ref(*kind, name.as_deref(), to).await?,
             RefStatement::Merge(merge) => return self.merge(merge).await,
             RefStatement::Drop { kind, name, if_exists } => {
-                forgive(self.drop_ref(*kind, name).await, Code::NotFound, *if_exists)?;
+                forgive(self.drop_ref(*kind, name).await, ErrorKind::NotFound, *if_exists)?;
                 return results::status();
             }
             RefStatement::List | RefStatement::Log { .. } | RefStatement::Diff { .. } => return Err(only_reads()),
@@ -349,5 +362,5 @@ fn new_id() -> String {
 }
 
 fn only_reads() -> Error {
-    Error::new(Code::Internal, "a statement that only reads was run for its effects")
+    Error::new(ErrorKind::Internal, "a statement that only reads was run for its effects")
 }

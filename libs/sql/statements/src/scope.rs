@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
+use tarn_error::ErrorKind;
 
 use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
 use chrono::{DateTime, Utc};
@@ -16,7 +17,6 @@ use tarn_parser::{At, Revision};
 use tarn_planner::Planner;
 use tarn_rpc::LakeClient;
 use tarn_table::Table;
-use tonic::Code;
 
 use crate::error::unknown;
 use crate::running::Gate;
@@ -122,7 +122,7 @@ impl<'a> Scope<'a> {
     /// The branch that a write goes to.
     pub(crate) async fn writable(&mut self, revision: &Revision) -> Result<Ref> {
         let found = self.reference(revision).await?;
-        let read_only = |message| Error::new(Code::FailedPrecondition, message);
+        let read_only = |message| Error::new(ErrorKind::Refused, message);
         found.check_writable().map_err(read_only)?;
         if self.complete(revision).1.is_some() {
             let (label, name) = (self.label(revision), &found.name);

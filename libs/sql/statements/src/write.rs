@@ -1,11 +1,11 @@
 //! What all statements that write share: which name they change, how they are dispatched, and how they commit.
 
+use tarn_error::ErrorKind;
 use tarn_format::{CommitSettings, RowOperation};
 use tarn_history::{Key, Ref};
 use tarn_parser::{CreateTable, CreateView, Insert, Revision, RowStatement, Write};
-use tarn_rpc::{Action, Change};
 use tarn_table::Table;
-use tonic::Code;
+use tarn_writer::{Action, Change};
 
 use crate::error::forgive;
 use crate::scope::Scope;
@@ -46,21 +46,21 @@ impl Scope<'_> {
             Write::CreateNamespace { if_not_exists, properties, .. } => {
                 let created =
                     self.commit_to(&target, "Create namespace", 0, vec![Action::CreateNamespace(properties.clone())]);
-                forgive(created.await, Code::AlreadyExists, *if_not_exists)?
+                forgive(created.await, ErrorKind::AlreadyExists, *if_not_exists)?
             }
             Write::AlterNamespace { properties, .. } => Some(
                 self.commit_to(&target, "Alter namespace", 0, vec![Action::UpdateNamespace(properties.clone())])
                     .await?,
             ),
             Write::DropNamespace { if_exists, cascade, .. } => {
-                forgive(self.drop_namespace(&target, *cascade).await, Code::NotFound, *if_exists)?
+                forgive(self.drop_namespace(&target, *cascade).await, ErrorKind::NotFound, *if_exists)?
             }
             Write::CreateTable(create) => {
-                forgive(self.create_table(&target, create).await, Code::AlreadyExists, create.if_not_exists)?
+                forgive(self.create_table(&target, create).await, ErrorKind::AlreadyExists, create.if_not_exists)?
             }
             Write::DropTable { if_exists, .. } => forgive(
                 self.commit_to(&target, "Drop table", 0, vec![Action::DropTable]).await,
-                Code::NotFound,
+                ErrorKind::NotFound,
                 *if_exists,
             )?,
             Write::Alter { changes, .. } => Some(self.alter(&target, changes).await?),
@@ -72,11 +72,11 @@ impl Scope<'_> {
             }
             Write::AlterView { change, .. } => Some(self.alter_view(&target, change).await?),
             Write::CreateView(create) => {
-                forgive(self.create_view(&target, create).await, Code::AlreadyExists, create.if_not_exists)?
+                forgive(self.create_view(&target, create).await, ErrorKind::AlreadyExists, create.if_not_exists)?
             }
             Write::DropView { if_exists, .. } => forgive(
                 self.commit_to(&target, "Drop view", 0, vec![Action::DropView]).await,
-                Code::NotFound,
+                ErrorKind::NotFound,
                 *if_exists,
             )?,
             Write::Insert(insert) => Some(self.insert(&target, insert, None).await?),
@@ -126,13 +126,9 @@ impl Scope<'_> {
         actions.retain(|action| !matches!(action, Action::WriteRows(change) if change.is_empty()));
         let changes: Vec<_> = actions.into_iter().map(|action| Change { key: target.key.clone(), action }).collect();
         if !changes.is_empty() {
-            let message = match rows {
-                0 => format!("{verb} {}", target.key),
-                1 => format!("{verb} {} (1 row)", target.key),
-                _ => format!("{verb} {} ({rows} rows)", target.key),
-            };
+            let message = tarn_writer::commit_message(verb, &target.key, (rows > 0).then_some(rows.cast_unsigned()));
             self.gate.pass()?;
-            self.lake().commit(&target.branch, message, changes).await?;
+            self.lake().commit(&target.branch, message, changes).await.into_result()?;
         }
         Ok(rows)
     }

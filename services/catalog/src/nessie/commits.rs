@@ -6,17 +6,18 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use tarn_error::{Error, ErrorKind};
 use tarn_format::ViewMetadata;
 use tarn_history::{Commit, Content, Entry, Hash, Key, Object, Ref};
-use tarn_rpc::{Action, Change, Error, Label, LakeClient};
-use tonic::Code;
+use tarn_rpc::LakeClient;
+use tarn_writer::{Action, Change, Label, LakeApi};
 
 use super::Nessie;
 use super::contents::in_namespace;
 use super::error::{Failure, Result};
 use super::model::{Address, CommitMeta, ContentKey, content_id, key_json};
 use super::references::reference_json;
-use crate::web::{after_commit, invalid};
+use crate::web::after_commit;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,7 +72,7 @@ impl Nessie<'_> {
     pub(super) async fn commit(self, at: &Address) -> Result<Json> {
         let Request { commit_meta, operations } = self.call.json()?;
         if at.point.is_empty() {
-            return Err(invalid("a commit needs the hash that the branch is expected at").into());
+            return Err(Error::invalid("a commit needs the hash that the branch is expected at").into());
         }
         let (branch, expected) = self.writable(at).await?;
         let head = self.front.history.commit(branch.hash).await?;
@@ -92,6 +93,7 @@ impl Nessie<'_> {
             .client_of(&commit_meta)
             .commit_with(&branch, label, plan.changes.clone())
             .await
+            .into_result()
             .map_err(lost_race)?
             .hash;
         let added = self.finish(hash, &plan).await.map_err(|_| after_commit(format_args!("it is {hash}")))?;
@@ -117,8 +119,8 @@ impl Nessie<'_> {
 
 /// The plan has checked the names, so another commit must have come between.
 fn lost_race(error: Error) -> Error {
-    match error.code() {
-        Code::NotFound | Code::FailedPrecondition => Error::new(Code::Aborted, error.to_string()),
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::Refused => error.with_kind(ErrorKind::Stale),
         _ => error,
     }
 }
@@ -131,7 +133,7 @@ impl Plan<'_> {
             let (Operation::Put { key, .. } | Operation::Delete { key } | Operation::Unchanged { key }) = &operation;
             let key = Key::new(&key.elements)?;
             if !seen.insert((key.clone(), is_put)) {
-                return Err(invalid(format!("the commit has several operations for {key}")).into());
+                return Err(Error::invalid(format!("the commit has several operations for {key}")).into());
             }
             self.permit(&key, &operation).await?;
             match operation {
@@ -228,7 +230,7 @@ impl Plan<'_> {
             let (NewContent::IcebergTable { metadata_location } | NewContent::IcebergView { metadata_location }) =
                 &content
             else {
-                return Err(invalid(format!("{} cannot become a namespace", renamed.key)).into());
+                return Err(Error::invalid(format!("{} cannot become a namespace", renamed.key)).into());
             };
             // A client sends the version that it read, and maintenance may have made another since.
             let read = history.get(&self.expected, &renamed.key).await?;
@@ -236,7 +238,9 @@ impl Plan<'_> {
                 entry.content.object().is_some_and(|own| own.metadata_location.to_string() == *metadata_location)
             };
             if !read.iter().chain([&renamed]).any(is_known) {
-                return Err(invalid(format!("{} cannot be changed and renamed in one commit", renamed.key)).into());
+                return Err(
+                    Error::invalid(format!("{} cannot be changed and renamed in one commit", renamed.key)).into()
+                );
             }
             self.push(&renamed.key, [Action::Rename(key)]);
             return Ok(());
@@ -290,7 +294,7 @@ impl Plan<'_> {
         let front = self.nessie.front;
         let check = |current: &Object, uuid| match current.uuid == uuid {
             true => Ok(()),
-            false => Err(invalid(format!("the new metadata is not that of {key}: it has another UUID"))),
+            false => Err(Error::invalid(format!("the new metadata is not that of {key}: it has another UUID"))),
         };
         let actions = match (current, content) {
             (Content::Namespace(old), NewContent::Namespace { properties }) => {
@@ -310,7 +314,11 @@ impl Plan<'_> {
                 check(current, view.uuid())?;
                 vec![Action::DropView, own_view(view)?]
             }
-            _ => return Err(invalid(format!("{key} is a {}, and cannot become anything else", current.noun())).into()),
+            _ => {
+                return Err(
+                    Error::invalid(format!("{key} is a {}, and cannot become anything else", current.noun())).into()
+                );
+            }
         };
         self.push(key, actions);
         Ok(())

@@ -3,9 +3,8 @@
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::{Value as Json, json};
+use tarn_error::{Error, ErrorKind, MergeConflict};
 use tarn_history::Key;
-use tarn_rpc::Error;
-use tonic::Code;
 
 use super::model::key_json;
 use crate::web::{Call, refusal, status_of};
@@ -48,22 +47,21 @@ impl Failure {
     }
 }
 
-impl<E: Into<Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        let error: Error = error.into();
-        let status = status_of(error.code());
-        let code = match error.code() {
-            Code::NotFound => "REFERENCE_NOT_FOUND",
-            Code::AlreadyExists | Code::Aborted => "REFERENCE_CONFLICT",
-            Code::PermissionDenied => "FORBIDDEN",
-            Code::Unauthenticated => "UNKNOWN",
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = status_of(error.kind());
+        let code = match error.kind() {
+            ErrorKind::NotFound => "REFERENCE_NOT_FOUND",
+            ErrorKind::AlreadyExists | ErrorKind::Stale | ErrorKind::Conflict => "REFERENCE_CONFLICT",
+            ErrorKind::Denied => "FORBIDDEN",
+            ErrorKind::Unauthenticated => "UNKNOWN",
             _ if status.is_client_error() => "BAD_REQUEST",
             _ if status == StatusCode::SERVICE_UNAVAILABLE => "SERVICE_UNAVAILABLE",
             _ => "UNKNOWN",
         };
-        let conflict = |(name, cause): (String, String)| json!({ "conflictType": "KEY_CONFLICT", "key": { "elements": unquote(&name) }, "message": cause });
+        let conflict = |MergeConflict { name, cause }: &MergeConflict| json!({ "conflictType": "KEY_CONFLICT", "key": { "elements": unquote(name) }, "message": cause });
         Self {
-            conflicts: error.conflicts().into_iter().map(conflict).collect(),
+            conflicts: error.conflicts().iter().map(conflict).collect(),
             ..Self::new(status, code, error.to_string())
         }
     }

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use cel::common::ast::{EntryExpr, Expr, IdedEntryExpr, IdedExpr, MapExpr, StructExpr};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
+use tarn_error::Error;
 use tarn_history::{Commit, Key};
 
 use super::error::Result;
 use super::model::{encode_key, time};
-use crate::web::{Call, invalid};
+use crate::web::Call;
 
 const MAX_BYTES: usize = 8192;
 /// Each loop that is in another, or goes over another's result, can multiply the work. The parser bounds all other depth.
@@ -135,6 +136,6 @@ pub(super) fn key_variable(key: &Key, (field, value): (&str, &str)) -> Json {
     })
 }
 
-fn unusable(cause: impl std::fmt::Display) -> tarn_rpc::Error {
-    invalid(format!("the filter is not valid: {cause}"))
+fn unusable(cause: impl std::fmt::Display) -> tarn_error::Error {
+    Error::invalid(format!("the filter is not valid: {cause}"))
 }

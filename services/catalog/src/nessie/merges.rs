@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use tarn_error::Error;
 use tarn_history::{Behavior, Behaviors, Hash, Key, Ref};
 use tarn_rpc::{LakeClient, MergeRequest, Source};
 
 use super::Nessie;
 use super::error::{Failure, Result};
 use super::model::{Address, CommitMeta, ContentKey, key_json};
-use crate::web::{after_commit, invalid};
+use crate::web::after_commit;
 
 const TRANSPLANT_LIFETIME: Duration = Duration::from_secs(600);
 
@@ -58,7 +59,7 @@ impl Request {
             Mode::Drop => Behavior::Drop,
         };
         let named = |own: &KeyMode| match own.expected_target_content.is_some() || own.resolved_content.is_some() {
-            true => Err(invalid("a merge takes no contents; resolve the conflict by a commit, FORCE or DROP")),
+            true => Err(Error::invalid("a merge takes no contents; resolve the conflict by a commit, FORCE or DROP")),
             false => Ok((Key::new(&own.key.elements)?, behavior(own.merge_behavior))),
         };
         let by_name = self.key_merge_modes.iter().flatten().map(named).collect::<Result<_, _>>()?;
@@ -81,7 +82,7 @@ impl Nessie<'_> {
             dry_run: request.dry_run == Some(true),
         };
         let outcome = async {
-            match self.client_of(&meta).merge(merge).await? {
+            match self.client_of(&meta).merge(merge).await.into_result()? {
                 (_, steps) if request.dry_run == Some(true) => {
                     Ok((None, steps.into_iter().map(|step| step.key).collect()))
                 }
@@ -99,7 +100,7 @@ impl Nessie<'_> {
         let ((target, expected), meta) = (self.writable(at).await?, request.commit_meta.take().unwrap_or_default());
         let Behaviors { default, by_name } = request.behaviors()?;
         if by_name.values().chain([&default]).any(|behavior| *behavior != Behavior::Normal) {
-            return Err(invalid("a transplant takes no merge mode but NORMAL").into());
+            return Err(Error::invalid("a transplant takes no merge mode but NORMAL").into());
         }
         let mut picks = Vec::new();
         for hash in request.hashes_to_transplant.iter().flatten() {
@@ -110,8 +111,8 @@ impl Nessie<'_> {
         let (client, is_dry) = (self.client_of(&meta), request.dry_run == Some(true));
         let outcome = async {
             let landed = match &picks[..] {
-                [] => return Err(invalid("a transplant needs hashesToTransplant").into()),
-                [pick] if !is_dry => client.apply(&target, pick).await?,
+                [] => return Err(Error::invalid("a transplant needs hashesToTransplant").into()),
+                [pick] if !is_dry => client.apply(&target, pick).await.into_result()?,
                 _ => pick_all(&client, &target, &picks, is_dry).await?,
             };
             if !is_dry {
@@ -179,14 +180,18 @@ impl Nessie<'_> {
 }
 
 /// Picks commits in a transaction, so that all land or none. Returns the last commit, landed or not.
-async fn pick_all(client: &LakeClient, target: &Ref, picks: &[Source], is_dry: bool) -> tarn_rpc::Result<Hash> {
+async fn pick_all(client: &LakeClient, target: &Ref, picks: &[Source], is_dry: bool) -> tarn_error::Result<Hash> {
     let mut hidden = client.begin(target, TRANSPLANT_LIFETIME).await?;
     let name = hidden.name.clone();
     let picked = async {
         for pick in picks {
-            hidden.hash = client.apply(&hidden, pick).await?;
+            hidden.hash = client.apply(&hidden, pick).await.into_result()?;
         }
-        if is_dry { Ok(hidden.hash) } else { client.apply(target, &Source::Transaction(name.clone())).await }
+        if is_dry {
+            Ok(hidden.hash)
+        } else {
+            client.apply(target, &Source::Transaction(name.clone())).await.into_result()
+        }
     };
     let picked = picked.await;
     // If this fails, the hidden branch expires.

@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
+use tarn_error::{Error, ErrorKind};
 use tarn_history::{Commit, Content, Entry, Key, MAIN};
-use tarn_rpc::Error;
-use tonic::Code;
 use uuid::Uuid;
 
 use super::Nessie;
 use super::error::Result;
-use crate::web::invalid;
 
 pub(super) const DETACHED: &str = "DETACHED";
 /// What stands for a dot inside one part of a key.
@@ -84,7 +82,7 @@ pub(super) fn parse_key(text: &str) -> Result<Key> {
             ('*', Some('{')) => plain.push('/'),
             ('*', Some('}')) => plain.push('\\'),
             ('*', Some('[')) => plain.push('%'),
-            ('*', _) => return Err(invalid(format!("the key {text:?} has a star that escapes nothing")).into()),
+            ('*', _) => return Err(Error::invalid(format!("the key {text:?} has a star that escapes nothing")).into()),
             _ => plain.push(c),
         }
     }
@@ -164,7 +162,7 @@ impl Nessie<'_> {
     /// For a version whose metadata may have been collected. Its ids are then -1.
     pub(super) async fn past_content_json(self, entry: &Entry) -> Result<Json> {
         match self.content_json(entry).await {
-            Err(error) if error.code() == Code::DataLoss => Ok(self.content_outline(entry)),
+            Err(error) if error.kind() == ErrorKind::Damaged => Ok(self.content_outline(entry)),
             content => Ok(content?),
         }
     }

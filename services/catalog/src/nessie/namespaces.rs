@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use tarn_error::ErrorKind;
 use tarn_history::{Content, Entry, Key};
-use tarn_rpc::{Action, Change};
-use tonic::Code;
+use tarn_writer::{Action, Change};
 
 use super::Nessie;
 use super::error::{Failure, Result};
@@ -67,10 +67,12 @@ impl Nessie<'_> {
         };
         let landed =
             self.front.client.commit(&branch, format!("{verb} namespace {key}"), vec![Change { key, action }]).await;
-        landed.map(|_| answer).map_err(|error| match error.code() {
-            Code::NotFound => missing(error.to_string()),
-            Code::AlreadyExists => Failure::new(StatusCode::CONFLICT, "NAMESPACE_ALREADY_EXISTS", error.to_string()),
-            Code::FailedPrecondition => Failure::new(StatusCode::CONFLICT, "NAMESPACE_NOT_EMPTY", error.to_string()),
+        landed.into_result().map(|_| answer).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => missing(error.to_string()),
+            ErrorKind::AlreadyExists => {
+                Failure::new(StatusCode::CONFLICT, "NAMESPACE_ALREADY_EXISTS", error.to_string())
+            }
+            ErrorKind::Refused => Failure::new(StatusCode::CONFLICT, "NAMESPACE_NOT_EMPTY", error.to_string()),
             _ => error.into(),
         })
     }

@@ -6,16 +6,14 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use tarn_auth::{Level, Rights};
+use tarn_error::{Error, ErrorKind};
 use tarn_history::{At, Commit, MAIN, Ref, RefKind};
-use tarn_rpc::Error;
-use tonic::Code;
 
 use super::error::{Failure, Result};
 use super::filter::{Filter, Variables};
 use super::model::{Address, DETACHED};
 use super::{Nessie, page};
 use crate::front::Front;
-use crate::web::invalid;
 
 /// The hash that Nessie's own server has before its first commit. Scripts name it to get an empty branch.
 const NO_ANCESTOR: &str = "2e1cfa82b035c26cbbbdae632cea070514eb8b773f616aaeaf668e2f0be8f10d";
@@ -53,7 +51,7 @@ pub(super) fn reference_json(found: &Ref) -> Json {
 
 fn parse_kind(text: &str) -> Result<RefKind> {
     let found = [RefKind::Branch, RefKind::Tag].into_iter().find(|kind| kind.to_string().eq_ignore_ascii_case(text));
-    Ok(found.ok_or_else(|| invalid(format!("the type is {text:?}, and must be BRANCH or TAG")))?)
+    Ok(found.ok_or_else(|| Error::invalid(format!("the type is {text:?}, and must be BRANCH or TAG")))?)
 }
 
 impl Nessie<'_> {
@@ -87,7 +85,7 @@ impl Nessie<'_> {
         while !steps.is_empty() {
             let step;
             (step, steps) = steps.split_at(steps[1..].find(STEPS).map_or(steps.len(), |at| at + 1));
-            let nowhere = || Error::new(Code::NotFound, format!("{step} leads to no commit from {hash}"));
+            let nowhere = || Error::not_found(format!("{step} leads to no commit from {hash}"));
             commit = self.step(commit, step).await?.ok_or_else(nowhere)?;
         }
         Ok(Point { found, commit, rights })
@@ -108,15 +106,15 @@ impl Nessie<'_> {
                 history.newest_by(commit, millis.saturating_mul(1000).try_into().unwrap_or(i64::MAX)).await?
             }
             ("*", _, Ok(micros)) => history.newest_by(commit, micros).await?,
-            _ => return Err(invalid(format!("{step:?} is not a step back: use ~n, ^1, ^2 or *time")).into()),
+            _ => return Err(Error::invalid(format!("{step:?} is not a step back: use ~n, ^1, ^2 or *time")).into()),
         })
     }
 
     /// The branch that a call writes to, with its head, and the commit that the client has read.
     pub(super) async fn writable(self, at: &Address) -> Result<(Ref, Arc<Commit>)> {
         let Point { found, commit, .. } = self.resolve(at).await?;
-        let found = found.ok_or_else(|| invalid("a commit alone is read-only; name a branch"))?;
-        found.check_writable().map_err(invalid)?;
+        let found = found.ok_or_else(|| Error::invalid("a commit alone is read-only; name a branch"))?;
+        found.check_writable().map_err(Error::invalid)?;
         Ok((found, commit))
     }
 
@@ -174,10 +172,10 @@ impl Nessie<'_> {
             true => (body.name.as_deref(), body.kind.as_deref(), self.call.param("sourceRefName")),
             false => (self.call.param("name"), self.call.param("type"), body.name.as_deref()),
         };
-        let (name, kind) = name.zip(kind).ok_or_else(|| invalid("a new reference needs a name and a type"))?;
+        let (name, kind) = name.zip(kind).ok_or_else(|| Error::invalid("a new reference needs a name and a type"))?;
         let (kind, source) = (parse_kind(kind)?, Address::new(source.unwrap_or_default(), body.hash.as_deref()));
-        match self.front.client.create_ref(name, kind, self.resolve(&source).await?.commit.hash).await {
-            Err(error) if error.code() == Code::AlreadyExists => {
+        match self.front.client.create_ref(name, kind, self.resolve(&source).await?.commit.hash).await.into_result() {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(Failure::new(StatusCode::CONFLICT, "REFERENCE_ALREADY_EXISTS", error.to_string()))
             }
             created => Ok(reference_json(&created?)),
@@ -187,28 +185,29 @@ impl Nessie<'_> {
     pub(super) async fn assign_reference(self, at: &Address, kind: Option<&str>) -> Result<Json> {
         let (read, Reference { name, hash, .. }) = (self.unmoved(at, kind).await?, self.call.json()?);
         if name.is_none() && hash.is_none() {
-            return Err(invalid("the body must name the reference or the commit to assign").into());
+            return Err(Error::invalid("the body must name the reference or the commit to assign").into());
         }
         let to = self.resolve(&Address::new(&name.unwrap_or_default(), hash.as_deref())).await?;
-        Ok(reference_json(&self.front.client.assign_ref_if(&read, to.commit.hash, true).await?))
+        Ok(reference_json(&self.front.client.assign_ref_if(&read, to.commit.hash, true).await.into_result()?))
     }
 
     pub(super) async fn delete_reference(self, at: &Address, kind: Option<&str>) -> Result<Json> {
         let read = self.unmoved(at, kind).await?;
-        self.front.client.drop_ref_if(&read, true).await?;
+        self.front.client.drop_ref_if(&read, true).await.into_result()?;
         Ok(reference_json(&read))
     }
 
     /// The ref, if it is as the client expects it.
     async fn unmoved(self, at: &Address, kind: Option<&str>) -> Result<Ref> {
         let name = at.name.as_deref().filter(|_| !at.point.is_empty());
-        let name =
-            name.ok_or_else(|| invalid("the call needs the name of a reference and the hash that it is expected at"))?;
+        let name = name.ok_or_else(|| {
+            Error::invalid("the call needs the name of a reference and the hash that it is expected at")
+        })?;
         Ref::check_name(name)?;
         self.front.caller.enter(Level::Read, name)?;
         let found = self.front.history.refs().get(name).await?;
         if kind.map(parse_kind).transpose()?.is_some_and(|kind| kind != found.kind) {
-            return Err(invalid(format!("{name} is a {}", found.kind)).into());
+            return Err(Error::invalid(format!("{name} is a {}", found.kind)).into());
         }
         if at.point.len() < 8 || !found.hash.to_string().starts_with(&at.point.to_ascii_lowercase()) {
             let message = format!("the {} {name} is at {}, not at {}", found.kind, found.hash, at.point);

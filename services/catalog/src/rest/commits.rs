@@ -2,15 +2,15 @@
 
 use axum::response::Response;
 use serde::Deserialize;
+use tarn_error::Error;
 use tarn_format::{Operation, TableRequirement, TableUpdate};
 use tarn_history::Key;
-use tarn_rpc::{Action, Change, Error};
-use tonic::Code;
+use tarn_writer::{Action, Change};
 
 use super::error::Result;
 use super::scope::{Identifier, Kind, Scope, committed};
 use crate::front::field_ids;
-use crate::web::{invalid, no_content};
+use crate::web::no_content;
 
 #[derive(Deserialize)]
 struct TableCommit {
@@ -48,7 +48,7 @@ impl Scope<'_> {
         if let Some(identifier) = &commit.identifier
             && self.locate_all(&[identifier]).await?.1[0] != key
         {
-            return Err(invalid(format!("the path names {key}, and the body another table")).into());
+            return Err(Error::invalid(format!("the path names {key}, and the body another table")).into());
         }
         let landed = self.commit_all(vec![(key.clone(), commit)]).await?;
         committed(landed.serve_table(&key, false, None).await)
@@ -62,7 +62,8 @@ impl Scope<'_> {
         }
         let Request { table_changes } = self.call.json()?;
         let names: Option<Vec<_>> = table_changes.iter().map(|commit| commit.identifier.as_ref()).collect();
-        let (scope, keys) = self.locate_all(&names.ok_or_else(|| invalid("each change needs an identifier"))?).await?;
+        let (scope, keys) =
+            self.locate_all(&names.ok_or_else(|| Error::invalid("each change needs an identifier"))?).await?;
         scope.commit_all(keys.into_iter().zip(table_changes).collect()).await.map(|_| no_content())
     }
 
@@ -93,7 +94,7 @@ impl Scope<'_> {
 
     async fn create(&self, key: &Key, commit: TableCommit) -> Result<Vec<Action>> {
         if commit.requirements.iter().any(|requirement| *requirement != TableRequirement::NotExist) {
-            return Err(invalid("assert-create goes with no other requirement").into());
+            return Err(Error::invalid("assert-create goes with no other requirement").into());
         }
         Ok(self.front.creation((&self.head, &self.vacant(key).await?), commit.updates).await?)
     }
@@ -103,7 +104,7 @@ impl Scope<'_> {
         let TableCommit { mut requirements, updates, .. } = commit;
         let table = self.front.io.load(&self.object(key, Kind::Table).await?.metadata_location).await?;
         let (stored, served) = (table.metadata().last_column_id(), self.front.last_field_id(table.metadata()).await?);
-        let conflict = |cause: String| Error::new(Code::Aborted, format!("cannot change {key}: {cause}"));
+        let conflict = |cause: String| Error::stale(format!("cannot change {key}: {cause}"));
         for requirement in &mut requirements {
             if let TableRequirement::LastAssignedFieldIdMatch { last_assigned_field_id: id } = requirement
                 && (stored..=served).contains(id)
@@ -112,7 +113,7 @@ impl Scope<'_> {
             }
             requirement
                 .check(Some(table.metadata()))
-                .map_err(|error| conflict(tarn_format::Error::from(error).to_string()))?;
+                .map_err(|error| conflict(tarn_format::from_iceberg(error).to_string()))?;
         }
         if let Some(id) = field_ids(&updates).find(|id| *id > stored && *id <= served) {
             return Err(conflict(format!("another branch has taken the field id {id}; load the table again")).into());

@@ -3,8 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::json;
-use tarn_rpc::Error;
-use tonic::Code;
+use tarn_error::{Error, ErrorKind};
 
 use crate::web::{Call, refusal, status_of};
 
@@ -35,18 +34,17 @@ impl Failure {
     }
 }
 
-impl<E: Into<Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        let error: Error = error.into();
-        let status = status_of(error.code());
-        let kind = match error.code() {
-            Code::NotFound => "NoSuchTableException",
-            Code::AlreadyExists => "AlreadyExistsException",
-            Code::Aborted => "CommitFailedException",
-            Code::Unauthenticated => "NotAuthorizedException",
-            Code::PermissionDenied => "ForbiddenException",
-            Code::Unimplemented => "UnsupportedOperationException",
-            Code::Unknown => "CommitStateUnknownException",
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = status_of(error.kind());
+        let kind = match error.kind() {
+            ErrorKind::NotFound => "NoSuchTableException",
+            ErrorKind::AlreadyExists => "AlreadyExistsException",
+            ErrorKind::Stale | ErrorKind::Conflict => "CommitFailedException",
+            ErrorKind::Unauthenticated => "NotAuthorizedException",
+            ErrorKind::Denied => "ForbiddenException",
+            ErrorKind::Unsupported => "UnsupportedOperationException",
+            ErrorKind::OutcomeUnknown => "CommitStateUnknownException",
             _ if status.is_client_error() => "BadRequestException",
             _ if status == StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailableException",
             _ => "ServiceFailureException",

@@ -7,7 +7,7 @@ use axum::response::Response;
 use serde::Deserialize;
 use serde_json::json;
 use tarn_history::{Content, Key};
-use tarn_rpc::{Action, Change};
+use tarn_writer::{Action, Change};
 
 use super::error::{Failure, Result};
 use super::scope::{Scope, committed, namespace};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use tonic::Code;
+use tarn_error::ErrorKind;
 
 use super::error::Result;
 use crate::front::Front;
@@ -40,7 +40,7 @@ pub(super) async fn tokens(Front { access, .. }: &Front, call: &Call) -> Result<
     let (token, seconds) = match caller.map(|caller| access.token_for(&caller, LIFETIME)) {
         Ok(Some(issued)) => issued,
         Ok(None) => return Ok(refuse(StatusCode::BAD_REQUEST, "unauthorized_client", "only users get tokens")),
-        Err(error) if error.code() == Code::Unauthenticated => {
+        Err(error) if error.kind() == ErrorKind::Unauthenticated => {
             return Ok(refuse(StatusCode::UNAUTHORIZED, "invalid_client", &error.to_string()));
         }
         Err(error) => return Err(error.into()),

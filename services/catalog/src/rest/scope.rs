@@ -9,13 +9,13 @@ use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tarn_auth::{Level, Rights};
+use tarn_error::{Error, ErrorKind};
 use tarn_history::{At, Commit, Content, Entry, Key, MAIN, Object, Ref};
-use tarn_rpc::{Action, Change, Error, Label};
-use tonic::Code;
+use tarn_writer::{Action, Change, Label, LakeApi};
 
 use super::error::{Failure, Result};
 use crate::front::Front;
-use crate::web::{self, Call, after_commit, invalid, no_content, reply};
+use crate::web::{self, Call, after_commit, no_content, reply};
 
 const PAGE_SIZE: usize = 1000;
 const MAX_KEY_BYTES: usize = 256;
@@ -75,8 +75,10 @@ impl<'a> Scope<'a> {
             }
             Ok(found)
         };
-        let read = found.await.map_err(|error| match error {
-            tarn_history::Error::NotFound(message) => Failure::not_found("NoSuchWarehouseException", message),
+        let read = found.await.map_err(|error: Error| match error {
+            error if error.kind() == ErrorKind::NotFound => {
+                Failure::not_found("NoSuchWarehouseException", error.to_string())
+            }
             error => error.into(),
         })?;
         Ok(Self { front, call, head: front.history.commit(read.hash).await?, read, is_past: at.is_some(), rights })
@@ -97,7 +99,7 @@ impl<'a> Scope<'a> {
             let (scope, key) = self.locate(&Key::new(namespace)?, name).await?;
             let first = first.get_or_insert_with(|| scope.clone());
             if (&first.read.name, first.is_past) != (&scope.read.name, scope.is_past) {
-                return Err(invalid("one call changes one branch, and its names choose several").into());
+                return Err(Error::invalid("one call changes one branch, and its names choose several").into());
             }
             keys.push(key);
         }
@@ -137,7 +139,7 @@ impl<'a> Scope<'a> {
         self.require_commit(key)?;
         if let Some(taken) = self.front.history.get(&self.head, key).await? {
             let message = format!("the {} {} already exists", taken.content.noun(), taken.key);
-            return Err(Error::new(Code::AlreadyExists, message).into());
+            return Err(Error::new(ErrorKind::AlreadyExists, message).into());
         }
         match key.parent() {
             Some(parent) => Ok(self.namespace(&parent).await?.0.child(key.name())?),
@@ -220,14 +222,14 @@ impl<'a> Scope<'a> {
         }
         let properties = idempotency_key.iter().map(|_| (FINGERPRINT.to_owned(), self.fingerprint())).collect();
         let label = Label { message, idempotency_key, properties };
-        self.landed(self.front.client.commit_with(&self.read, label, changes).await?.hash).await
+        self.landed(self.front.client.commit_with(&self.read, label, changes).await.into_result()?.hash).await
     }
 
     /// Refuses a write to what is read-only, and looks for a commit with the call's idempotency key.
     pub(super) async fn earlier(&self) -> Result<Option<Self>> {
         let past = format!("the call names an old commit of {}, which is read-only", self.read.name);
         let writable = if self.is_past { Err(past) } else { self.read.check_writable() };
-        writable.map_err(|message| Error::new(Code::PermissionDenied, message))?;
+        writable.map_err(|message| Error::new(ErrorKind::Denied, message))?;
         let Some(key) = self.idempotency_key()? else { return Ok(None) };
         match self.front.history.find_key(&self.head, &key).await.map_err(in_doubt)? {
             Some(hash) => self.landed(hash).await.map(Some),
@@ -239,7 +241,7 @@ impl<'a> Scope<'a> {
         let head = self.front.history.commit(hash).await.map_err(after_commit)?;
         let is_keyed = self.call.header("idempotency-key").is_some();
         if is_keyed && head.properties.get(FINGERPRINT).is_some_and(|other| *other != self.fingerprint()) {
-            return Err(invalid("the Idempotency-Key was used for another request").into());
+            return Err(Error::invalid("the Idempotency-Key was used for another request").into());
         }
         Ok(Self { head, ..self.clone() })
     }
@@ -247,7 +249,7 @@ impl<'a> Scope<'a> {
     pub(super) fn idempotency_key(&self) -> Result<Option<String>> {
         match self.call.header("idempotency-key") {
             Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
-                Err(invalid(format!("an Idempotency-Key has 1 to {MAX_KEY_BYTES} characters")).into())
+                Err(Error::invalid(format!("an Idempotency-Key has 1 to {MAX_KEY_BYTES} characters")).into())
             }
             key => Ok(key.map(|key| format!("rest/{}", key.to_ascii_lowercase()))),
         }
@@ -260,8 +262,8 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn in_doubt(error: tarn_history::Error) -> Error {
-    Error::new(Code::Unavailable, format!("cannot tell whether the request has been committed before: {error}"))
+fn in_doubt(error: Error) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("cannot tell whether the request has been committed before: {error}"))
 }
 
 /// The answer to a commit. Whatever fails now, the client must keep its files.

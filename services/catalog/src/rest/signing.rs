@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use tarn_auth::Level;
+use tarn_error::Error;
 use tarn_format::TableMetadata;
 use tarn_history::Key;
 use tarn_proto::access::v1::SigningScope;
@@ -18,7 +19,7 @@ use tarn_table::Folder;
 use super::error::Result;
 use super::scope::Scope;
 use crate::front::Front;
-use crate::web::{Call, invalid, reply};
+use crate::web::{Call, reply};
 
 const PURPOSE: &str = "signing";
 
@@ -69,7 +70,7 @@ pub(super) async fn sign(front: &Front, call: &Call, scope: &str) -> Result<Resp
     caller.require(Level::Read, &r#ref, &key)?;
     let request = front.s3_signer.examine(&folder, (&method, &uri), &headers).map_err(|cause| refuse(&cause))?;
     // A table's location may be a folder that holds those of others.
-    let uuid = uuid.parse().map_err(|_| invalid("the table has no valid UUID"))?;
+    let uuid = uuid.parse().map_err(|_| Error::invalid("the table has no valid UUID"))?;
     if !request.file.is_within(&folder)
         || request.file == folder
         || front.places.check(&request.file.to_string(), uuid).is_err()

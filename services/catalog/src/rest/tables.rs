@@ -6,16 +6,18 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use tarn_error::Error;
 use tarn_format::{FormatVersion, Schema, SortOrder, TableMetadata, UnboundPartitionSpec, WINDOW_PROPERTIES};
 use tarn_history::Key;
-use tarn_rpc::{Action, Change, Source};
+use tarn_rpc::Source;
 use tarn_store::Location;
 use tarn_table::Folder;
 use tarn_telemetry::metrics::REPORTS;
+use tarn_writer::{Action, Change};
 
 use super::error::Result;
 use super::scope::{Kind, Scope, committed};
-use crate::web::{invalid, no_content, reply};
+use crate::web::{no_content, reply};
 
 /// How far back a table that was dropped is looked for.
 const SEARCHED_COMMITS: usize = 10_000;
@@ -45,7 +47,9 @@ impl Scope<'_> {
         let only_refs = match self.call.param("snapshots") {
             None | Some("all") => false,
             Some("refs") => true,
-            Some(other) => return Err(invalid(format!("snapshots is {other:?}, and must be all or refs")).into()),
+            Some(other) => {
+                return Err(Error::invalid(format!("snapshots is {other:?}, and must be all or refs")).into());
+            }
         };
         self.serve_table(key, only_refs, self.call.header("if-none-match")).await
     }
@@ -112,7 +116,9 @@ impl Scope<'_> {
             Some("1") => FormatVersion::V1,
             Some("2") | None => FormatVersion::V2,
             Some("3") => FormatVersion::V3,
-            Some(other) => return Err(invalid(format!("format-version is {other:?}, and must be 1, 2 or 3")).into()),
+            Some(other) => {
+                return Err(Error::invalid(format!("format-version is {other:?}, and must be 1, 2 or 3")).into());
+            }
         };
         let identity = self.front.identify((&self.head, &key), None, request.location.as_deref()).await?;
         let order = request.write_order.unwrap_or_else(SortOrder::unsorted_order);
@@ -131,7 +137,11 @@ impl Scope<'_> {
         let key = if replaces { key } else { scope.vacant(&key).await? };
         let landed = if file.is_within(&front.places.warehouse) {
             let source = Source::Restore(scope.find_version(&key, &file).await?, key.clone());
-            scope.landed(front.client.apply_once(&scope.read, &source, scope.idempotency_key()?).await?.hash).await?
+            scope
+                .landed(
+                    front.client.apply_once(&scope.read, &source, scope.idempotency_key()?).await.into_result()?.hash,
+                )
+                .await?
         } else {
             let adoption = front.adoption(&front.read_table(&file).await?, &key)?;
             let actions = replaces.then_some(Action::DropTable).into_iter().chain([adoption]);
@@ -154,7 +164,7 @@ impl Scope<'_> {
         }
         let remedy =
             "A table in the warehouse can be registered only under the name that it had; see also RESTORE TABLE";
-        Err(invalid(format!("{file} was not a recent version of {key} on {}. {remedy}", self.read.name)).into())
+        Err(Error::invalid(format!("{file} was not a recent version of {key} on {}. {remedy}", self.read.name)).into())
     }
 
     pub(super) async fn take_report(&self, key: &Key) -> Result<Response> {
@@ -177,5 +187,5 @@ impl Scope<'_> {
 
 /// With its lists in the order of the stored file.
 fn to_json(metadata: &TableMetadata) -> Result<Json> {
-    Ok(serde_json::from_slice(&tarn_format::encode_metadata(metadata)?).map_err(tarn_format::Error::from)?)
+    Ok(serde_json::from_slice(&tarn_format::encode_metadata(metadata)?).map_err(Error::bug)?)
 }

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use axum::response::Response;
 use serde::Deserialize;
 use serde_json::json;
+use tarn_error::Error;
 use tarn_format::{Schema, ViewMetadata, ViewUpdate, ViewVersion};
 use tarn_history::Key;
-use tarn_rpc::{Action, Change, Error};
-use tonic::Code;
+use tarn_writer::{Action, Change};
 use uuid::Uuid;
 
 use super::error::Result;
@@ -69,7 +69,7 @@ impl Scope<'_> {
         let view = async {
             let object = self.object(&key, Kind::View).await?;
             if requirements.iter().flatten().any(|Requirement::AssertViewUuid { uuid }| *uuid != object.uuid) {
-                return Err(Error::new(Code::Aborted, format!("the view {key} was replaced since it was read")).into());
+                return Err(Error::stale(format!("the view {key} was replaced since it was read")).into());
             }
             Ok(tarn_format::update_view(self.front.io.load_view(&object.metadata_location).await?.as_ref(), updates)?)
         };

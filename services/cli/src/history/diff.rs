@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, ensure};
 use reedline::Color;
+use tarn_error::ErrorKind;
 use tarn_history::{Content, Entry, Key, MAIN, quoted};
 
 use super::{Lake, Point};
@@ -154,7 +155,7 @@ impl Lake {
         let statement = match self.sql.texts(&format!("SHOW CREATE TABLE {name}")).await {
             Ok(rows) => rows.concat().concat(),
             // A view in another engine's dialect still has columns.
-            Err(error) if crate::client::has_code(&error, tonic::Code::Unimplemented) => String::new(),
+            Err(error) if crate::client::has_kind(&error, ErrorKind::Unsupported) => String::new(),
             Err(error) => return Err(error),
         };
         let details = self.sql.texts(&format!("DESCRIBE EXTENDED {name}")).await?;

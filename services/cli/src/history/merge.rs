@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use anyhow::{anyhow, bail, ensure};
 use clap::ValueEnum;
 use reedline::Color;
+use tarn_error::{Detail, MergeConflict, MergeConflicts};
 use tarn_history::Key;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Lake, revision};
-use crate::client::literal;
+use crate::client::{detail, literal};
 use crate::connect::ConnectArgs;
 use crate::terminal::{escape, paint, short};
 
@@ -106,10 +107,10 @@ pub(crate) async fn run(Args { source, into, dry_run, behavior, connect }: Args)
 
 /// One conflict a line, and the ways out in this command's words.
 fn list_conflicts(error: anyhow::Error, source: &str, target: &str) -> anyhow::Error {
-    let conflicts = error.downcast_ref::<tarn_rpc::Error>().map(tarn_rpc::Error::conflicts).unwrap_or_default();
-    let Some((first, _)) = conflicts.first() else { return error };
-    let lines = String::from_iter(conflicts.iter().map(|(table, cause)| format!("\n  {table}: {cause}")));
-    let more = if error.to_string().contains(" more. ") { "\n  and more" } else { "" };
+    let Some(Detail::MergeConflicts(MergeConflicts { listed, omitted })) = detail(&error) else { return error };
+    let Some(MergeConflict { name: first, .. }) = listed.first() else { return error };
+    let lines = String::from_iter(listed.iter().map(|MergeConflict { name, cause }| format!("\n  {name}: {cause}")));
+    let more = if *omitted > 0 { "\n  and more" } else { "" };
     anyhow!(
         "{source} conflicts with {target}, so nothing was merged{lines}{more}\n\
          To see what each side did: tarn diff {target}...{source}, and tarn diff {source}...{target}\n\

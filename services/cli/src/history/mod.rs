@@ -9,12 +9,12 @@ pub(crate) mod refs;
 pub(crate) mod status;
 
 use anyhow::{Context, bail};
+use tarn_error::ErrorKind;
 use tarn_history::{At, Hash, MAIN};
 use tarn_rpc::LakeClient;
-use tonic::Code;
 
 use self::commits::Commits;
-use crate::client::{Client, has_code, literal};
+use crate::client::{Client, has_kind, literal};
 use crate::connect::ConnectArgs;
 
 /// A lake that exists, and the ref that the command works on.
@@ -33,7 +33,7 @@ struct Point {
 }
 
 /// What a server may say when a hash is tried as the name of a ref.
-const NO_SUCH_REF: [Code; 3] = [Code::NotFound, Code::InvalidArgument, Code::PermissionDenied];
+const NO_SUCH_REF: [ErrorKind; 3] = [ErrorKind::NotFound, ErrorKind::Invalid, ErrorKind::Denied];
 
 impl Lake {
     async fn open(args: &ConnectArgs) -> anyhow::Result<Self> {
@@ -48,7 +48,7 @@ impl Lake {
         let could_be_hash = text.len() >= 4 && text.chars().all(|c| c.is_ascii_hexdigit());
         let hash = match self.sql.texts(&format!("SHOW LOG ON {} LIMIT 1", revision(text))).await {
             Ok(rows) => rows.first().and_then(|row| row.get(2)).context("the log is empty")?.parse()?,
-            Err(error) if could_be_hash && NO_SUCH_REF.iter().any(|code| has_code(&error, *code)) => {
+            Err(error) if could_be_hash && NO_SUCH_REF.iter().any(|code| has_kind(&error, *code)) => {
                 self.catalog.find_commit(text).await?
             }
             Err(error) => return Err(error),
@@ -63,7 +63,7 @@ impl Lake {
         for name in [named, self.current.clone()].into_iter().chain(all) {
             match self.catalog.get_ref(&name, Some(At::Hash(point.hash.to_string()))).await {
                 Ok(_) => return Ok(name),
-                Err(error) if NO_SUCH_REF.contains(&error.code()) => {}
+                Err(error) if NO_SUCH_REF.contains(&error.kind()) => {}
                 Err(error) => return Err(error.into()),
             }
         }

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{bail, ensure};
 use reedline::Color;
+use tarn_error::ErrorKind;
 use tarn_history::{MAIN, Ref, RefKind};
-use tonic::Code;
 
 use super::Lake;
 use crate::connect::ConnectArgs;
@@ -67,11 +67,11 @@ impl Lake {
 
     async fn create(&mut self, kind: RefKind, name: &str, from: Option<String>, force: bool) -> anyhow::Result<String> {
         let hash = self.point(&from.unwrap_or_else(|| self.current.clone())).await?.hash;
-        match self.catalog.create_ref(name, kind, hash).await {
+        match self.catalog.create_ref(name, kind, hash).await.into_result() {
             Ok(_) => Ok(format!("Created {kind} {name} at {}", short(hash))),
-            Err(error) if error.code() == Code::AlreadyExists && force => {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && force => {
                 let old = self.existing(kind, name).await?;
-                self.catalog.assign_ref(&old, hash).await?;
+                self.catalog.assign_ref(&old, hash).await.into_result()?;
                 Ok(format!("Moved {kind} {name} to {} (was {})", short(hash), short(old.hash)))
             }
             Err(error) => Err(error.into()),
@@ -91,7 +91,7 @@ impl Lake {
                 count(ahead, "commit")
             );
         }
-        self.catalog.drop_ref_if(&found, must_be_merged).await?;
+        self.catalog.drop_ref_if(&found, must_be_merged).await.into_result()?;
         Ok(format!("Deleted {kind} {name} (was {})", short(found.hash)))
     }
 

@@ -9,11 +9,11 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use futures::TryStreamExt;
+use tarn_error::ErrorKind;
 use tarn_parser::Revision;
-use tonic::Code;
 
 use super::upload;
-use crate::client::{Client, has_code, literal};
+use crate::client::{Client, has_kind, literal};
 
 pub(super) struct Destination {
     pub(super) namespace: Vec<String>,
@@ -48,7 +48,7 @@ impl Destination {
 
     async fn columns(&self, client: &mut Client) -> anyhow::Result<Option<SchemaRef>> {
         let described = match rows(client, &format!("DESCRIBE {}", self.sql())).await {
-            Err(error) if has_code(&error, Code::NotFound) => return Ok(None),
+            Err(error) if has_kind(&error, ErrorKind::NotFound) => return Ok(None),
             described => described?,
         };
         let required = self.required_columns(client).await?;

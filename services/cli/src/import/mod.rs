@@ -14,8 +14,8 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail, ensure};
 pub(crate) use args::Args;
 use futures::channel::oneshot;
+use tarn_error::ErrorKind;
 use tarn_import::{Import, Input};
-use tonic::Code;
 
 use self::destination::Destination;
 use self::progress::Bar;
@@ -51,11 +51,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         };
         // If this fails too, the transaction expires.
         let _ = tokio::time::timeout(std::time::Duration::from_secs(5), client.run("ROLLBACK")).await;
-        let code = error.downcast_ref::<tarn_rpc::Error>().map(tarn_rpc::Error::code);
-        match code {
+        let kind = error.downcast_ref::<tarn_error::Error>().map(tarn_error::Error::kind);
+        match kind {
             // Another writer has created the table or its namespace meanwhile.
-            Some(Code::Aborted | Code::AlreadyExists) if is_new && attempts < MAX_ATTEMPTS => {}
-            Some(Code::Aborted) => {
+            Some(ErrorKind::Stale | ErrorKind::Conflict | ErrorKind::AlreadyExists)
+                if is_new && attempts < MAX_ATTEMPTS => {}
+            Some(ErrorKind::Stale | ErrorKind::Conflict) => {
                 bail!(
                     "another writer changed {} during the import, so nothing was imported; run it again",
                     name.join(".")

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use anyhow::{Context, bail};
 use tarn_format::TableUpdate;
 use tarn_history::{Content, Entry, Hash, Key, Ref};
-use tarn_rpc::{Action, Change, Label, LakeClient};
+use tarn_rpc::LakeClient;
 use tarn_table::{Places, TableIo};
+use tarn_writer::{Action, Change, Label, LakeApi};
 use uuid::Uuid;
 
 use super::remote::Item;
@@ -147,7 +148,7 @@ impl Target {
             }
             Item::Table(file) => {
                 let table =
-                    self.io.load(&self.places.check_outside(file)?).await.map_err(tarn_table::Error::of_input)?;
+                    self.io.load(&self.places.check_outside(file)?).await.map_err(tarn_error::Error::in_named_files)?;
                 let (adopted, marks) = (
                     table.adopt(warehouse, key.parts(), uuid)?,
                     [(MIGRATED_FROM, file.as_str()), (MAINTENANCE, "false")],
@@ -158,14 +159,17 @@ impl Target {
                 let metadata = tarn_format::update_metadata(&adopted, vec![marks], None, adopted.last_updated_ms())?;
                 if self.dry_run {
                     // Otherwise the coordinator does this.
-                    table.check_outside_files(&self.places).await.map_err(tarn_table::Error::of_input)?;
+                    table.check_outside_files(&self.places).await.map_err(tarn_error::Error::in_named_files)?;
                     self.io.unsaved(metadata.clone()).edit(0)?;
                 }
                 Action::CreateTable(metadata.into())
             }
             Item::View(file) => {
-                let view =
-                    self.io.load_view(&self.places.check_outside(file)?).await.map_err(tarn_table::Error::of_input)?;
+                let view = self
+                    .io
+                    .load_view(&self.places.check_outside(file)?)
+                    .await
+                    .map_err(tarn_error::Error::in_named_files)?;
                 let properties =
                     view.properties().clone().into_iter().chain([(MIGRATED_FROM.to_owned(), file.clone())]);
                 let view = tarn_format::view_with_properties(&view, properties.collect())?;
@@ -189,7 +193,7 @@ impl Target {
         properties.extend(file.map(|file| (MIGRATED_FROM.to_owned(), file.to_owned())));
         let label = Label { message: format!("Migrate {key}"), properties, idempotency_key: None };
         branch.read.hash =
-            self.client.commit_with(&branch.read, label, changes).await.context("cannot commit it")?.hash;
+            self.client.commit_with(&branch.read, label, changes).await.into_result().context("cannot commit it")?.hash;
         branch.migrated.insert(key.clone(), (branch.read.hash, file.map(str::to_owned)));
         Ok(())
     }

@@ -8,11 +8,11 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use tarn_error::ErrorKind;
 use tarn_history::{Behavior, Behaviors, Key, MAIN};
 use tarn_rpc::MergeRequest;
 use tarn_store::{S3Config, Storage};
 use tarn_table::{Places, TableIo};
-use tonic::Code;
 
 use self::copy::{Branch, Outcome, Target, key_of};
 use self::remote::{Item, Items, Reference, Remote};
@@ -87,7 +87,7 @@ impl Migration {
                 Ok(found) if found.name == main.read.name => Err(anyhow!("the source's default branch has gone there")),
                 Ok(found) if found.kind != reference.kind => Err(anyhow!("in Tarn it is a {}", found.kind)),
                 Ok(found) => self.update(&mut self.target.open(found).await?, &items).await,
-                Err(error) if error.code() == Code::NotFound => {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
                     self.fork((&mut main, &trunk), &reference, &items).await
                 }
                 Err(error) => Err(error.into()),
@@ -139,7 +139,7 @@ impl Migration {
             let behaviors = Behaviors { default: Behavior::Drop, by_name: BTreeMap::new() };
             let (source, message) = (hidden.read.hash, format!("Note where {name} forked"));
             let merge = MergeRequest { source, target: main.read.clone(), message, behaviors, dry_run: false };
-            main.read.hash = client.merge(merge).await?.0;
+            main.read.hash = client.merge(merge).await.into_result()?.0;
         }
         let (wanted, shared) = (
             self.by_key(name, items)?,
@@ -155,7 +155,7 @@ impl Migration {
             self.report_item(name, (&key, item), forced.map(|()| outcome))?;
         }
         if is_real {
-            client.create_ref(name, *kind, hidden.read.hash).await?;
+            client.create_ref(name, *kind, hidden.read.hash).await.into_result()?;
             client.abandon(&hidden.read.name).await?;
         }
         Ok(writeln!(std::io::stdout(), "{name}: the {kind}: created")?)
@@ -198,7 +198,7 @@ impl Migration {
             Ok(Outcome::Registered) => "registered".to_owned(),
             Ok(Outcome::Updated) => "updated".to_owned(),
             Ok(Outcome::Kept) => "kept, as it has changed only in Tarn".to_owned(),
-            Err(error) => format!("failed: {error:#}"),
+            Err(error) => format!("failed: {}", tarn_server::describe(&error)),
         };
         Ok(writeln!(std::io::stdout(), "{name}: {subject}: {words}")?)
     }

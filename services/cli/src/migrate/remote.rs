@@ -153,7 +153,7 @@ impl Remote {
                     let item = match loaded.and_then(|loaded| text(&loaded, "metadata-location")) {
                         Ok(file) if kind == "tables" => Item::Table(file),
                         Ok(file) => Item::View(file),
-                        Err(error) => Item::Unusable(format!("{error:#}")),
+                        Err(error) => Item::Unusable(tarn_server::describe(&error)),
                     };
                     items.insert([namespace.clone(), vec![name]].concat(), item);
                 }

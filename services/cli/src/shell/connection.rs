@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
+use tarn_error::ErrorKind;
 use tarn_parser::{RefStatement, Statement, TransactionStep};
 use tempfile::TempDir;
 
@@ -70,8 +71,9 @@ impl Connection {
             Some(data_dir) => {
                 let (link, folder) = args.target.link_to_throwaway().await?;
                 let client = args.start(link).await;
-                let client =
-                    client.map_err(|error| anyhow!("{error:#}; there is no lake in {}", data_dir.display()))?;
+                let client = client.map_err(|error| {
+                    anyhow!("{}; there is no lake in {}", tarn_server::describe(&error), data_dir.display())
+                })?;
                 if std::io::stderr().is_terminal() {
                     eprintln!("There is no lake in {} yet. The first write creates it.", data_dir.display());
                 }
@@ -116,7 +118,7 @@ impl Connection {
         let answer = self.ready_for(effect).await?.run(sql).await;
         match (&mut self.stand_in, &answer) {
             (Some(stand_in), Ok(_)) if effect == Effect::Chooses => stand_in.choices.push(sql.to_owned()),
-            (Some(stand_in), Err(error)) if crate::client::has_code(error, tonic::Code::NotFound) => {
+            (Some(stand_in), Err(error)) if crate::client::has_kind(error, ErrorKind::NotFound) => {
                 return Err(anyhow!("{error}; there is no lake in {}", stand_in.data_dir.display()));
             }
             _ => {}

@@ -32,7 +32,7 @@ impl Session {
                 let start = if self.was_interrupted { "\r" } else { "" };
                 let label =
                     if terminal::allows_color() { Color::Red.paint("error:").to_string() } else { "error:".to_owned() };
-                eprintln!("{start}{label} {}", escape_lines(&format!("{error:#}")));
+                eprintln!("{start}{label} {}", escape_lines(&tarn_server::describe(&error)));
             }
             if std::mem::take(&mut self.connection.has_moved) {
                 place = self.place().await.unwrap_or_else(|_| "?".to_owned());

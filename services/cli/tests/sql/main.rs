@@ -45,7 +45,7 @@ impl AsyncDB for Connection {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Self::Error> {
         self.rows(sql).await.map_err(|error| {
-            let code = error.downcast_ref::<tarn_rpc::Error>().map(tarn_rpc::Error::code);
+            let code = error.downcast_ref::<tarn_error::Error>().map(|error| tarn_transport::code_of(error.kind()));
             std::io::Error::other(format!("{:?}: {error}", code.expect("every failure has a gRPC code")))
         })
     }
@@ -114,7 +114,8 @@ macro_rules! cases {
 }
 
 cases! {
-    add_column assignment compaction compaction_merges decimals evolution expressions letter_case merge merge_definitions
-    merge_rows namesakes namespaces not_in overwrite partitioning procedures pushdown queries refs refusals repairs repeats
-    retention row_changes snapshot_window table_changes tables time_travel time_zones transactions types undo unknown_names views
+    add_column assignment compaction compaction_merges decimals describe evolution expressions joins letter_case merge
+    merge_definitions merge_rows namesakes namespaces not_in overwrite partitioning procedures pushdown queries refs
+    refusals repairs repeats retention row_changes snapshot_window table_changes tables time_travel time_zones
+    transactions types undo unknown_names views
 }

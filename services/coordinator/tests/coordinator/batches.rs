@@ -4,7 +4,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tarn_proto::coordinator::v1::coordinator_service_client::CoordinatorServiceClient;
 use tarn_proto::coordinator::v1::{Attempt, CommitRequest};
-use tarn_rpc::Action;
+use tarn_writer::Action;
 use tonic::Code;
 
 use crate::Fixture;
@@ -26,7 +26,7 @@ async fn a_full_queue_refuses_and_what_it_holds_lands_in_few_commits_without_the
         let request = CommitRequest {
             attempt,
             read: Some((&read).into()),
-            changes: vec![change.try_into().unwrap()],
+            changes: vec![tarn_rpc::encode_change(change).unwrap()],
             ..Default::default()
         };
         CoordinatorServiceClient::new(lake.servers[0].channel())

@@ -18,7 +18,7 @@ impl Fixture {
             behaviors: Behaviors::default(),
             dry_run: false,
         };
-        self.client(0).merge(merge).await.map_err(|error| error.to_string())?;
+        self.client(0).merge(merge).await.into_result().map_err(|error| error.to_string())?;
 
         Ok(self.ids(target).await)
     }
@@ -30,7 +30,7 @@ async fn equality_deletes_merge_unless_they_match_new_rows_of_the_other_side() {
     lake.commit(vec![lake.table().0]).await.unwrap();
     lake.write(MAIN, FileContent::Data, &[1, 2, 3]).await;
     for name in ["deletes", "apart", "matching"] {
-        lake.client(0).create_ref(name, RefKind::Branch, lake.main().await.hash).await.unwrap();
+        lake.client(0).create_ref(name, RefKind::Branch, lake.main().await.hash).await.into_result().unwrap();
     }
     // The second 2 is newer than the delete, and must survive it on both branches.
     lake.write("deletes", FileContent::EqualityDeletes, &[2, 7]).await;

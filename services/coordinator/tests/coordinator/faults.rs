@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use tarn_store::{EmbeddedRefStore, Error, ErrorKind, Order, RefStore, Result, Swap, Versioned};
+use tarn_error::{Error, ErrorKind, Result};
+use tarn_store::{EmbeddedRefStore, Order, RefStore, Swap, Versioned};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {

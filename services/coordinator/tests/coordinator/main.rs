@@ -9,15 +9,16 @@ mod rows;
 use std::sync::Arc;
 
 use faults::{Fault, FaultyStore};
+use tarn_error::ErrorKind;
 use tarn_format::{DataFile, NestedField, PrimitiveType, Type};
 use tarn_history::{History, Key, MAIN, Ref, RefKind};
 use tarn_proto::coordinator::v1::coordinator_service_client::CoordinatorServiceClient;
 use tarn_proto::coordinator::v1::{Attempt, CommitRequest};
-use tarn_rpc::{Action, Change, LakeClient};
+use tarn_rpc::LakeClient;
 use tarn_server::{InMemoryServer, guarded};
 use tarn_store::{EmbeddedRefStore, Lake, Location, Storage, Warehouse};
 use tarn_table::{TableDefinition, TableIo};
-use tonic::Code;
+use tarn_writer::{Action, Change, LakeApi};
 use tonic::service::Routes;
 
 /// Two coordinators on one lake.
@@ -56,17 +57,17 @@ impl Fixture {
         self.history.refs().get(MAIN).await.unwrap()
     }
 
-    async fn commit(&self, changes: Vec<Change>) -> tarn_rpc::Result<tarn_history::Hash> {
-        self.client(0).commit(&self.main().await, "test".to_owned(), changes).await
+    async fn commit(&self, changes: Vec<Change>) -> tarn_error::Result<tarn_history::Hash> {
+        self.client(0).commit(&self.main().await, "test".to_owned(), changes).await.into_result()
     }
 
     /// One attempt of the request `r`, with no retries.
-    async fn attempt(&self, read: &Ref, repeated: bool, change: Change) -> Result<String, Code> {
+    async fn attempt(&self, read: &Ref, repeated: bool, change: Change) -> Result<String, ErrorKind> {
         let attempt = Some(Attempt { request_id: "r".to_owned(), repeated, author: String::new() });
-        let changes = vec![change.try_into().unwrap()];
+        let changes = vec![tarn_rpc::encode_change(change).unwrap()];
         let request = CommitRequest { attempt, read: Some(read.into()), changes, ..Default::default() };
         let answer = CoordinatorServiceClient::new(self.servers[usize::from(repeated)].channel()).commit(request).await;
-        answer.map(|answer| answer.into_inner().hash).map_err(|status| status.code())
+        answer.map(|answer| answer.into_inner().hash).map_err(|status| tarn_transport::from_status(status).kind())
     }
 
     /// `default.t` as a branch has it.
@@ -117,11 +118,11 @@ async fn a_lost_answer_is_settled_for_every_kind_of_request() {
         assert_eq!(lake.commit(vec![change]).await.unwrap(), lake.main().await.hash);
     }
     lake.store.plan(Fault::LostAnswer);
-    let dev = client.create_ref("dev", RefKind::Branch, lake.main().await.hash).await.unwrap();
+    let dev = client.create_ref("dev", RefKind::Branch, lake.main().await.hash).await.into_result().unwrap();
     lake.store.plan(Fault::LostAnswer);
-    let dev = client.assign_ref(&dev, first).await.unwrap();
+    let dev = client.assign_ref(&dev, first).await.into_result().unwrap();
     lake.store.plan(Fault::LostAnswer);
-    client.drop_ref(&dev).await.unwrap();
+    client.drop_ref(&dev).await.into_result().unwrap();
     assert!(lake.store.all_fired());
     assert_eq!((lake.commits().await, lake.history.refs().events("dev", 0).await.unwrap().len()), (3, 3));
 }
@@ -142,7 +143,7 @@ async fn a_repeat_finds_its_commit_even_after_the_branch_was_assigned_away() {
     let landed = lake.attempt(&read, false, create("a")).await;
     lake.commit(vec![create("b")]).await.unwrap();
     assert_eq!(lake.attempt(&read, true, create("a")).await, landed);
-    lake.client(0).assign_ref(&read, read.hash).await.unwrap();
+    lake.client(0).assign_ref(&read, read.hash).await.into_result().unwrap();
     assert_eq!((lake.attempt(&read, true, create("a")).await, lake.commits().await), (landed, 1));
 }
 
@@ -151,9 +152,9 @@ async fn a_slow_first_attempt_cannot_land_after_the_request_was_rejected() {
     let lake = Fixture::new().await;
     let read = lake.main().await;
     lake.commit(vec![create("a")]).await.unwrap();
-    assert_eq!(lake.attempt(&read, true, create("a")).await, Err(Code::AlreadyExists));
+    assert_eq!(lake.attempt(&read, true, create("a")).await, Err(ErrorKind::AlreadyExists));
     lake.commit(vec![change("a", Action::DropNamespace)]).await.unwrap();
-    assert_eq!((lake.attempt(&read, false, create("a")).await, lake.commits().await), (Err(Code::Aborted), 3));
+    assert_eq!((lake.attempt(&read, false, create("a")).await, lake.commits().await), (Err(ErrorKind::Stale), 3));
 }
 
 #[tokio::test]
@@ -163,26 +164,29 @@ async fn an_append_does_not_land_in_a_table_or_branch_that_was_replaced() {
     lake.commit(vec![table]).await.unwrap();
     let read = lake.main().await;
     lake.commit(vec![change("default.t", Action::DropTable), lake.table().0]).await.unwrap();
-    assert_eq!(lake.attempt(&read, false, append.clone()).await, Err(Code::Aborted));
-    lake.client(0).assign_ref(&read, read.hash).await.unwrap();
-    assert_eq!(lake.attempt(&read, false, append).await, Err(Code::Aborted));
+    assert_eq!(lake.attempt(&read, false, append.clone()).await, Err(ErrorKind::Stale));
+    lake.client(0).assign_ref(&read, read.hash).await.into_result().unwrap();
+    assert_eq!(lake.attempt(&read, false, append).await, Err(ErrorKind::Stale));
 }
 
 #[tokio::test]
 async fn one_bad_change_rejects_its_whole_request() {
     let lake = Fixture::new().await;
     let error = lake.commit(vec![create("a"), lake.table().0, create("missing.b")]).await.unwrap_err();
-    assert_eq!((error.code(), lake.commits().await), (Code::NotFound, 1));
+    assert_eq!((error.kind(), lake.commits().await), (ErrorKind::NotFound, 1));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn two_coordinators_on_one_branch_lose_nothing() {
     let lake = Fixture::new().await;
     let read = lake.main().await;
-    let commits = (0..30).map(|number| {
-        let (client, read) = (lake.client(number % 2), read.clone());
-        async move { client.commit(&read, String::new(), vec![create(&format!("n{number}"))]).await.unwrap() }
-    });
+    let commits =
+        (0..30).map(|number| {
+            let (client, read) = (lake.client(number % 2), read.clone());
+            async move {
+                client.commit(&read, String::new(), vec![create(&format!("n{number}"))]).await.into_result().unwrap()
+            }
+        });
     futures::future::join_all(commits).await;
     let head = lake.history.commit(lake.main().await.hash).await.unwrap();
     assert_eq!((lake.history.children(&head, None, None, 100).await.unwrap().len(), lake.commits().await), (31, 31));
@@ -193,7 +197,7 @@ async fn branches_of_one_table_get_different_field_ids() {
     let (lake, table) = (Fixture::new().await, uuid::Uuid::new_v4());
     assert_eq!(lake.client(0).reserve_field_ids(table, 3, 2).await.unwrap(), 4);
     assert_eq!(lake.client(1).reserve_field_ids(table, 3, 1).await.unwrap(), 6);
-    assert_eq!(lake.client(0).reserve_field_ids(table, 3, u32::MAX).await.unwrap_err().code(), Code::InvalidArgument);
+    assert_eq!(lake.client(0).reserve_field_ids(table, 3, u32::MAX).await.unwrap_err().kind(), ErrorKind::Invalid);
 }
 
 #[tokio::test]

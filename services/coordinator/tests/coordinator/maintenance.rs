@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tarn_error::{ErrorKind, Result};
 use tarn_format::{FileContent, Filter, Test, Value};
 use tarn_history::{Key, MAIN, RefKind};
 use tarn_maintenance::{Age, Collection, Maintainer, Progress, RewriteOptions, Strategy, Subject};
-use tarn_rpc::{Action, LakeClient, Result};
+use tarn_rpc::LakeClient;
 use tarn_server::{InMemoryServer, guarded};
 use tarn_store::Storage;
 use tarn_table::{Intent, RowChange, TableIo};
-use tonic::Code;
+use tarn_writer::Action;
 use tonic::service::Routes;
 
 use crate::faults::Fault;
@@ -94,12 +95,12 @@ async fn a_compaction_hides_no_conflict_and_makes_none() {
         (race.lake.main().await, race.delete(2, 1).await, race.delete(2, 1).await, race.delete(3, 2).await);
     race.pack(&race.read().await).await.unwrap();
     race.lake.send(&read, first).await.unwrap();
-    assert_eq!(race.lake.send(&read, RowChange { read: None, ..again }).await.unwrap_err().code(), Code::Aborted);
+    assert_eq!(race.lake.send(&read, RowChange { read: None, ..again }).await.unwrap_err().kind(), ErrorKind::Stale);
 
     race.lake.write(MAIN, FileContent::Data, &[9]).await;
     race.pack(&race.read().await).await.unwrap();
     let misses_nine = RowChange { read: Some(Filter::Field(1, Test::In(vec![Value::Int(9)]))), ..late };
-    assert_eq!(race.lake.send(&read, misses_nine).await.unwrap_err().code(), Code::Aborted);
+    assert_eq!(race.lake.send(&read, misses_nine).await.unwrap_err().kind(), ErrorKind::Stale);
     assert_eq!(race.lake.ids(MAIN).await, [1, 3, 4, 5, 6, 9]);
 }
 
@@ -120,7 +121,7 @@ async fn of_two_compactions_the_second_yields() {
     let race = Race::new().await;
     let (first, second) = (race.read().await, race.read().await);
     race.pack(&first).await.unwrap();
-    assert_eq!(race.pack(&second).await.unwrap_err().code(), Code::Aborted);
+    assert_eq!(race.pack(&second).await.unwrap_err().kind(), ErrorKind::Stale);
     assert_eq!(race.lake.ids(MAIN).await, [1, 2, 3, 4, 5, 6]);
 }
 
@@ -129,8 +130,13 @@ async fn a_compaction_yields_to_a_row_that_came_back() {
     let race = Race::new().await;
     let deletion = race.lake.send(&race.lake.main().await, race.delete(1, 0).await).await.unwrap();
     let subject = race.read().await;
-    race.lake.client(0).apply(&race.lake.main().await, &tarn_rpc::Source::Revert(deletion)).await.unwrap();
-    assert_eq!(race.pack(&subject).await.unwrap_err().code(), Code::Aborted);
+    race.lake
+        .client(0)
+        .apply(&race.lake.main().await, &tarn_rpc::Source::Revert(deletion))
+        .await
+        .into_result()
+        .unwrap();
+    assert_eq!(race.pack(&subject).await.unwrap_err().kind(), ErrorKind::Stale);
     assert_eq!(race.lake.ids(MAIN).await, [1, 2, 3, 4, 5, 6]);
 }
 
@@ -141,7 +147,7 @@ async fn a_file_from_before_the_cutoff_is_refused_although_it_still_exists() {
     let written = Storage::default().stat(&old.added[0].path.parse().unwrap()).await.unwrap().written_micros;
     race.lake.history.refs().publish_cutoff(None, written + 1).await.unwrap();
     let error = race.lake.send(&race.lake.main().await, old).await.unwrap_err();
-    assert!(error.code() == Code::Aborted && error.to_string().contains("older than the grace period"), "{error}");
+    assert!(error.kind() == ErrorKind::Stale && error.to_string().contains("older than the grace period"), "{error}");
 }
 
 #[tokio::test]
@@ -152,10 +158,10 @@ async fn a_swap_that_was_on_its_way_cannot_land_after_a_collection() {
     lake.store.plan(Fault::Held);
     assert_eq!(
         lake.attempt(&read, false, change("default.t", Action::WriteRows(append))).await,
-        Err(Code::Unavailable)
+        Err(ErrorKind::Unavailable)
     );
     race.collect().await;
     assert!(!lake.store.deliver_held().await);
-    lake.client(0).create_ref("after", RefKind::Branch, read.hash).await.unwrap();
+    lake.client(0).create_ref("after", RefKind::Branch, read.hash).await.into_result().unwrap();
     assert_eq!(lake.ids("after").await, [1, 2, 3, 4, 5, 6]);
 }

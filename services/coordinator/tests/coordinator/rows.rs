@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int32Array, RecordBatch};
 use arrow::datatypes::Int32Type;
 use futures::TryStreamExt;
+use tarn_error::Result;
 use tarn_format::{DataFile, FileContent, Filter};
 use tarn_history::{Hash, Ref};
 use tarn_parquet::{FileRead, TableWriter};
-use tarn_rpc::{Action, Result};
 use tarn_table::{Intent, RowChange};
+use tarn_writer::Action;
 
 use crate::{Fixture, change};
 
@@ -28,7 +29,10 @@ impl Fixture {
     }
 
     pub(crate) async fn send(&self, read: &Ref, rows: RowChange) -> Result<Hash> {
-        self.client(0).commit(read, String::new(), vec![change("default.t", Action::WriteRows(rows))]).await
+        self.client(0)
+            .commit(read, String::new(), vec![change("default.t", Action::WriteRows(rows))])
+            .await
+            .into_result()
     }
 
     pub(crate) async fn write(&self, branch: &str, content: FileContent, ids: &[i32]) {

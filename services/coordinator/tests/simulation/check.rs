@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tarn_error::ErrorKind;
 use tarn_format::EntryStatus;
 use tarn_history::{Commit, Hash, History};
 use tarn_store::Location;
 use tarn_table::{Table, TableIo};
-use tonic::Code;
 
 use crate::cluster::Cluster;
 use crate::model::{Effect, Fact, Facts, Model};
@@ -108,8 +108,13 @@ async fn answers_are_true(history: &History, journal: &Journal, world: &Simulate
                 agrees(&model, *hash, &[effect], *hash)?;
                 !matches!(effect, Effect::Merge(source) if !model.ancestors(&[*hash]).contains(source))
             }
-            (Err(error), []) => matches!(error.code(), Code::Aborted | Code::NotFound | Code::Unknown),
-            (Err(error), [_]) => error.code() == Code::Unknown,
+            (Err(error), []) => {
+                matches!(
+                    error.kind(),
+                    ErrorKind::Stale | ErrorKind::Conflict | ErrorKind::NotFound | ErrorKind::OutcomeUnknown
+                )
+            }
+            (Err(error), [_]) => error.kind() == ErrorKind::OutcomeUnknown,
             _ => false,
         };
         require(is_answered_truly, || format!("{effect:?} was answered {outcome:?}, and landed as {landed:?}"))?;

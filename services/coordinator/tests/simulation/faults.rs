@@ -12,7 +12,8 @@ use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions,
     PutOptions, PutPayload, PutResult,
 };
-use tarn_store::{Error, ErrorKind, Order, RefStore, Swap, Versioned};
+use tarn_error::{Error, ErrorKind};
+use tarn_store::{Order, RefStore, Swap, Versioned};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::stores::Stores;
@@ -53,7 +54,7 @@ impl Link {
     }
 }
 
-fn no_answer<T>() -> tarn_store::Result<T> {
+fn no_answer<T>() -> tarn_error::Result<T> {
     Err(Error::new(ErrorKind::Unavailable, "no answer"))
 }
 
@@ -63,15 +64,15 @@ fn no_response<T>() -> object_store::Result<T> {
 
 #[async_trait::async_trait]
 impl RefStore for Link {
-    async fn get(&self, key: &str) -> tarn_store::Result<Option<Versioned>> {
+    async fn get(&self, key: &str) -> tarn_error::Result<Option<Versioned>> {
         self.call(READ_ODDS, self.stores.refs.get(key)).await.unwrap_or_else(no_answer)
     }
 
-    async fn list(&self, keys: Range<String>, order: Order, limit: usize) -> tarn_store::Result<Vec<Versioned>> {
+    async fn list(&self, keys: Range<String>, order: Order, limit: usize) -> tarn_error::Result<Vec<Versioned>> {
         self.call(READ_ODDS, self.stores.refs.list(keys, order, limit)).await.unwrap_or_else(no_answer)
     }
 
-    async fn swap(&self, swap: Swap) -> tarn_store::Result<bool> {
+    async fn swap(&self, swap: Swap) -> tarn_error::Result<bool> {
         if self.world.strikes("late swap", SWAP_ODDS) {
             let (stores, delay) = (self.stores.clone(), self.world.millis(1..400));
             tokio::spawn(async move {

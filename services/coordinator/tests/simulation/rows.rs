@@ -5,9 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
+use tarn_error::Result;
 use tarn_format::{DataFile, FileTask, Filter, NestedField, NestedFieldRef, Positions, PrimitiveType, Type, reserved};
 use tarn_parquet::{FileRead, TableWriter};
-use tarn_table::{Intent, Result, RowChange, Table, all_positions};
+use tarn_table::{Intent, RowChange, Table, all_positions};
 
 use crate::model::Row;
 
@@ -55,7 +56,7 @@ pub(crate) async fn write(table: &Table, rows: &[Row]) -> Result<Vec<DataFile>> 
                 .unwrap(),
         )
         .await?;
-    Ok(writer.finish().await?)
+    writer.finish().await
 }
 
 /// Removes `gone` from one file and adds `new`, with a delete file or by writing the file's other rows again.

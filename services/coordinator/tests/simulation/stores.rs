@@ -31,7 +31,7 @@ impl Stores {
         Self { refs, files, archive, clock: Local::new(world), written_micros, deleted, held }
     }
 
-    pub(crate) async fn swap(&self, swap: Swap) -> tarn_store::Result<bool> {
+    pub(crate) async fn swap(&self, swap: Swap) -> tarn_error::Result<bool> {
         let landed = self.refs.swap(swap).await;
         self.note_heads().await;
         landed
@@ -64,7 +64,7 @@ impl Stores {
     async fn note_heads(&self) {
         for folder in ["refs", "transactions"] {
             for found in self.refs.list_all(folder).await.unwrap() {
-                let head: tarn_proto::storage::v1::Ref = found.decode().unwrap();
+                let head: tarn_records::storage::v1::Ref = found.decode().unwrap();
                 self.held
                     .lock()
                     .unwrap()

@@ -7,15 +7,14 @@ use arrow::array::{ArrayRef, UInt64Array};
 use arrow::compute::{SortColumn, concat_batches, lexsort_to_indices, take_record_batch};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{ErrorKind, Result};
 use tarn_format::{Filter, NullOrder, PrimitiveType, SortDirection, SortField, Transform};
 use tarn_history::History;
 use tarn_maintenance::{
     Age, Batches, Collection, DeleteOptions, Expiry, Maintainer, Progress, RewriteOptions, Strategy,
 };
 use tarn_parquet::SortKeys;
-use tarn_rpc::Result;
 use tarn_table::Folder;
-use tonic::Code;
 
 use crate::cluster::Cluster;
 use crate::faults::Link;
@@ -50,10 +49,15 @@ impl Keeper {
                 .trace(format!("upkeep of t{table} on {branch}: {:?}", outcome.as_ref().map_err(ToString::to_string)));
             match outcome {
                 Ok(what) => self.world.count(what),
-                Err(error) if error.code() == Code::DataLoss => assert!(self.world.has_counted(COLLECTING), "{error}"),
+                Err(error) if error.kind() == ErrorKind::Damaged => {
+                    assert!(self.world.has_counted(COLLECTING), "{error}")
+                }
                 Err(error) => {
                     assert!(
-                        matches!(error.code(), Code::Aborted | Code::NotFound | Code::Unavailable | Code::Unknown),
+                        matches!(
+                            error.kind(),
+                            ErrorKind::Stale | ErrorKind::NotFound | ErrorKind::Unavailable | ErrorKind::OutcomeUnknown
+                        ),
                         "{error}"
                     );
                 }

@@ -3,11 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tarn_error::{ErrorKind, Outcome, Result};
 use tarn_format::{Alteration, Position, Term, Transform};
 use tarn_history::{Behaviors, Hash, Key, MAIN, Ref, RefKind};
-use tarn_rpc::{Action, Change, LakeClient, MergeRequest, Result, Source};
+use tarn_rpc::{LakeClient, MergeRequest, Source};
 use tarn_store::Location;
 use tarn_table::{RowChange, Table, TableDefinition, TableIo};
+use tarn_writer::{Action, Change, LakeApi};
 
 use crate::cluster::Cluster;
 use crate::model::{Effect, Fact, Facts, Row};
@@ -80,7 +82,11 @@ impl Client {
         // Appends that come at once share a commit.
         futures::future::try_join_all((0..2 * TABLES).map(|table| self.append(&main, table % TABLES))).await.unwrap();
         for branch in ["left", "right"] {
-            self.lake.create_ref(branch, RefKind::Branch, self.read(MAIN).await.unwrap().hash).await.unwrap();
+            self.lake
+                .create_ref(branch, RefKind::Branch, self.read(MAIN).await.unwrap().hash)
+                .await
+                .into_result()
+                .unwrap();
         }
     }
 
@@ -90,7 +96,7 @@ impl Client {
             // A step that fails before it sends its request has no effect to check.
             if let Err(error) = self.step().await {
                 self.world.trace(format!("gave up: {error}"));
-                assert!(error.code() != tonic::Code::DataLoss || self.world.has_counted(COLLECTING), "{error}");
+                assert!(error.kind() != ErrorKind::Damaged || self.world.has_counted(COLLECTING), "{error}");
             }
         }
     }
@@ -115,7 +121,10 @@ impl Client {
                     behaviors: Behaviors::default(),
                     dry_run: false,
                 };
-                self.record("merge", branch, Effect::Merge(source), async |lake| Ok(lake.merge(merge).await?.0)).await;
+                self.record("merge", branch, Effect::Merge(source), async |lake| {
+                    lake.merge(merge).await.and_then(|(hash, _)| Ok(hash))
+                })
+                .await;
             }
             30..37 => {
                 let (commit, undo) = (self.recent(&self.read(other).await?, 4).await?, other == own);
@@ -138,13 +147,13 @@ impl Client {
                 let start = self.recent(&self.read(other).await?, 3).await?;
                 self.world.trace(format!("{own} starts again at {:.6}", start.to_string()));
                 if own != MAIN && self.world.below(2) == 0 {
-                    self.lake.drop_ref(branch).await?;
+                    self.lake.drop_ref(branch).await.into_result()?;
                     // The start may have expired, and the other clients need the branch.
-                    if self.lake.create_ref(own, RefKind::Branch, start).await.is_err() {
-                        self.lake.create_ref(own, RefKind::Branch, self.read(MAIN).await?.hash).await?;
+                    if self.lake.create_ref(own, RefKind::Branch, start).await.into_result().is_err() {
+                        self.lake.create_ref(own, RefKind::Branch, self.read(MAIN).await?.hash).await.into_result()?;
                     }
                 } else {
-                    self.lake.assign_ref(branch, start).await?;
+                    self.lake.assign_ref(branch, start).await.into_result()?;
                 }
             }
         }
@@ -163,7 +172,7 @@ impl Client {
         for _ in 0..1 + self.world.below(3) {
             let read = self.lake.get_ref(&hidden, None).await?;
             let (change, gone, new) = self.statement(read.hash, self.world.below(TABLES)).await?;
-            self.lake.commit(&read, String::new(), vec![change]).await?;
+            self.lake.commit(&read, String::new(), vec![change]).await.into_result()?;
             (removed, added) = (&removed | &(&gone - &added), &(&added - &gone) | &new);
         }
         let source = Source::Transaction(hidden);
@@ -219,13 +228,16 @@ impl Client {
         kind: &str,
         branch: &Ref,
         effect: Effect,
-        send: impl AsyncFnOnce(LakeClient) -> Result<Hash>,
+        send: impl AsyncFnOnce(LakeClient) -> Outcome<Hash>,
     ) {
         let local = Local::new(&self.world);
         let outcome = send(self.lake.clone().in_world(local.clone())).await;
-        let word = outcome
-            .as_ref()
-            .map_or_else(|error| if error.is_rejection() { "rejected" } else { "unknown" }, |_| "applied");
+        let word = match outcome {
+            Outcome::Applied(_) => "applied",
+            Outcome::Rejected(_) => "rejected",
+            Outcome::Unknown(_) => "unknown",
+        };
+        let outcome = outcome.into_result();
         self.world.count(&format!("{word} {kind}"));
         let answer = outcome.as_ref().map_or_else(ToString::to_string, ToString::to_string);
         self.world.trace(format!(
@@ -247,13 +259,13 @@ impl Client {
     /// One of a branch's latest commits, but none of the two that made the lake and the tables.
     async fn recent(&self, branch: &Ref, count: usize) -> Result<Hash> {
         let log = self.lake.log(branch.hash, count + 2).await?;
-        Ok(log[self.world.below(log.len() - 2)].hash.parse()?)
+        log[self.world.below(log.len() - 2)].hash.parse()
     }
 
     async fn table(&self, commit: Hash, number: usize) -> Result<Table> {
         let entry = self.lake.get_entry(commit, &name(number)).await?;
         let object = entry.as_ref().and_then(|entry| entry.content.table()).expect("no step drops a table");
-        Ok(self.io.load(&object.metadata_location).await?)
+        self.io.load(&object.metadata_location).await
     }
 
     fn number(&self) -> i64 {

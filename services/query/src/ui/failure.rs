@@ -4,7 +4,9 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use serde_json::json;
-use tonic::{Code, Status};
+use tarn_error::ErrorKind;
+use tarn_transport::{from_status, to_status};
+use tonic::Status;
 
 pub(super) type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -28,9 +30,9 @@ impl From<tarn_statements::Error> for Failure {
     }
 }
 
-impl From<tarn_rpc::Error> for Failure {
-    fn from(error: tarn_rpc::Error) -> Self {
-        Self(error.into())
+impl From<tarn_error::Error> for Failure {
+    fn from(error: tarn_error::Error) -> Self {
+        Self(to_status(error))
     }
 }
 
@@ -42,18 +44,17 @@ impl From<arrow::error::ArrowError> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let error = tarn_rpc::Error::from(self.0);
-        let status = match error.code() {
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::Aborted | Code::AlreadyExists => StatusCode::CONFLICT,
-            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Code::PermissionDenied => StatusCode::FORBIDDEN,
-            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Code::Internal | Code::Unknown | Code::DataLoss => StatusCode::INTERNAL_SERVER_ERROR,
+        let error = from_status(self.0);
+        let status = match error.kind() {
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Stale | ErrorKind::Conflict | ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+            ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+            ErrorKind::Denied => StatusCode::FORBIDDEN,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Internal | ErrorKind::OutcomeUnknown | ErrorKind::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
-        let conflicts =
-            error.conflicts().into_iter().map(|(object, cause)| json!({ "object": object, "cause": cause }));
+        let conflicts = error.conflicts().iter().map(|each| json!({ "object": each.name, "cause": each.cause }));
         let body = json!({ "message": error.to_string(), "conflicts": Vec::from_iter(conflicts) });
         (status, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
     }

@@ -6,9 +6,9 @@ use std::fmt;
 
 use apache_avro::{Reader, Schema};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use tarn_error::{Error, Result};
 
 use crate::metadata::{MAX_FILE_BYTES, too_large};
-use crate::{Error, Result};
 
 /// In memory a value takes 32 bytes, even one that takes none in the file.
 const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -76,17 +76,17 @@ pub(super) struct Record<'a> {
 
 /// Decodes each record of a file with `convert`.
 pub(super) fn read_records<T>(bytes: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
-    let reader = Reader::new(bytes)?;
+    let reader = Reader::new(bytes).map_err(crate::error::from_codec)?;
     let mut positions = Positions(HashMap::new());
     positions.add(reader.writer_schema());
     let mut total = 0;
     RECORD_BYTES.set(0);
     let records = reader.into_deser_iter::<Datum>().map(|datum| {
         total += RECORD_BYTES.take();
-        match datum? {
+        match datum.map_err(crate::error::from_codec)? {
             _ if total > MAX_FILE_BYTES => Err(too_large()),
             Datum::List(values) => convert(Record { positions: &positions, values }),
-            _ => Err(Error::Invalid("it does not hold records".to_owned())),
+            _ => Err(Error::invalid("it does not hold records")),
         }
     });
     records.collect()
@@ -122,7 +122,7 @@ impl<'a> Record<'a> {
 }
 
 pub(super) fn malformed(id: i32) -> Error {
-    Error::Invalid(format!("field {id} is missing or has a value that the spec does not allow"))
+    Error::invalid(format!("field {id} is missing or has a value that the spec does not allow"))
 }
 
 pub(super) trait FromDatum: Sized {

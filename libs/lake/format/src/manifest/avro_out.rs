@@ -11,8 +11,9 @@ use apache_avro::types::Value as Avro;
 use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{Codec, DeflateSettings, Schema};
 use serde_json::{Value as Json, json};
+use tarn_error::Result;
 
-use crate::Result;
+use crate::error::from_codec;
 
 const MAGIC: &[u8] = b"Obj\x01";
 /// With one block, a file that is cut short is either unreadable or plainly empty.
@@ -71,16 +72,18 @@ pub(super) fn write_records(
     file.extend(marker);
 
     remove_logical_types(&mut schema);
-    let schema = Schema::parse(schema)?;
-    let (encoder, mut records) =
-        (GenericDatumWriter::builder(&schema).validate(false).build()?, records.into_iter().peekable());
+    let schema = Schema::parse(schema).map_err(from_codec)?;
+    let (encoder, mut records) = (
+        GenericDatumWriter::builder(&schema).validate(false).build().map_err(from_codec)?,
+        records.into_iter().peekable(),
+    );
     while records.peek().is_some() {
         let (mut block, mut count) = (Vec::new(), 0);
         while let Some(record) = records.next_if(|_| block.len() < BLOCK_BYTES) {
-            encoder.write_value(&mut block, record?)?;
+            encoder.write_value(&mut block, record?).map_err(from_codec)?;
             count += 1;
         }
-        Codec::Deflate(DeflateSettings::default()).compress(&mut block)?;
+        Codec::Deflate(DeflateSettings::default()).compress(&mut block).map_err(from_codec)?;
         write_value(&mut file, &Schema::Long, Avro::Long(count))?;
         write_value(&mut file, &Schema::Bytes, Avro::Bytes(block))?;
         file.extend(marker);
@@ -89,7 +92,7 @@ pub(super) fn write_records(
 }
 
 fn write_value(file: &mut Vec<u8>, schema: &Schema, value: Avro) -> Result<()> {
-    GenericDatumWriter::builder(schema).build()?.write_value(file, value)?;
+    GenericDatumWriter::builder(schema).build().map_err(from_codec)?.write_value(file, value).map_err(from_codec)?;
     Ok(())
 }
 

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use apache_avro::types::Value as Avro;
 use serde_json::{Value as Json, json};
+use tarn_error::{Error, Result};
 
 use super::avro_in::{FromDatum, Record, malformed, read_records};
 use super::avro_out::{list_type, nullable, nullable_list, optional, record, record_type, required, write_records};
 use super::partition_tuple::{TupleWriter, read_tuple};
 use crate::{
-    ColumnMetrics, DataFile, Error, FileContent, FileFormat, FormatVersion, ManifestContent, ManifestFile,
-    Partitioning, Result, Schema,
+    ColumnMetrics, DataFile, FileContent, FileFormat, FormatVersion, ManifestContent, ManifestFile, Partitioning,
+    Schema,
 };
 
 /// What a snapshot did with a file.
@@ -115,7 +116,7 @@ pub fn decode_manifest(
     // An Avro file that is cut between two blocks reads as whole.
     let live = entries.iter().filter(|entry| entry.is_live()).count() as i64;
     match manifest.live_files() {
-        Some(listed) if live < listed => Err(Error::Invalid(format!("it has {live} of its {listed} files"))),
+        Some(listed) if live < listed => Err(Error::invalid(format!("it has {live} of its {listed} files"))),
         _ => Ok(entries),
     }
 }
@@ -171,7 +172,7 @@ pub fn encode_manifest(
         json!({ "name": name, "transform": transform, "source-id": column.source_id, "field-id": column.field_id })
     });
     let metadata = [
-        ("schema", serde_json::to_string(schema)?),
+        ("schema", serde_json::to_string(schema).map_err(crate::error::from_codec)?),
         ("schema-id", schema.schema_id().to_string()),
         ("partition-spec", Json::from_iter(spec).to_string()),
         ("partition-spec-id", partitioning.spec_id.to_string()),

@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 
 use apache_avro::types::Value as Avro;
+use tarn_error::{Error, Result};
 
 use super::avro_in::{Record, malformed, read_records};
 use super::avro_out::{list_type, nullable, optional, record, record_type, required, write_records};
-use crate::{EntryStatus, Error, FileContent, FormatVersion, ManifestEntry, Partitioning, Result, Snapshot, Value};
+use crate::{EntryStatus, FileContent, FormatVersion, ManifestEntry, Partitioning, Snapshot, Value};
 
 /// What a manifest lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -210,7 +211,7 @@ pub fn encode_manifest_list(
 
 fn manifest_record(manifest: &ManifestFile) -> Result<Avro> {
     let (Some(added), Some(existing), Some(deleted)) = (manifest.added, manifest.existing, manifest.deleted) else {
-        return Err(Error::Unsupported(format!("the manifest {} has no file counts", manifest.path)));
+        return Err(Error::unsupported(format!("the manifest {} has no file counts", manifest.path)));
     };
     let summaries = manifest.partitions.iter().map(|summary| {
         record([

@@ -4,10 +4,12 @@ use std::collections::HashSet;
 
 use apache_avro::types::Value as Avro;
 use serde_json::{Value as Json, json};
+use tarn_error::{Error, Result};
 
 use super::avro_in::{Datum, Record, malformed};
 use super::avro_out::{nullable, optional, record, record_type};
-use crate::{Error, Partition, PartitionColumn, Partitioning, PrimitiveType, Result, Type, Value};
+use crate::error::from_iceberg;
+use crate::{Partition, PartitionColumn, Partitioning, PrimitiveType, Type, Value};
 
 /// Writes the partition values of one spec.
 pub(super) struct TupleWriter<'a> {
@@ -80,7 +82,7 @@ fn avro_type(column: &PartitionColumn) -> Result<Json> {
         P::Decimal { precision, scale } => json!({
             "type": "fixed",
             "name": name,
-            "size": Type::decimal_required_bytes(*precision)?,
+            "size": Type::decimal_required_bytes(*precision).map_err(from_iceberg)?,
             "logicalType": "decimal",
             "precision": precision,
             "scale": scale,
@@ -90,7 +92,7 @@ fn avro_type(column: &PartitionColumn) -> Result<Json> {
 
 fn avro_value(column: &PartitionColumn, value: &Value) -> Result<Avro> {
     let misfit =
-        || Error::Invalid(format!("a value of the partition field {} is not a {}", column.name, column.result_type));
+        || Error::invalid(format!("a value of the partition field {} is not a {}", column.name, column.result_type));
     Ok(match (value, &column.result_type) {
         (value, kind) if !value.fits(kind) => return Err(misfit()),
         (Value::Boolean(value), _) => Avro::Boolean(*value),
@@ -102,7 +104,7 @@ fn avro_value(column: &PartitionColumn, value: &Value) -> Result<Avro> {
         (Value::Bytes(bytes), PrimitiveType::Binary) => Avro::Bytes(bytes.clone()),
         (Value::Bytes(bytes), _) => Avro::Fixed(bytes.len(), bytes.clone()),
         (Value::Decimal(unscaled), PrimitiveType::Decimal { precision, .. }) => {
-            let size = Type::decimal_required_bytes(*precision)? as usize;
+            let size = Type::decimal_required_bytes(*precision).map_err(from_iceberg)? as usize;
             if value.to_bytes().len() > size {
                 return Err(misfit());
             }

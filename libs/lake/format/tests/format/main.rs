@@ -1,6 +1,7 @@
 //! The format against the spec's vectors, the `iceberg` crate and naive models.
 
 mod manifests;
+mod predicates;
 mod pruning;
 mod refusals;
 mod transforms;

@@ -1,6 +1,7 @@
 //! What Tarn cannot read is refused by name.
 
 use serde_json::json;
+use tarn_error::ErrorKind;
 use tarn_format::*;
 
 #[test]
@@ -17,7 +18,7 @@ fn a_view_in_another_dialect_is_refused() {
     let mut json = serde_json::to_value(own).unwrap();
     json["versions"][0]["representations"][0]["dialect"] = json!("spark");
     let error = ViewQuery::of(&serde_json::from_value(json).unwrap()).unwrap_err();
-    assert!(matches!(&error, Error::Unsupported(reason) if reason.contains("written for spark")), "{error}");
+    assert!(error.kind() == ErrorKind::Unsupported && error.cause().contains("written for spark"), "{error}");
 }
 
 #[test]
@@ -32,7 +33,7 @@ fn a_column_of_an_unknown_type_is_refused() {
             .push(json!({ "id": 2, "name": "s", "required": false, "type": nested }));
         let error = decode_metadata(json.to_string().as_bytes()).unwrap_err();
         assert!(
-            matches!(&error, Error::Unsupported(reason) if reason.contains("shape") && reason.contains(kind)),
+            error.kind() == ErrorKind::Unsupported && error.cause().contains("shape") && error.cause().contains(kind),
             "{error}"
         );
     }

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use prost::Message;
-use tarn_proto::storage::v1 as stored;
-use tarn_store::{EmbeddedRefStore, FORMAT_VERSION, Lake, Location, RefStore, Result, Storage, Swap, Warehouse};
+use tarn_error::Result;
+use tarn_records::storage::v1 as stored;
+use tarn_store::{EmbeddedRefStore, FORMAT_VERSION, Lake, Location, RefStore, Storage, Swap, Warehouse};
 use tempfile::TempDir;
 
 fn stores() -> (TempDir, Arc<dyn RefStore>, Location) {

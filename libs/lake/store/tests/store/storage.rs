@@ -1,4 +1,5 @@
-use tarn_store::{ErrorKind, Location, Storage};
+use tarn_error::Detail;
+use tarn_store::{Location, Storage};
 
 #[tokio::test]
 async fn a_file_appears_only_when_it_is_finished() {
@@ -12,7 +13,7 @@ async fn a_file_appears_only_when_it_is_finished() {
     let mut upload = storage.upload(file.clone()).await.unwrap();
     upload.write("hello ".into()).await.unwrap();
     upload.write("world".into()).await.unwrap();
-    assert_eq!(storage.get(&file).await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(storage.get(&file).await.unwrap_err().detail(), Some(&Detail::MissingFile));
 
     upload.finish().await.unwrap();
     assert_eq!(std::fs::read(folder.path().join("new/k=a%2Fb/f")).unwrap(), b"hello world");

@@ -5,20 +5,21 @@
 
 use std::collections::HashSet;
 
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Error, Result};
 use tarn_format::{
     FormatVersion, ICEBERG_GC, MAIN_BRANCH, ManifestContent, Operation, Schema, Snapshot, TableMetadata,
-    TableRequirement, TableUpdate, Type,
+    TableRequirement, TableUpdate, Type, from_iceberg,
 };
 use tarn_store::Location;
 
 use super::TableEdit;
 use crate::change::entries_between;
-use crate::error::model;
 use crate::properties::{NESSIE_PREFIX, refuse_reserved};
 use crate::scan::check_readable;
 use crate::schema::{unreadable, widens};
-use crate::{Error, Folder, Places, Result, RowIds, Table, TableVersion};
+use crate::{Folder, Places, RowIds, Table, TableVersion};
 
 const CONCURRENT_LOOKUPS: usize = 32;
 
@@ -34,56 +35,60 @@ pub struct Gate<'a> {
 
 impl TableEdit {
     /// Makes a client's updates, if the requirements hold.
-    pub async fn accept(
+    pub fn accept<'a>(
         self,
-        requirements: &[TableRequirement],
-        updates: &[TableUpdate],
-        gate: &Gate<'_>,
-    ) -> Result<Self> {
-        for requirement in requirements {
-            requirement.check(Some(&self.metadata)).map_err(|error| Error::Conflict(model(error).to_string()))?;
-        }
-        let before = self.table();
-        let (mut first, mut expired, mut last, mut snapshots) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for update in updates {
-            match update {
-                TableUpdate::RemoveSnapshots { snapshot_ids } => expired.extend(snapshot_ids),
-                TableUpdate::RemoveSchemas { .. } | TableUpdate::RemovePartitionSpecs { .. } => {
-                    last.push(update.clone())
-                }
-                TableUpdate::AddSnapshot { snapshot } => {
-                    check_order(&self.metadata, snapshots.last().copied(), snapshot)?;
-                    snapshots.push(snapshot);
-                    first.push(update.clone());
-                }
-                other => first.push(vet(other.clone(), &self.metadata, gate.places)?),
+        requirements: &'a [TableRequirement],
+        updates: &'a [TableUpdate],
+        gate: &'a Gate<'a>,
+    ) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            for requirement in requirements {
+                requirement
+                    .check(Some(&self.metadata))
+                    .map_err(|error| Error::stale(from_iceberg(error).to_string()))?;
             }
-        }
-        let mut edit = self.recall(updates).await?;
-        let time_ms = edit.amend(&mut first, &snapshots, gate).await.map_err(Error::of_input)?;
-        edit = edit.update_at(first.clone(), time_ms)?.follow_location()?;
-        if !updates.iter().any(removes_main) {
-            check_evolution(before.metadata(), edit.metadata.current_schema())?;
-        }
-        for snapshot in snapshots {
-            let check = edit.check_snapshot(&before, snapshot, gate).await;
-            check.map_err(Error::of_input)?;
-        }
-        for update in &first {
-            if let TableUpdate::AddSnapshot { snapshot } = update
-                && let Some((first, count)) = snapshot.row_range()
-            {
-                edit.metadata = tarn_format::skip_row_ids(edit.metadata, first.saturating_add(count))?;
+            let before = self.table();
+            let (mut first, mut expired, mut last, mut snapshots) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+            for update in updates {
+                match update {
+                    TableUpdate::RemoveSnapshots { snapshot_ids } => expired.extend(snapshot_ids),
+                    TableUpdate::RemoveSchemas { .. } | TableUpdate::RemovePartitionSpecs { .. } => {
+                        last.push(update.clone())
+                    }
+                    TableUpdate::AddSnapshot { snapshot } => {
+                        check_order(&self.metadata, snapshots.last().copied(), snapshot)?;
+                        snapshots.push(snapshot);
+                        first.push(update.clone());
+                    }
+                    other => first.push(vet(other.clone(), &self.metadata, gate.places)?),
+                }
             }
-        }
-        if !expired.is_empty() {
-            edit = edit.expire(&expired).await?;
-        }
-        if last.is_empty() {
-            return Ok(edit);
-        }
-        check_unused(&edit.table(), &last).await?;
-        edit.update(last)
+            let mut edit = self.recall(updates).await?;
+            let time_ms = edit.amend(&mut first, &snapshots, gate).await.map_err(Error::in_named_files)?;
+            edit = edit.update_at(first.clone(), time_ms)?.follow_location()?;
+            if !updates.iter().any(removes_main) {
+                check_evolution(before.metadata(), edit.metadata.current_schema())?;
+            }
+            for snapshot in snapshots {
+                let check = edit.check_snapshot(&before, snapshot, gate).await;
+                check.map_err(Error::in_named_files)?;
+            }
+            for update in &first {
+                if let TableUpdate::AddSnapshot { snapshot } = update
+                    && let Some((first, count)) = snapshot.row_range()
+                {
+                    edit.metadata = tarn_format::skip_row_ids(edit.metadata, first.saturating_add(count))?;
+                }
+            }
+            if !expired.is_empty() {
+                edit = edit.expire(&expired).await?;
+            }
+            if last.is_empty() {
+                return Ok(edit);
+            }
+            check_unused(&edit.table(), &last).await?;
+            edit.update(last)
+        })
     }
 
     /// Whether updates leave none of the table's rows, as `CREATE OR REPLACE` does.
@@ -116,7 +121,7 @@ impl TableEdit {
         let first = ranges.iter().map(|(first, _)| *first).min().unwrap_or(0);
         let end = ranges.iter().map(|(first, count)| first.saturating_add(*count)).max().unwrap_or(0);
         if end > i64::MAX.cast_unsigned() / 2 {
-            return Err(Error::Invalid(format!("the snapshot's row ids, up to {end}, are out of range")));
+            return Err(Error::invalid(format!("the snapshot's row ids, up to {end}, are out of range")));
         }
         if first == end || self.metadata.format_version() != FormatVersion::V3 {
             return Ok(None);
@@ -167,7 +172,7 @@ impl TableEdit {
     async fn check_snapshot(&self, before: &Table, snapshot: &Snapshot, gate: &Gate<'_>) -> Result<()> {
         let (table, uuid) = (self.table(), self.metadata.uuid());
         if let Some(id) = snapshot.schema_id().filter(|id| self.metadata.schema_by_id(*id).is_none()) {
-            return Err(Error::Invalid(format!("the snapshot names the schema {id}, which the table does not have")));
+            return Err(Error::invalid(format!("the snapshot names the schema {id}, which the table does not have")));
         }
         let parent = snapshot.parent_snapshot_id().and_then(|id| self.metadata.snapshot_by_id(id));
         let old = TableVersion { snapshot: parent.cloned(), ..table.current() };
@@ -185,7 +190,7 @@ impl TableEdit {
             check_readable(file)?;
             let location = check(&file.path)?;
             if file.record_count < 0 || file.size_bytes <= 0 {
-                return Err(Error::Invalid(format!("the new file {} has no valid size or row count", file.path)));
+                return Err(Error::invalid(format!("the new file {} has no valid size or row count", file.path)));
             }
             unproven.extend(table.packing(&file.path).map(|_| location.clone()));
             files.insert(location);
@@ -204,10 +209,10 @@ fn vet(mut update: TableUpdate, metadata: &TableMetadata, places: &Places) -> Re
     let check = |path: &str| places.check(path, metadata.uuid()).map(drop);
     match &mut update {
         TableUpdate::AssignUuid { uuid } if *uuid != metadata.uuid() => {
-            return Err(Error::Invalid("a table's UUID cannot change".to_owned()));
+            return Err(Error::invalid("a table's UUID cannot change"));
         }
         TableUpdate::AddEncryptionKey { .. } => {
-            return Err(Error::Unsupported("Tarn cannot read encrypted tables".to_owned()));
+            return Err(Error::unsupported("Tarn cannot read encrypted tables"));
         }
         TableUpdate::SetLocation { location } => check(location)?,
         TableUpdate::SetStatistics { statistics } => check(&statistics.statistics_path)?,
@@ -230,7 +235,7 @@ fn check_order(metadata: &TableMetadata, previous: Option<&Snapshot>, snapshot: 
     let (number, last) =
         (snapshot.sequence_number(), previous.map_or(metadata.last_sequence_number(), Snapshot::sequence_number));
     if number > i64::MAX / 2 {
-        return Err(Error::Invalid(format!("the sequence number {number} is out of range")));
+        return Err(Error::invalid(format!("the sequence number {number} is out of range")));
     }
     let problem = match snapshot.first_row_id() {
         _ if metadata.format_version() != FormatVersion::V1 && number <= last => {
@@ -241,7 +246,7 @@ fn check_order(metadata: &TableMetadata, previous: Option<&Snapshot>, snapshot: 
         }
         _ => return Ok(()),
     };
-    Err(Error::Conflict(format!("the snapshot is stale: {problem}")))
+    Err(Error::stale(format!("the snapshot is stale: {problem}")))
 }
 
 /// The rows that stay must still be readable.
@@ -255,10 +260,10 @@ fn check_evolution(table: &TableMetadata, new: &Schema) -> Result<()> {
         };
         if !is_readable {
             let (name, from, to) = (&field.name, &was.field_type, &field.field_type);
-            return Err(Error::Invalid(format!("the column {name} cannot change from {from} to {to}")));
+            return Err(Error::invalid(format!("the column {name} cannot change from {from} to {to}")));
         }
     }
-    table.current_snapshot().and_then(|_| unreadable(old, new)).map_or(Ok(()), |cause| Err(Error::Invalid(cause)))
+    table.current_snapshot().and_then(|_| unreadable(old, new)).map_or(Ok(()), |cause| Err(Error::invalid(cause)))
 }
 
 /// Those of `files` that garbage collection may take for garbage. One that is missing is an error.
@@ -287,7 +292,7 @@ async fn check_held(table: &Table, mut files: HashSet<Location>) -> Result<()> {
         }
     }
     match files.iter().next() {
-        Some(file) => Err(Error::Invalid(format!(
+        Some(file) => Err(Error::invalid(format!(
             "the new file {file} is older than the grace period of garbage collection, or named like a compacted one"
         ))),
         None => Ok(()),
@@ -307,7 +312,7 @@ async fn check_unused(table: &Table, removals: &[TableUpdate]) -> Result<()> {
         };
         if removals.iter().any(is_needed) {
             let id = snapshot.snapshot_id();
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "the snapshot {id} needs a schema or partition spec that would be removed"
             )));
         }

@@ -9,21 +9,22 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
+use tarn_error::{Error, Result};
 use tarn_format::{
     CommitSettings, FileContent, FileFormat, FormatVersion, MAIN_BRANCH, ManifestContent, ManifestFile, Snapshot,
-    Summary, TableMetadata, TableMetadataBuilder, TableUpdate,
+    Summary, TableMetadata, TableMetadataBuilder, TableUpdate, from_iceberg,
 };
 use tarn_store::Location;
 
 pub use self::accept::Gate;
 use crate::define::check_writable;
-use crate::error::model;
 use crate::io::ListKey;
 use crate::manifests::NextManifests;
 use crate::scan::check_readable;
 use crate::summary::summarize;
-use crate::{Error, Intent, Result, RowChange, RowIds, Table};
+use crate::{Intent, RowChange, RowIds, Table};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -55,9 +56,7 @@ struct NextSnapshot {
 /// Refuses a table whose files Tarn could not change.
 pub fn check_takes_snapshots(metadata: &TableMetadata) -> Result<()> {
     if metadata.format_version() == FormatVersion::V1 {
-        return Err(Error::Unsupported(
-            "Tarn only reads format 1; first SET TBLPROPERTIES ('format-version' = '2')".to_owned(),
-        ));
+        return Err(Error::unsupported("Tarn only reads format 1; first SET TBLPROPERTIES ('format-version' = '2')"));
     }
     Ok(())
 }
@@ -119,7 +118,7 @@ impl TableEdit {
     }
 
     /// Rows from another branch bring its sequence numbers and row ids, so the snapshot must come after those.
-    pub(crate) fn after(self, other: &TableMetadata) -> Self {
+    pub fn after(self, other: &TableMetadata) -> Self {
         Self { floors: (other.next_sequence_number(), other.next_row_id()), ..self }
     }
 
@@ -129,19 +128,21 @@ impl TableEdit {
     }
 
     /// Changes rows, as one snapshot. An edit has at most one.
-    pub async fn write(mut self, change: RowChange, row_ids: &RowIds) -> Result<Self> {
-        let table = self.table();
-        self.check_change(&table, &change)?;
-        let (next, parent) = (self.next_snapshot()?, table.metadata().current_snapshot().map(AsRef::as_ref));
-        let mut manifests =
-            NextManifests::new(&table, (next.id, next.sequence_number), &table.manifests(parent).await?);
-        manifests.remove(&change.removed).await?;
-        let summary =
-            summarize(parent, change.intent, &Vec::from_iter(&change.added), &Vec::from_iter(manifests.removed()));
-        manifests.merge_small(&CommitSettings::new(self.metadata.properties())?).await?;
-        manifests.add(change.added);
-        let list = manifests.finish(&self.folder, &format!("metadata/{}", next.name), &mut self.files)?;
-        self.add_snapshot(next, summary, list, row_ids).await
+    pub fn write(mut self, change: RowChange, row_ids: &RowIds) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let table = self.table();
+            self.check_change(&table, &change)?;
+            let (next, parent) = (self.next_snapshot()?, table.metadata().current_snapshot().map(AsRef::as_ref));
+            let mut manifests =
+                NextManifests::new(&table, (next.id, next.sequence_number), &table.manifests(parent).await?);
+            manifests.remove(&change.removed).await?;
+            let summary =
+                summarize(parent, change.intent, &Vec::from_iter(&change.added), &Vec::from_iter(manifests.removed()));
+            manifests.merge_small(&CommitSettings::new(self.metadata.properties())?).await?;
+            manifests.add(change.added);
+            let list = manifests.finish(&self.folder, &format!("metadata/{}", next.name), &mut self.files)?;
+            self.add_snapshot(next, summary, list, row_ids).await
+        })
     }
 
     /// Puts manifests from [`Table::write_manifests`] in the place of others, as one snapshot.
@@ -168,7 +169,7 @@ impl TableEdit {
 
     fn next_snapshot(&self) -> Result<NextSnapshot> {
         if self.list.is_some() {
-            return Err(Error::Invalid("a commit changes a table's rows at most once".to_owned()));
+            return Err(Error::invalid("a commit changes a table's rows at most once"));
         }
         check_takes_snapshots(&self.metadata)?;
         let name = self.base.storage().world().new_id();
@@ -207,7 +208,7 @@ impl TableEdit {
         self.files.push((list_location, tarn_format::encode_manifest_list(version, &snapshot, &list)?.into()));
         self.list = Some(((snapshot.manifest_list().to_owned(), sequence_number), Arc::new(list)));
         let builder = self.metadata.into_builder(self.unlogged.take()).set_branch_snapshot(snapshot, MAIN_BRANCH);
-        self.metadata = builder.and_then(TableMetadataBuilder::build).map_err(model)?.metadata;
+        self.metadata = builder.and_then(TableMetadataBuilder::build).map_err(from_iceberg)?.metadata;
         Ok(self)
     }
 
@@ -217,18 +218,21 @@ impl TableEdit {
     }
 
     /// Stores the new version.
-    pub async fn save(mut self) -> Result<Table> {
-        if let Some(previous) = self.base.metadata_location().filter(|_| !self.has_expired) {
-            self.metadata = tarn_format::slide_window(self.metadata, self.base.metadata(), &previous.to_string())?;
-        }
-        let location = self.metadata_location;
-        self.files.push((location.clone(), tarn_format::encode_metadata(&self.metadata)?.into()));
-        let storage = self.base.storage();
-        let writes: Vec<_> = self.files.iter().map(|(location, bytes)| storage.put(location, bytes.clone())).collect();
-        futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
-        let metadata = Arc::new(self.metadata);
-        self.base.io.remember((location.clone(), metadata.clone()), self.list).await;
-        Ok(Table::new(self.base.io, metadata, Some(location)))
+    pub fn save(mut self) -> BoxFuture<'static, Result<Table>> {
+        Box::pin(async move {
+            if let Some(previous) = self.base.metadata_location().filter(|_| !self.has_expired) {
+                self.metadata = tarn_format::slide_window(self.metadata, self.base.metadata(), &previous.to_string())?;
+            }
+            let location = self.metadata_location;
+            self.files.push((location.clone(), tarn_format::encode_metadata(&self.metadata)?.into()));
+            let storage = self.base.storage();
+            let writes: Vec<_> =
+                self.files.iter().map(|(location, bytes)| storage.put(location, bytes.clone())).collect();
+            futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
+            let metadata = Arc::new(self.metadata);
+            self.base.io.remember((location.clone(), metadata.clone()), self.list).await;
+            Ok(Table::new(self.base.io, metadata, Some(location)))
+        })
     }
 
     /// Gives row ids to the data manifests that have none. Returns the first, and how many that took.
@@ -258,7 +262,7 @@ impl TableEdit {
 
         let only_adds = change.removed.is_empty() && change.added.iter().all(|file| file.content == FileContent::Data);
         if change.intent == Intent::Append && !only_adds {
-            return Err(Error::Invalid("an append only adds data files".to_owned()));
+            return Err(Error::invalid("an append only adds data files"));
         }
         let (specs, mut seen) = (table.specs(), HashSet::new());
         for file in &change.added {
@@ -279,7 +283,7 @@ impl TableEdit {
             } else {
                 continue;
             };
-            return Err(Error::Invalid(format!("the new file {} {problem}", file.path)));
+            return Err(Error::invalid(format!("the new file {} {problem}", file.path)));
         }
         Ok(())
     }

@@ -87,13 +87,3 @@ async fn a_file_may_have_as_many_rows_as_32_bits_count() {
     let table = save(table.edit(0).unwrap().write(largest, &RowIds::default()).await.unwrap()).await;
     assert_eq!(table.current().plan_scan(&Filter::ALL).await.unwrap().files.len(), 1);
 }
-
-proptest::proptest! {
-    #[test]
-    fn rows_merge_as_the_formula_says(sets in proptest::prelude::any::<[u8; 3]>()) {
-        let rows = |bits: u8| tarn_table::RowSet::from_iter((0..8).filter(|bit| bits >> bit & 1 == 1).map(|bit| (bit / 4, [bit].into())));
-        let [base, source, target] = sets;
-        let merged = tarn_table::merge_rows(&rows(base), &rows(source), &rows(target));
-        assert_eq!(merged, rows((base & source & target) | (source & !base) | (target & !base)));
-    }
-}

@@ -16,7 +16,7 @@ use tarn_table::Table;
 
 use super::readable::{partition_summaries, readable_metrics};
 use super::{Columns, instants, map_names};
-use crate::external;
+use crate::to_datafusion;
 
 fn ints<T>(items: &[T], of: impl Fn(&T) -> Option<i32>) -> ArrayRef {
     Arc::new(Int32Array::from_iter(items.iter().map(of)))
@@ -173,7 +173,7 @@ fn partition_column(table: &Table, files: &[&DataFile]) -> Result<Option<(&'stat
                 specs.get(file.spec_id).ok()?.columns.iter().position(|own| own.field_id == column.field_id)?;
             file.partition.get(position)?.as_ref()
         });
-        Ok((column.name.as_str(), tarn_parquet::array_of(&column.result_type, values).map_err(external)?))
+        Ok((column.name.as_str(), tarn_parquet::array_of(&column.result_type, values).map_err(to_datafusion)?))
     });
     let fields = fields.collect::<Result<Vec<_>>>()?;
     Ok((!fields.is_empty()).then(|| ("partition", structure(fields))))

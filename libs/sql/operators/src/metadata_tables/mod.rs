@@ -15,7 +15,7 @@ use datafusion::error::Result;
 use tarn_format::{EntryStatus, FileContent, ManifestEntry, SnapshotRetention};
 use tarn_table::{Table, TableVersion};
 
-use crate::external;
+use crate::to_datafusion;
 
 /// A kind of metadata table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +41,12 @@ impl MetadataTable {
     pub async fn rows(self, TableVersion { table, snapshot, .. }: &TableVersion) -> Result<RecordBatch> {
         let table = &match self.0 {
             "snapshots" | "history" | "metadata_log_entries" | "partitions" => {
-                table.with_history().await.map_err(external)?
+                table.with_history().await.map_err(to_datafusion)?
             }
             _ => table.clone(),
         };
-        let list = table.manifests(snapshot.as_deref().filter(|_| self.is_of_snapshot())).await.map_err(external)?;
+        let list =
+            table.manifests(snapshot.as_deref().filter(|_| self.is_of_snapshot())).await.map_err(to_datafusion)?;
         let wanted = |entry: &ManifestEntry| match self.0 {
             "entries" => true,
             _ if entry.status == EntryStatus::Deleted => false,
@@ -53,7 +54,7 @@ impl MetadataTable {
             "delete_files" => entry.file.content != FileContent::Data,
             _ => true,
         };
-        let entries = async || table.entries(list.iter().rev().collect(), wanted).await.map_err(external);
+        let entries = async || table.entries(list.iter().rev().collect(), wanted).await.map_err(to_datafusion);
         let columns = match self.0 {
             "snapshots" => snapshots(table)?,
             "history" => history(table),
@@ -86,7 +87,7 @@ fn history(table: &Table) -> Columns {
 }
 
 fn refs(table: &Table) -> Result<Columns> {
-    let refs = tarn_format::snapshot_refs(table.metadata()).map_err(external)?;
+    let refs = tarn_format::snapshot_refs(table.metadata()).map_err(to_datafusion)?;
     let limits = || {
         refs.values().map(|reference| match reference.retention {
             SnapshotRetention::Tag { max_ref_age_ms } => (max_ref_age_ms, None, None),

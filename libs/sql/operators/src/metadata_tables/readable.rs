@@ -10,7 +10,7 @@ use tarn_format::{ColumnMetrics, FieldSummary, ManifestEntry, ManifestFile, Valu
 use tarn_table::Table;
 
 use super::files::{longs, structure};
-use crate::external;
+use crate::to_datafusion;
 
 /// A struct with the metrics of each primitive field, by full name.
 pub(super) fn readable_metrics(table: &Table, entries: &[ManifestEntry]) -> Result<ArrayRef> {
@@ -27,7 +27,7 @@ pub(super) fn readable_metrics(table: &Table, entries: &[ManifestEntry]) -> Resu
             // A fixed value that was cut is no longer of its type.
             let value = |column: &Option<_>| Value::from_bytes(kind, of((*column)?)?).filter(|value| value.fits(kind));
             tarn_parquet::array_of(kind, Vec::from_iter(metrics.iter().map(value)).iter().map(Option::as_ref))
-                .map_err(external)
+                .map_err(to_datafusion)
         };
         Ok((
             name,
@@ -49,7 +49,7 @@ pub(super) fn partition_summaries(table: &Table, list: &[ManifestFile]) -> Resul
     let specs = table.specs();
     let (mut summaries, mut lengths) = (Vec::new(), Vec::new());
     for manifest in list {
-        let columns = &specs.get(manifest.spec_id).map_err(external)?.columns;
+        let columns = &specs.get(manifest.spec_id).map_err(to_datafusion)?.columns;
         summaries.extend(manifest.partitions.iter().zip(columns));
         lengths.push(manifest.partitions.len().min(columns.len()));
     }

@@ -1,12 +1,13 @@
 //! `ALTER TABLE` and `COMMENT ON`
 
 use sqlparser::tokenizer::Token;
+use tarn_error::Result;
 use tarn_format::{Alteration, ColumnChange, NullOrder, Position, SortDirection, Term};
 
 use super::tables::term;
 use super::{Cursor, columns};
 use crate::error::unsupported;
-use crate::{Fragment, Name, Properties, Result, Statement, Write};
+use crate::{Fragment, Name, Properties, Statement, Write};
 
 /// An alteration, and the expression for the default that it sets, if it sets one.
 type Parsed = (Alteration, Option<Fragment>);

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use sqlparser::tokenizer::Token;
+use tarn_error::Result;
 use tarn_format::{NestedField, StructType, Type};
 
 use super::Cursor;
-use crate::error::unsupported;
+use crate::error::{syntax, unsupported};
 use crate::types::{list_of, map_of};
-use crate::{Error, Fragment, Result, column_type};
+use crate::{Fragment, column_type};
 
 /// Deeper types would exceed what JSON parsers allow in a metadata file.
 const MAX_DEPTH: usize = 30;
@@ -44,7 +45,7 @@ pub(super) fn definition(cursor: &mut Cursor, name: String, depth: usize) -> Res
 
 pub(super) fn data_type(cursor: &mut Cursor, column: &str, depth: usize) -> Result<Type> {
     if depth > MAX_DEPTH {
-        return Err(Error::Syntax(format!("the type of {column} is nested more than {MAX_DEPTH} deep")));
+        return Err(syntax(format!("the type of {column} is nested more than {MAX_DEPTH} deep")));
     }
     let nested = if cursor.eat("ARRAY") {
         cursor.expect_token(&Token::Lt)?;
@@ -63,8 +64,7 @@ pub(super) fn data_type(cursor: &mut Cursor, column: &str, depth: usize) -> Resu
         })?))
     } else {
         let name = cursor.data_type()?;
-        let unknown =
-            || Error::Syntax(format!("the column {column} has the type {name}, which is unknown or out of range"));
+        let unknown = || syntax(format!("the column {column} has the type {name}, which is unknown or out of range"));
         return column_type(&name).ok_or_else(unknown);
     };
     cursor.expect_closing_angle()?;

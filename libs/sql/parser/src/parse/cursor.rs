@@ -1,13 +1,15 @@
 //! Steps through a statement's tokens. Words are matched by their text, since many of Tarn's are
 //! not keywords to sqlparser, and none is reserved.
 
-use sqlparser::ast::{DataType, TableFactor, Visit};
+use sqlparser::ast::{DataType, TableFactor};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
+use tarn_error::Result;
 
 use crate::dialect::parser;
+use crate::error::{from_sqlparser, syntax};
 use crate::parameters::{Place, Places};
-use crate::{Error, Fragment, Name, Properties, Query, Result, time_travel};
+use crate::{Fragment, Name, Properties, Query, time_travel};
 
 pub(crate) fn is_word(token: &Token, text: &str) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
@@ -16,7 +18,7 @@ pub(crate) fn is_word(token: &Token, text: &str) -> bool {
 pub(crate) fn expect_end(parser: &Parser<'_>) -> Result<()> {
     match parser.peek_token_ref() {
         next if next.token == Token::EOF => Ok(()),
-        next => Ok(parser.expected_ref("the end of the statement", next)?),
+        next => Ok(parser.expected_ref("the end of the statement", next).map_err(from_sqlparser)?),
     }
 }
 
@@ -83,12 +85,12 @@ impl Cursor {
     }
 
     pub(super) fn expected<T>(&self, what: &str) -> Result<T> {
-        Ok(self.parser.expected_ref(what, self.parser.peek_token_ref())?)
+        self.parser.expected_ref(what, self.parser.peek_token_ref()).map_err(from_sqlparser)
     }
 
     pub(super) fn end(&self) -> Result<()> {
         if self.owes_angle {
-            return Err(Error::Syntax("a type has one > too many".to_owned()));
+            return Err(syntax("a type has one > too many"));
         }
         expect_end(&self.parser)
     }
@@ -160,7 +162,7 @@ impl Cursor {
         let mut text = self.parser.next_token().to_string();
         while !ends(&self.parser.peek_token_no_skip().token) {
             if matches!(self.peek(0), Token::Placeholder(_)) {
-                return Err(Error::Syntax(format!("a parameter must be all of {what}, and not a part")));
+                return Err(syntax(format!("a parameter must be all of {what}, and not a part")));
             }
             text.push_str(&self.parser.next_token().to_string());
         }
@@ -198,7 +200,7 @@ impl Cursor {
     }
 
     pub(super) fn data_type(&mut self) -> Result<DataType> {
-        Ok(self.parser.parse_data_type()?)
+        self.parser.parse_data_type().map_err(from_sqlparser)
     }
 
     /// Takes all remaining tokens as a query.
@@ -272,12 +274,12 @@ impl Cursor {
         })
     }
 
-    fn fragment<T: Visit>(
+    fn fragment<T: crate::Tree>(
         &mut self,
         parse: fn(&mut Parser<'static>) -> Result<T, ParserError>,
     ) -> Result<(Fragment, T)> {
         let start = self.parser.index();
-        let parsed = parse(&mut self.parser)?;
+        let parsed = parse(&mut self.parser).map_err(from_sqlparser)?;
         crate::limits::check_depth(&parsed)?;
         let tokens = (start..self.parser.index()).map(|index| self.parser.token_at(index).clone());
         Ok((
@@ -294,6 +296,6 @@ impl Cursor {
 pub(super) fn set_property(properties: &mut Properties, key: String, value: String) -> Result<()> {
     match properties.insert(key.clone(), value) {
         None => Ok(()),
-        Some(_) => Err(Error::Syntax(format!("the property {key} is given twice"))),
+        Some(_) => Err(syntax(format!("the property {key} is given twice"))),
     }
 }

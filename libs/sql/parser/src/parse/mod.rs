@@ -12,11 +12,12 @@ mod tables;
 use cursor::Cursor;
 pub(crate) use cursor::{expect_end, is_word};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
+use tarn_error::Result;
 
 use crate::dialect::tokenizer;
-use crate::error::unsupported;
+use crate::error::{at, from_sqlparser, syntax, unsupported};
 use crate::parameters::Places;
-use crate::{Error, Result, Statement, Template, limits};
+use crate::{Statement, Template, limits};
 
 /// Words that start statements of other SQL systems, which deserve better than a syntax error.
 const OTHER_STATEMENTS: [&str; 19] = [
@@ -31,7 +32,7 @@ pub fn parse(text: &str) -> Result<Statement> {
 
 fn all_tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     limits::check_text(text)?;
-    let tokens = tokenizer(text).tokenize_with_location().map_err(|error| Error::Syntax(error.to_string()))?;
+    let tokens = tokenizer(text).tokenize_with_location().map_err(from_sqlparser)?;
     limits::check_tokens(&tokens).map(|()| tokens)
 }
 
@@ -40,21 +41,15 @@ pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = all_tokens(text)?;
     while tokens.pop_if(|last| matches!(last.token, Token::SemiColon | Token::Whitespace(_))).is_some() {}
     if tokens.is_empty() {
-        return Err(Error::Syntax("the statement is empty".to_owned()));
+        return Err(syntax("the statement is empty"));
     }
     if let Some(end) = tokens.iter().find(|token| token.token == Token::SemiColon) {
-        return Err(Error::Syntax(format!(
-            "send one statement at a time; a second follows the semicolon{}",
-            end.span.start
-        )));
+        return Err(at(end.span.start, syntax("send one statement at a time; a second follows the semicolon")));
     }
     let bare_ref =
         tokens.array_windows().find(|[a, b]| matches!((&a.token, &b.token), (Token::Word(_), Token::AtSign)));
-    if let Some([_, at]) = bare_ref {
-        return Err(Error::Syntax(format!(
-            "put backticks around a table and its ref, as in `sales@dev`{}",
-            at.span.start
-        )));
+    if let Some([_, sign]) = bare_ref {
+        return Err(at(sign.span.start, syntax("put backticks around a table and its ref, as in `sales@dev`")));
     }
     Ok(tokens)
 }
@@ -88,9 +83,9 @@ fn any_statement(cursor: &mut Cursor) -> Result<Statement> {
         Some(_) => unsupported(format!("the statement {}", cursor.preview())),
         None => cursor.expected("a statement").map_err(|error| {
             let known = ["SELECT", "INSERT", "EXPLAIN", "BEGIN", "COMMIT", "ROLLBACK", "WITH", "USE"];
-            match (error, crate::nearest(&cursor.peek(0).to_string(), known.iter().chain(&OTHER_STATEMENTS))) {
-                (Error::Syntax(message), Some(near)) => Error::Syntax(format!("{message}; did you mean {near}?")),
-                (error, _) => error,
+            match crate::nearest(&cursor.peek(0).to_string(), known.iter().chain(&OTHER_STATEMENTS)) {
+                Some(near) => error.reworded(|message| format!("{message}; did you mean {near}?")),
+                None => error,
             }
         }),
     }

@@ -1,11 +1,12 @@
 //! Statements that create, choose and list namespaces.
 
 use sqlparser::tokenizer::Token;
+use tarn_error::Result;
 
 use super::Cursor;
 use super::cursor::set_property;
 use crate::error::unsupported;
-use crate::{Name, Properties, Result, Show, Statement, Write};
+use crate::{Name, Properties, Show, Statement, Write};
 
 const NAMESPACE: [&str; 3] = ["NAMESPACE", "DATABASE", "SCHEMA"];
 

@@ -1,11 +1,12 @@
 //! Views, procedures, and statements that describe a table.
 
 use sqlparser::tokenizer::Token;
+use tarn_error::Result;
 
 use super::Cursor;
 use super::cursor::set_property;
 use crate::error::unsupported;
-use crate::{CreateView, Properties, Result, Show, Statement, Write};
+use crate::{CreateView, Properties, Show, Statement, Write};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     Ok(Some(if cursor.eat("CREATE VIEW") {

@@ -1,9 +1,10 @@
 //! Statements about branches, tags and transactions.
 
 use sqlparser::tokenizer::Token;
+use tarn_error::Result;
 
 use super::Cursor;
-use crate::{At, Merge, MergeBehavior, RefKind, RefStatement, Result, Revision, Statement, TransactionStep};
+use crate::{At, Merge, MergeBehavior, RefKind, RefStatement, Revision, Statement, TransactionStep};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     let mut catalog = None;

@@ -1,14 +1,13 @@
 //! Statements that add, change and remove rows.
 
 use sqlparser::tokenizer::Token;
+use tarn_error::Result;
 use tarn_format::RowOperation;
 
 use super::Cursor;
 use super::cursor::is_word;
-use crate::error::unsupported;
-use crate::{
-    Assignments, Clause, Error, Fragment, Insert, Match, MergeSource, Name, Result, RowStatement, Statement, Write,
-};
+use crate::error::{syntax, unsupported};
+use crate::{Assignments, Clause, Fragment, Insert, Match, MergeSource, Name, RowStatement, Statement, Write};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     let with = cursor.with_before(&["INSERT", "DELETE", "UPDATE", "MERGE"]);
@@ -83,7 +82,7 @@ fn merge(cursor: &mut Cursor) -> Result<RowStatement> {
     let (relation, name) = cursor.relation()?;
     if statement.alias.as_ref().or(statement.table.last()).is_some_and(|own| own.to_lowercase() == name.to_lowercase())
     {
-        return Err(Error::Syntax(format!("{name} names both the table and the source; give one of them an alias")));
+        return Err(syntax(format!("{name} names both the table and the source; give one of them an alias")));
     }
     cursor.expect("ON")?;
     let source = Some(MergeSource { relation, name, on: cursor.expr()? });
@@ -91,7 +90,7 @@ fn merge(cursor: &mut Cursor) -> Result<RowStatement> {
     while clauses.is_empty() || cursor.sees("WHEN") {
         let next = clause(cursor)?;
         if clauses.iter().any(|earlier| earlier.rows == next.rows && earlier.condition.is_none()) {
-            return Err(Error::Syntax("only the last WHEN clause of a kind may have no condition".to_owned()));
+            return Err(syntax("only the last WHEN clause of a kind may have no condition"));
         }
         clauses.push(next);
     }
@@ -137,7 +136,7 @@ fn insert_values(cursor: &mut Cursor) -> Result<Assignments> {
             Ok(Assignments::Named(names.into_iter().zip(values).collect()))
         }
         (Some(names), values) => {
-            Err(Error::Syntax(format!("INSERT names {} columns and gives {} values", names.len(), values.len())))
+            Err(syntax(format!("INSERT names {} columns and gives {} values", names.len(), values.len())))
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Statements that create and drop tables.
 
 use sqlparser::tokenizer::Token;
+use tarn_error::Result;
 use tarn_format::{Term, Transform};
 
 use super::cursor::set_property;
 use super::{Cursor, columns};
-use crate::error::unsupported;
-use crate::{CreateTable, Error, Name, Properties, Result, Statement, Write};
+use crate::error::{syntax, unsupported};
+use crate::{CreateTable, Name, Properties, Statement, Write};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     let write = if cursor.eat("CREATE TABLE") {
@@ -57,7 +58,7 @@ fn create(cursor: &mut Cursor, or_replace: bool) -> Result<CreateTable> {
         }
     }
     if table.columns.is_empty() == table.query.is_none() {
-        return Err(Error::Syntax("CREATE TABLE takes either a list of columns or AS and a query".to_owned()));
+        return Err(syntax("CREATE TABLE takes either a list of columns or AS and a query"));
     }
     Ok(table)
 }
@@ -79,7 +80,7 @@ pub(super) fn term(cursor: &mut Cursor) -> Result<Term> {
         "truncate" => sized(cursor, Transform::Truncate)?,
         _ => {
             let known = "year, month, day, hour, bucket or truncate";
-            return Err(Error::Syntax(format!("{function} is not a partition transform; use {known}")));
+            return Err(syntax(format!("{function} is not a partition transform; use {known}")));
         }
     };
     cursor.expect_token(&Token::RParen)?;

@@ -1,6 +1,7 @@
 //! Corners of the grammar. What statements do is tested in `services/cli/tests/sql`.
 
 use proptest::prelude::*;
+use tarn_error::{Detail, SqlPosition};
 use tarn_parser::{At, Fragment, RefStatement, Statement, Template, Value, parse, split};
 
 #[test]
@@ -28,6 +29,22 @@ fn deep_nesting_is_an_error() {
     for (start, opener) in [("SELECT ", "("), ("CREATE TABLE t (a ", "ARRAY<")] {
         let error = parse(&format!("{start}{}", opener.repeat(5000))).unwrap_err().to_string();
         assert!(error.contains("nested"), "{error}");
+    }
+}
+
+/// sqlparser tells the place only in its words, so this also notices when an upgrade changes them.
+#[test]
+fn an_error_has_its_place_as_a_detail() {
+    let at = |line, column| Some(Detail::Position(SqlPosition { line, column }));
+    for (text, expected) in [
+        ("SELECT 1\nFROM t WHERE )", at(2, 14)),
+        ("SELECT 'open", at(1, 8)),
+        ("SELCET 1", at(1, 1)),
+        ("SELECT 1; SELECT 2", at(1, 9)),
+        ("SELECT 1 +", Some(Detail::UnexpectedEnd)),
+        ("", None),
+    ] {
+        assert_eq!(parse(text).unwrap_err().detail(), expected.as_ref(), "{text}");
     }
 }
 

@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use tarn_parser::ast::{self, FunctionArguments, GroupByExpr, Ident, SelectItem, SetExpr};
+use tarn_parser::rewrite_expressions;
 
 use crate::aliases::path;
 use crate::output::is_unnest;
@@ -38,18 +39,18 @@ pub(crate) fn mark(body: &mut SetExpr, order: Option<&mut ast::OrderBy>, state: 
         SetExpr::Select(select) => {
             found.add_columns(select, state);
             if found.has_namesakes {
-                rewrite(&mut select.projection, put_mark);
-                rewrite(&mut select.distinct, put_mark);
-                rewrite(&mut select.group_by, put_mark);
-                rewrite(&mut select.having, put_mark);
-                rewrite(&mut select.qualify, put_mark);
-                rewrite(&mut select.named_window, put_mark);
+                rewrite_expressions(&mut select.projection, put_mark);
+                rewrite_expressions(&mut select.distinct, put_mark);
+                rewrite_expressions(&mut select.group_by, put_mark);
+                rewrite_expressions(&mut select.having, put_mark);
+                rewrite_expressions(&mut select.qualify, put_mark);
+                rewrite_expressions(&mut select.named_window, put_mark);
             }
         }
         _ => {}
     }
     if let Some(order) = order.filter(|_| found.has_namesakes) {
-        rewrite(order, put_mark);
+        rewrite_expressions(order, put_mark);
     }
 }
 
@@ -101,7 +102,7 @@ impl Outlines {
             return;
         }
         // A subquery has the name of its column, which may be any.
-        let subquery = ast::visit_expressions(expr, |part| match part {
+        let subquery = tarn_parser::walk_expressions(expr, |part| match part {
             ast::Expr::Subquery(_) => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         });
@@ -111,8 +112,8 @@ impl Outlines {
         self.has_namesakes = subquery.is_break() || first != own;
     }
 
-    fn add_parts(&mut self, node: &impl ast::Visit, is_wanted: impl Fn(&ast::Expr) -> bool) {
-        let ControlFlow::Continue(()) = ast::visit_expressions::<_, Infallible, _>(node, |part| {
+    fn add_parts(&mut self, node: &impl tarn_parser::Tree, is_wanted: impl Fn(&ast::Expr) -> bool) {
+        let ControlFlow::Continue(()) = tarn_parser::walk_expressions::<Infallible>(node, |part| {
             if is_wanted(part) {
                 self.add(part);
             }
@@ -124,7 +125,7 @@ impl Outlines {
 /// The expression without what may differ between two spellings of it.
 fn outline(expr: &ast::Expr) -> ast::Expr {
     let mut outline = expr.clone();
-    rewrite(&mut outline, |part| match part {
+    rewrite_expressions(&mut outline, |part| match part {
         ast::Expr::Nested(inner) => *part = take(inner),
         ast::Expr::Function(call) => call.name = Ident::new(call.name.to_string().to_lowercase()).into(),
         _ => {
@@ -138,7 +139,7 @@ fn outline(expr: &ast::Expr) -> ast::Expr {
 
 /// Two outlines have the same one if DataFusion may give them the same name.
 fn likely_name(mut outline: ast::Expr) -> String {
-    rewrite(&mut outline, |part| match part {
+    rewrite_expressions(&mut outline, |part| match part {
         ast::Expr::Cast { expr, .. } => *part = take(expr),
         ast::Expr::TypedString(literal) => *part = ast::Expr::Value(literal.value.clone()),
         ast::Expr::Function(ast::Function { over: Some(ast::WindowType::WindowSpec(window)), .. }) => {
@@ -200,14 +201,6 @@ fn wrap(expr: &mut ast::Expr) {
         null_treatment: None,
         over: None,
         within_group: Vec::new(),
-    });
-}
-
-/// From the leaves up.
-fn rewrite(node: &mut impl ast::VisitMut, change: impl Fn(&mut ast::Expr)) {
-    let ControlFlow::Continue(()) = ast::visit_expressions_mut::<_, Infallible, _>(node, |expr| {
-        change(expr);
-        ControlFlow::Continue(())
     });
 }
 

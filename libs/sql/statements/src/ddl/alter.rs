@@ -2,8 +2,6 @@
 
 use tarn_format::{Alteration, ColumnChange, Literal, NestedField};
 use tarn_parser::Fragment;
-use tarn_rpc::Action;
-use tarn_table::Table;
 
 use crate::scope::Scope;
 use crate::write::Target;
@@ -29,26 +27,8 @@ impl Scope<'_> {
                 (change, _) => change,
             });
         }
-        let first_id = self.reserve_ids(&table, tarn_table::ids_needed(&alterations)).await?;
-        let updates = tarn_table::alter(metadata, &alterations, first_id).map_err(refused)?;
-        self.commit_to(
-            target,
-            "Alter table",
-            0,
-            vec![Action::UpdateTable(tarn_table::definition_unchanged(metadata), updates)],
-        )
-        .await
-    }
-
-    /// The first of `count` field ids that no branch of the table has used.
-    pub(crate) async fn reserve_ids(&self, table: &Table, count: u32) -> Result<i32> {
-        match count {
-            0 => Ok(0),
-            _ => Ok(self
-                .lake()
-                .reserve_field_ids(table.metadata().uuid(), table.metadata().last_column_id(), count)
-                .await?),
-        }
+        let actions = tarn_writer::alter_table(self.lake(), &table, &[&alterations]).await.map_err(refused)?;
+        self.commit_to(target, "Alter table", 0, actions).await
     }
 
     /// A new column's default holds for the rows that are there already, too.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
+use tarn_error::ErrorKind;
 use tarn_format::{NestedField, NestedFieldRef};
 use tarn_history::{Content, Entry, Key};
 use tarn_parser::{CreateTable, Revision};
-use tarn_rpc::{Action, Change};
 use tarn_table::{RowChange, Table, TableDefinition};
-use tonic::Code;
+use tarn_writer::{Action, Change, count_rows};
 
-use crate::dml::insert::{Input, columns_of, count_rows};
+use crate::dml::insert::Input;
 use crate::scope::Scope;
 use crate::write::Target;
 use crate::{Error, Result};
@@ -27,10 +27,10 @@ impl Scope<'_> {
         });
         let changes = drops.chain([Change { key: key.clone(), action: Action::DropNamespace }]).collect();
         self.gate.pass()?;
-        match self.lake().commit(&target.branch, format!("Drop namespace {key}"), changes).await {
+        match self.lake().commit(&target.branch, format!("Drop namespace {key}"), changes).await.into_result() {
             // What it holds has changed since it was listed, so the statement runs again.
-            Err(error) if cascade && matches!(error.code(), Code::NotFound | Code::FailedPrecondition) => {
-                Err(Error::new(Code::Aborted, error.to_string()))
+            Err(error) if cascade && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Refused) => {
+                Err(error.with_kind(ErrorKind::Stale).into())
             }
             committed => Ok(committed.map(|_| 0)?),
         }
@@ -58,11 +58,11 @@ impl Scope<'_> {
             properties: create.properties.clone().into_iter().collect(),
         };
         let (verb, (table, action)) = match replaced {
-            Some(table) => ("Replace table", self.redefine(&table, definition).await?),
+            Some(table) => ("Replace table", tarn_writer::replace_table(self.lake(), &table, definition).await?),
             None => ("Create table", self.define(target, definition).await?),
         };
         let added = match plan {
-            Some(plan) => self.write_files(&table, columns_of(&table), &[], Input::Query(Box::new(plan))).await?,
+            Some(plan) => self.write_files(&table, table.columns(), &[], Input::Query(Box::new(plan))).await?,
             None => Vec::new(),
         };
         self.commit_to(target, verb, count_rows(&added), vec![action, Action::WriteRows(RowChange::append(added))])
@@ -73,7 +73,7 @@ impl Scope<'_> {
     pub(crate) async fn check_vacant(&mut self, target: &Target) -> Result<()> {
         match self.entry(&target.key, &target.revision).await? {
             Some(taken) => Err(Error::new(
-                Code::AlreadyExists,
+                ErrorKind::AlreadyExists,
                 format!("the {} {} already exists", taken.content.noun(), taken.key),
             )),
             None => Ok(()),
@@ -95,14 +95,6 @@ impl Scope<'_> {
             .io
             .unsaved(metadata.map_err(|error| Error::from(error).context(format_args!("cannot create {key}")))?);
         Ok((table.clone(), Action::CreateTable(table.metadata().clone())))
-    }
-
-    /// An existing table as it will be with a new definition, and the action that makes it so.
-    async fn redefine(&self, table: &Table, definition: TableDefinition) -> Result<(Table, Action)> {
-        let first_id = self.reserve_ids(table, definition.ids_needed()).await?;
-        let updates = definition.replace(table.metadata(), first_id)?;
-        let replaced = table.edit(self.started.timestamp_millis())?.update(updates.clone())?.table();
-        Ok((replaced, Action::UpdateTable(tarn_table::definition_unchanged(table.metadata()), updates)))
     }
 
     /// As in Spark, a bare new name stays in the old one's namespace.

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tarn_error::ErrorKind;
 use tarn_format::ViewQuery;
 use tarn_history::Key;
 use tarn_parser::CreateView;
 use tarn_store::Location;
-use tonic::Code;
 
 use crate::ddl::views::{MAX_DEPTH, define};
 use crate::scope::Scope;
@@ -24,7 +24,7 @@ impl Scope<'_> {
         };
         Key::new([name])?.check_new()?;
         if self.connection.temporary_view(&create.name).is_some() && !create.or_replace {
-            let taken = Error::new(Code::AlreadyExists, format!("the temporary view {name} already exists"));
+            let taken = Error::new(ErrorKind::AlreadyExists, format!("the temporary view {name} already exists"));
             return if create.if_not_exists { Ok(()) } else { Err(taken) };
         }
         let query = define(create, &self.plan(&create.query).await?, self.connection.namespace.clone())?;

@@ -10,7 +10,7 @@ use tarn_format::{Alteration, ViewMetadata, ViewQuery};
 use tarn_history::{Content, Key, Object};
 use tarn_parser::{CreateView, Revision, Statement};
 use tarn_planner::Plan;
-use tarn_rpc::Action;
+use tarn_writer::Action;
 
 use crate::ddl::tables::columns_for;
 use crate::scope::Scope;

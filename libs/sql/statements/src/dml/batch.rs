@@ -7,10 +7,10 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field};
 use futures::StreamExt;
+use tarn_error::ErrorKind;
 use tarn_format::NestedFieldRef;
 use tarn_parser::{Insert, Statement, Template, Write, ast};
 use tarn_rpc::{LakeClient, Source};
-use tonic::Code;
 
 use crate::query::parameters::{bind_row, is_uuid};
 use crate::scope::Scope;
@@ -79,7 +79,13 @@ impl Scope<'_> {
             }
         }
         self.gate.pass()?;
-        self.lake().apply(branch, &Source::Transaction(name)).await?;
+        // Unlike a user's transaction, the batch can run again from the branch's new head.
+        self.lake().apply(branch, &Source::Transaction(name)).await.into_result().map_err(|error| {
+            match error.kind() {
+                ErrorKind::Conflict => error.with_kind(ErrorKind::Stale),
+                _ => error,
+            }
+        })?;
         hidden.1 = None;
         Ok(rows)
     }
@@ -133,11 +139,10 @@ fn as_they_are<'a>(unbound: &[&[ast::Expr]], values: &'a RecordBatch) -> Option<
     cells.iter().map(|cell| Some(values.column(position(cell)?))).collect()
 }
 
-/// A lost replica is known by how its message starts.
 fn in_row(error: Error, number: usize) -> Error {
-    if error.is_lost_replica() { error } else { error.context(format_args!("in row {number} of the batch")) }
+    error.context(format_args!("in row {number} of the batch"))
 }
 
 fn changed_kind() -> Error {
-    Error::new(Code::Internal, "binding its parameters made another kind of statement")
+    Error::new(ErrorKind::Internal, "binding its parameters made another kind of statement")
 }

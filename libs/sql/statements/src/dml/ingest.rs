@@ -1,11 +1,11 @@
 //! Loads a stream of Arrow batches into a table, as one commit. Columns are matched by name.
 
 use arrow::datatypes::SchemaRef;
-use tarn_rpc::Action;
 use tarn_table::{RowChange, TableDefinition};
+use tarn_writer::{Action, count_rows};
 
 use crate::ddl::tables::columns_for;
-use crate::dml::insert::{Input, count_rows, find_columns};
+use crate::dml::insert::{Input, find_columns};
 use crate::scope::Scope;
 use crate::{Result, Rows};
 

@@ -7,12 +7,12 @@ use datafusion::error::DataFusionError;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tarn_distributed::{Destination, Source};
-use tarn_format::{DataFile, Filter, NestedFieldRef, Transform};
+use tarn_format::{DataFile, NestedFieldRef, Transform};
 use tarn_history::Key;
 use tarn_parser::{Fragment, Insert, RowStatement, ast};
 use tarn_planner::{Plan, Planner};
-use tarn_rpc::Action;
 use tarn_table::{Folder, Intent, RowChange, Table};
+use tarn_writer::{Action, count_rows};
 
 use crate::dml::batch::Batch;
 use crate::scope::Scope;
@@ -37,7 +37,7 @@ impl Scope<'_> {
         let is_fixed = |column: &NestedFieldRef| fixed.iter().any(|(other, _)| other.id == column.id);
         let columns = match &insert.columns {
             Some(names) => find_columns(&key, &table, names)?,
-            None => columns_of(&table).iter().filter(|column| !is_fixed(column)).cloned().collect(),
+            None => table.columns().iter().filter(|column| !is_fixed(column)).cloned().collect(),
         };
         if let Some(column) = columns.iter().find(|column| is_fixed(column)) {
             return Err(Error::invalid(format!("the column {} is given twice", column.name)));
@@ -70,7 +70,7 @@ impl Scope<'_> {
                 .unwrap_or_else(|| tarn_parquet::default_array(column, column.write_default.as_ref(), 1))
                 .map(Source::Value)
         };
-        let sources = columns_of(table).iter().map(source).collect::<Result<Vec<_>, _>>()?;
+        let sources = table.columns().iter().map(source).collect::<Result<Vec<_>, _>>()?;
         // If the table is never committed, the record lets garbage collection find its files.
         let location = table.metadata().location().parse().ok().filter(|_| table.metadata_location().is_none());
         if let Some(folder) = location.and_then(|location| Folder::at(&self.runner.warehouse, location)) {
@@ -94,7 +94,7 @@ impl Scope<'_> {
             });
             arrays.collect()
         });
-        self.write_arrays(table, columns_of(table).to_vec(), arrays.boxed()).await
+        self.write_arrays(table, table.columns().to_vec(), arrays.boxed()).await
     }
 
     pub(crate) async fn write_arrays(
@@ -103,7 +103,7 @@ impl Scope<'_> {
         columns: Vec<NestedFieldRef>,
         arrays: BoxStream<'static, Result<Vec<ArrayRef>>>,
     ) -> Result<Vec<DataFile>> {
-        let arrays = arrays.map_err(|error| DataFusionError::External(error.into())).boxed();
+        let arrays = arrays.map_err(DataFusionError::from).boxed();
         Ok(tarn_operators::write_rows(
             table,
             columns,
@@ -192,19 +192,10 @@ impl Scope<'_> {
         added: Vec<DataFile>,
     ) -> Result<RowChange> {
         let mut change = if self.connection.overwrites_dynamically() {
-            let Some(replaced) = table.replaced_by(&added).await? else {
-                let message = format!(
-                    "{} has files from an earlier partitioning, whose rows a dynamic overwrite would leave beside \
-                     the new ones; overwrite statically",
-                    target.key
-                );
-                return Err(Error::new(tonic::Code::FailedPrecondition, message));
-            };
-            RowChange {
-                removed: replaced.iter().map(|task| task.file.id()).collect(),
-                read: Some(Filter::ALL),
-                ..RowChange::default()
-            }
+            let replaced = tarn_writer::replaced_files(table, &added).await;
+            tarn_writer::overwrite_of(
+                &replaced.map_err(|error| error.context(format_args!("cannot overwrite {}", target.key)))?,
+            )
         } else {
             let (mut filter, zone) = (Fragment::default().sql("true"), self.connection.zone());
             for (column, value) in fixed {
@@ -223,17 +214,13 @@ impl Scope<'_> {
     }
 }
 
-pub(crate) fn columns_of(table: &Table) -> &[NestedFieldRef] {
-    table.metadata().current_schema().as_struct().fields()
-}
-
 /// The table's columns that have these names, in any letter case.
 pub(crate) fn find_columns(key: &Key, table: &Table, names: &[String]) -> Result<Vec<NestedFieldRef>> {
     let mut found = Vec::<NestedFieldRef>::new();
     for name in names {
-        match columns_of(table).iter().find(|column| column.name.to_lowercase() == name.to_lowercase()) {
+        match table.columns().iter().find(|column| column.name.to_lowercase() == name.to_lowercase()) {
             None => {
-                let known = columns_of(table).iter().map(|column| column.name.as_str());
+                let known = table.columns().iter().map(|column| column.name.as_str());
                 return Err(crate::error::unknown::column(
                     format!("the table {key} has no column {name}"),
                     name,
@@ -247,8 +234,4 @@ pub(crate) fn find_columns(key: &Key, table: &Table, names: &[String]) -> Result
         }
     }
     Ok(found)
-}
-
-pub(crate) fn count_rows(files: &[DataFile]) -> i64 {
-    files.iter().map(|file| file.record_count).sum()
 }

@@ -11,13 +11,13 @@ use arrow::compute::{filter_record_batch, kernels::cmp};
 use arrow::datatypes::Int64Type;
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, TryStreamExt};
-use tarn_format::{Filter, NestedFieldRef, Positions, RowOperation};
+use tarn_error::ErrorKind;
+use tarn_format::{Filter, Positions, RowOperation};
 use tarn_operators::{Observed, TableScan};
 use tarn_parser::{Clause, Fragment, Match, RowStatement};
-use tarn_table::{Intent, Removal, RowChange, Table};
-use tonic::Code;
+use tarn_table::{Intent, RowChange, Table};
+use tarn_writer::{Removal, RowSink, columns_with_lineage};
 
-use crate::dml::insert::columns_of;
 use crate::dml::lowering::Lowered;
 use crate::scope::Scope;
 use crate::write::Target;
@@ -42,7 +42,7 @@ impl Scope<'_> {
         table: &Table,
         statement: &RowStatement,
     ) -> Result<(RowChange, i64)> {
-        let columns = [columns_of(table), &tarn_parquet::lineage_columns(table.metadata())].concat();
+        let columns = columns_with_lineage(table);
         let scan =
             Arc::new(TableScan::new(target.key.to_string(), table.current(), self.connection.zone())?.for_change()?);
         self.changing = Some(scan.clone());
@@ -68,17 +68,12 @@ impl Scope<'_> {
             for (plan, lowered) in queries {
                 effects.run(self.runner.rows(&plan).await?, &lowered, statement).await?;
             }
-            effects.finish(table, &columns, statement.operation, scan.take_observed()).await
+            effects.finish(table, statement, scan.take_observed()).await
         };
         let ((mut change, rows), written) =
             futures::try_join!(produce, self.write_arrays(table, columns.clone(), receiver.boxed()))?;
         change.added.extend(written);
-        if statement.overwrites {
-            (change.intent, change.overwritten) = (Intent::Overwrite, change.read.clone());
-        }
-        if !statement.operation.is_serializable(table.metadata().properties())? {
-            change.read = None;
-        } else if self.tables_read.contains(&table.metadata().uuid()) {
+        if change.read.is_some() && self.tables_read.contains(&table.metadata().uuid()) {
             // A subquery or the source reads the table too, with filters of its own.
             change.read = Some(Filter::ALL);
         }
@@ -151,24 +146,14 @@ impl Effects {
                 }
             }
             if let Some(assignments) = assignments {
-                self.send(lowered.new_rows(&rows, assignments)?).await?;
+                self.write(&lowered.new_rows(&rows, assignments)?).await?;
             }
         }
         Ok(())
     }
 
-    async fn send(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
-        self.new_rows.send(Ok(arrays)).await.map_err(|_| Error::new(Code::Internal, "the writer has stopped"))
-    }
-
-    async fn finish(
-        mut self,
-        table: &Table,
-        columns: &[NestedFieldRef],
-        operation: RowOperation,
-        observed: Observed,
-    ) -> Result<(RowChange, i64)> {
-        let mut removal = Removal::new(table, operation, columns.to_vec())?;
+    async fn finish(mut self, table: &Table, statement: &RowStatement, observed: Observed) -> Result<(RowChange, i64)> {
+        let mut removal = Removal::new(table, statement.operation)?;
         for task in observed.whole.values() {
             removal.remove_file(&task.file);
             self.counts[0] += task.file.record_count;
@@ -177,21 +162,22 @@ impl Effects {
             let task = observed
                 .scanned
                 .get(&path)
-                .ok_or_else(|| Error::new(Code::Internal, format!("{path} was not scanned")))?;
-            if let Some(mut others) = removal.remove_rows(task, positions).await? {
-                while let Some(batch) = others.batches.try_next().await? {
-                    self.send(batch.columns().to_vec()).await?;
-                }
-            }
+                .ok_or_else(|| Error::new(ErrorKind::Internal, format!("{path} was not scanned")))?;
+            removal.remove_rows(task, positions, &mut self).await?;
         }
         let intent = match self.counts {
+            _ if statement.overwrites => Intent::Overwrite,
             [0, 0, _] => Intent::Append,
             [_, 0, 0] => Intent::Delete,
             _ => Intent::Update,
         };
-        let files = removal.finish().await?;
-        let read = Some(Filter::Or(observed.filters));
-        Ok((RowChange { intent, read, ..files }, self.counts.iter().sum()))
+        Ok((removal.finish(intent, Filter::Or(observed.filters)).await?, self.counts.iter().sum()))
+    }
+}
+
+impl RowSink for Effects {
+    async fn write(&mut self, arrays: &[ArrayRef]) -> tarn_error::Result<()> {
+        self.new_rows.send(Ok(arrays.to_vec())).await.map_err(|_| tarn_error::Error::internal("the writer has stopped"))
     }
 }
 

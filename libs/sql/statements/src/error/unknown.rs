@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
+use tarn_error::{Detail, ErrorKind, SqlPosition};
 use tarn_history::{Content, Hash, Key};
 use tarn_parser::{Role, nearest, slips};
-use tonic::Code;
 
 use crate::{Error, Result, Runner};
 
@@ -39,8 +39,8 @@ enum Kind {
 }
 
 impl Unknown {
-    fn into_error(self, code: Code) -> Error {
-        Error::new(code, self.message("")).about(self)
+    fn into_error(self, kind: ErrorKind) -> Error {
+        Error::new(kind, self.message("")).about(self)
     }
 
     fn message(&self, place: &str) -> String {
@@ -61,22 +61,21 @@ fn written(name: &str) -> String {
 pub(crate) fn object(noun: &str, key: &Key, label: &str, commit: Option<Hash>) -> Error {
     let kind = Kind::Object { key: key.clone(), commit, is_namespace: noun == "namespace" };
     Unknown { problem: format!("there is no {noun} {key} on {label}"), advice: None, name: key.name().to_owned(), kind }
-        .into_error(Code::NotFound)
+        .into_error(ErrorKind::NotFound)
 }
 
 /// Marks the catalog's error, if it says that there is no ref of this name.
-pub(crate) fn reference(error: tarn_rpc::Error, name: &str) -> Error {
-    let problem = format!("there is no branch or tag {name}");
-    match error.to_string().strip_prefix(&problem).and_then(|rest| rest.strip_prefix("; ")) {
-        Some(advice) => Unknown { problem, advice: Some(advice.to_owned()), name: name.to_owned(), kind: Kind::Ref }
-            .into_error(error.code()),
-        None => error.into(),
+pub(crate) fn reference(error: tarn_error::Error, name: &str) -> Error {
+    if !error.has(Detail::UnknownRef) {
+        return error.into();
     }
+    let (problem, advice) = (error.to_string(), Some("LIST REFERENCES shows them".to_owned()));
+    Unknown { problem, advice, name: name.to_owned(), kind: Kind::Ref }.into_error(error.kind())
 }
 
 pub(crate) fn column<'a>(problem: String, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
     let advice = column_advice(name, &Vec::from_iter(known));
-    Unknown { problem, advice, name: name.to_owned(), kind: Kind::Column(None) }.into_error(Code::InvalidArgument)
+    Unknown { problem, advice, name: name.to_owned(), kind: Kind::Column(None) }.into_error(ErrorKind::Invalid)
 }
 
 fn column_advice(name: &str, known: &[&str]) -> Option<String> {
@@ -113,13 +112,13 @@ pub(crate) fn in_plan(error: &DataFusionError) -> Option<Error> {
             Unknown { problem, advice, name, kind: Kind::Column(span.map(|span| (span.start.line, span.start.column))) }
         }
         DataFusionError::Plan(message) => {
-            let (name, _) = message.strip_prefix("Invalid function '")?.split_once("'.\nDid you mean")?;
+            let name = super::library_text::unknown_function(message)?;
             let problem = format!("there is no function {name}");
             Unknown { problem, advice: None, name: name.to_owned(), kind: Kind::Function }
         }
         _ => return None,
     };
-    Some(unknown.into_error(Code::InvalidArgument))
+    Some(unknown.into_error(ErrorKind::Invalid))
 }
 
 impl Runner {
@@ -182,8 +181,10 @@ impl Runner {
         let places = tarn_parser::locate(sql, &unknown.name, role);
         let exact =
             places.iter().find(|at| matches!(unknown.kind, Kind::Column(Some(known)) if known == (at.line, at.column)));
-        let place = exact.or(places.first()).map(ToString::to_string).unwrap_or_default();
-        Err(Error::new(error.code(), unknown.message(&place)))
+        let Some(at) = exact.or(places.first()) else { return Err(Error::new(error.kind(), unknown.message(""))) };
+        let position = SqlPosition { line: at.line, column: at.column };
+        let placed = tarn_error::Error::new(error.kind(), unknown.message(&position.to_string()));
+        Err(placed.with_detail(Detail::Position(position)).into())
     }
 
     /// The object with the nearest name. Among equals it is the one in the nearest namespace.

@@ -4,13 +4,12 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
 use percent_encoding::percent_decode_str;
+use tarn_error::ErrorKind;
 use tarn_format::{Filter, NAME_MAPPING, NestedFieldRef, Partition, TableUpdate, Transform, Value};
-use tarn_rpc::Action;
 use tarn_store::Location;
 use tarn_table::{Places, RowChange, Table};
-use tonic::Code;
+use tarn_writer::{Action, count_rows};
 
-use crate::dml::insert::count_rows;
 use crate::procedures::call::Arguments;
 use crate::results::texts;
 use crate::scope::Scope;
@@ -35,7 +34,7 @@ impl Scope<'_> {
         // Rows are known by their first file, even after a compaction, so this holds whatever `check_duplicate_files` says.
         if let Some((file, _)) = found.iter().find(|(file, _)| held.contains(&tarn_table::file_key(&file.to_string())))
         {
-            return Err(Error::new(Code::AlreadyExists, format!("{} already has the file {file}", target.key)));
+            return Err(Error::new(ErrorKind::AlreadyExists, format!("{} already has the file {file}", target.key)));
         }
 
         let mapping =
@@ -53,7 +52,7 @@ impl Scope<'_> {
         let partitions = added.iter().map(|file| &file.partition).collect::<HashSet<_>>().len();
         let result = [Some(added.len() as i64), Some(partitions as i64)];
 
-        let mapping = serde_json::to_string(mapping).map_err(tarn_format::Error::from)?;
+        let mapping = serde_json::to_string(mapping).map_err(tarn_error::Error::bug)?;
         let update = TableUpdate::SetProperties { updates: [(NAME_MAPPING.to_owned(), mapping)].into() };
         let rows = count_rows(&added);
         let change = RowChange { read: Some(Filter::ALL), imported: true, ..RowChange::append(added) };

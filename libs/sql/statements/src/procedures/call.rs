@@ -8,8 +8,8 @@ use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::DataType;
 use tarn_format::{MAIN_BRANCH, Snapshot, SnapshotReference, SnapshotRetention, TableRequirement, TableUpdate};
 use tarn_parser::Fragment;
-use tarn_rpc::Action;
 use tarn_table::Table;
+use tarn_writer::Action;
 
 use crate::procedures::jobs::JobKind;
 use crate::scope::{Scope, instant};
@@ -188,7 +188,7 @@ impl Scope<'_> {
     async fn register(&mut self, target: &Target, metadata_file: &str) -> Result<[Option<i64>; 3]> {
         self.check_vacant(target).await?;
         let (key, location) = (self.spelled(target).await?, self.places().check_outside(metadata_file)?);
-        let table = self.runner.io.load(&location).await.map_err(tarn_table::Error::of_input)?;
+        let table = self.runner.io.load(&location).await.map_err(tarn_error::Error::in_named_files)?;
         let metadata = table.adopt(&self.runner.warehouse, key.parts(), uuid::Uuid::new_v4())?;
         self.commit_to(target, "Register table", 0, vec![Action::CreateTable(metadata.into())]).await?;
         let snapshot = table.metadata().current_snapshot();

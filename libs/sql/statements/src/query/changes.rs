@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use tarn_error::ErrorKind;
 use tarn_history::{Entry, Hash, Key};
 use tarn_parser::{At, Revision};
 use tarn_table::{AsOf, TableVersion};
-use tonic::Code;
 
 use crate::error::forgive;
 use crate::scope::Scope;
@@ -70,17 +70,18 @@ impl Scope<'_> {
         let is_hash = at.is_none() && text.chars().all(|c| c.is_ascii_hexdigit());
         if !is_hash || (text.starts_with(char::is_alphabetic) && self.runner.caller.sees(text)) {
             let named = Revision { name: Some(name.to_owned()).filter(|name| !name.is_empty()), at };
-            if let Some(commit) = forgive(self.commit(&named).await, Code::NotFound, is_hash)? {
+            if let Some(commit) = forgive(self.commit(&named).await, ErrorKind::NotFound, is_hash)? {
                 return Ok((commit, None));
             }
         }
         if let Ok(id) = text.parse()
             && let Some((_, table)) = self.find_table(key, revision).await?
-            && forgive(table.as_of(&AsOf::Snapshot(id)).await.map_err(Error::from), Code::NotFound, true)?.is_some()
+            && forgive(table.as_of(&AsOf::Snapshot(id)).await.map_err(Error::from), ErrorKind::NotFound, true)?
+                .is_some()
         {
             return Ok((self.commit(revision).await?, Some(id)));
         }
-        match forgive(self.lake().find_commit(text).await.map_err(Error::from), Code::NotFound, true)? {
+        match forgive(self.lake().find_commit(text).await.map_err(Error::from), ErrorKind::NotFound, true)? {
             Some(commit) => Ok((commit, None)),
             None => Err(Error::not_found(format!("{text} is no branch, tag, commit or snapshot of {key}"))),
         }

@@ -6,9 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Int64Type, IntervalMonthDayNanoType, IntervalUnit, Schema, TimeUnit};
 use arrow::util::display::array_value_to_string;
+use tarn_error::ErrorKind;
 use tarn_parquet::Zone;
 use tarn_parser::{Fragment, Statement, Template, Value};
-use tonic::Code;
 
 use crate::{Error, Result};
 
@@ -160,7 +160,7 @@ fn nested(cell: &ArrayRef, zone: &Zone) -> Result<Fragment> {
             }
             "map("
         }
-        other => return Err(Error::new(Code::Unimplemented, format!("a value of type {other} cannot be bound"))),
+        other => return Err(Error::new(ErrorKind::Unsupported, format!("a value of type {other} cannot be bound"))),
     };
     let call = arguments.iter().enumerate().fold(Fragment::default().sql(function), |call, (position, argument)| {
         call.sql(if position == 0 { "" } else { "," }).then(argument)

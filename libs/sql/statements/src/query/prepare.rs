@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use futures::future::BoxFuture;
+use tarn_error::ErrorKind;
 use tarn_format::Type;
 use tarn_operators::TableScan;
 use tarn_parser::{
     AsOf, Insert, Match, Query, RefStatement, RowStatement, Statement, Template, TransactionStep, Write, ast,
 };
 use tarn_planner::ParameterTypes;
-use tonic::Code;
 
-use crate::dml::insert::{columns_of, find_columns};
+use crate::dml::insert::find_columns;
 use crate::dml::lowering::Lowered;
 use crate::scope::Scope;
 use crate::{Connection, Error, Result, Runner, results};
@@ -28,8 +29,10 @@ pub struct Description {
 
 impl Runner {
     /// Describes a statement. It changes nothing.
-    pub async fn describe(&self, sql: &str, connection: &Connection) -> Result<Description> {
-        self.explained(crate::running::aside(sql, Box::pin(self.description(sql, connection))).await, sql).await
+    pub fn describe<'a>(&'a self, sql: &'a str, connection: &'a Connection) -> BoxFuture<'a, Result<Description>> {
+        Box::pin(async move {
+            self.explained(crate::running::aside(sql, Box::pin(self.description(sql, connection))).await, sql).await
+        })
     }
 
     async fn description(&self, sql: &str, connection: &Connection) -> Result<Description> {
@@ -76,9 +79,9 @@ impl Runner {
 fn may_pass_with_values(statement: &Statement, error: &Error) -> bool {
     let names_are_fixed = matches!(statement, Statement::Query(query)
         if !query.tables().iter().any(|table| matches!(table.as_of, Some(AsOf::Changes(_)))));
-    match error.code() {
-        Code::InvalidArgument | Code::Unimplemented | Code::Internal => true,
-        Code::NotFound | Code::PermissionDenied => !names_are_fixed,
+    match error.kind() {
+        ErrorKind::Invalid | ErrorKind::Unsupported | ErrorKind::Internal => true,
+        ErrorKind::NotFound | ErrorKind::Denied => !names_are_fixed,
         _ => false,
     }
 }
@@ -125,7 +128,7 @@ impl Scope<'_> {
         }
         let columns = match &insert.columns {
             Some(names) => find_columns(&key, &table, names)?,
-            None => columns_of(&table).iter().filter(|column| !fixed.contains(column)).cloned().collect(),
+            None => table.columns().iter().filter(|column| !fixed.contains(column)).cloned().collect(),
         };
         let rows = match insert.source.values() {
             Some(rows) => rows.into_iter().map(Vec::from_iter).collect(),
@@ -140,13 +143,13 @@ impl Scope<'_> {
     async fn infer_rows(&mut self, statement: &RowStatement, types: &mut ParameterTypes) -> Result<()> {
         let (key, revision) = self.table_name(&statement.table)?;
         let (key, table) = self.table(&key, &revision).await?;
-        for (kind, value) in crate::dml::lowering::assigned(statement, columns_of(&table))? {
+        for (kind, value) in crate::dml::lowering::assigned(statement, table.columns())? {
             self.expect(&value.to_expr()?, &kind, types)?;
         }
         let scan = TableScan::new(key.to_string(), table.current(), self.connection.zone())?;
         self.changing = Some(Arc::new(scan.for_change()?));
         for rows in [Match::Both, Match::TargetOnly, Match::SourceOnly] {
-            if let Some(lowered) = Lowered::new(statement, rows, columns_of(&table))? {
+            if let Some(lowered) = Lowered::new(statement, rows, table.columns())? {
                 self.infer_query(&lowered.query, types).await?;
             }
         }

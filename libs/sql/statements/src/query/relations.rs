@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::catalog::{MemTable, TableProvider};
+use tarn_error::ErrorKind;
 use tarn_history::{Content, Entry, Key, Ref};
 use tarn_operators::{MetadataTable, TableScan};
 use tarn_parser::{Query, TableMention};
@@ -155,9 +156,9 @@ impl Scope<'_> {
                 AsOf::Ref(name) => format!("to read a branch or tag of the lake, write `{}@{name}`", key.name()),
                 _ => format!("{key}.snapshots lists those that it has"),
             };
-            match error {
-                tarn_table::Error::NotFound(cause) => Error::not_found(format!("cannot read {key}: {cause}; {remedy}")),
-                other => other.into(),
+            match error.kind() {
+                ErrorKind::NotFound => Error::not_found(format!("cannot read {key}: {error}; {remedy}")),
+                _ => error.into(),
             }
         })
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tarn_history::Hash;
-pub use tarn_proto::lake::v1::Commit;
+pub use tarn_records::lake::v1::Commit;
 use tarn_rpc::LakeClient;
 
 use crate::{Error, Result, Runner};

@@ -1,8 +1,8 @@
 //! Statements that choose, make and move refs.
 
+use tarn_error::ErrorKind;
 use tarn_history::{Ref, RefKind};
 use tarn_parser::Revision;
-use tonic::Code;
 
 use crate::error::forgive;
 use crate::scope::Scope;
@@ -29,14 +29,14 @@ impl Scope<'_> {
                 self.connection.namespace = key.parts().to_vec();
                 return Ok(());
             }
-            Err(error) if only_namespace || error.code() != Code::NotFound => return Err(error),
+            Err(error) if only_namespace || error.kind() != ErrorKind::NotFound => return Err(error),
             Err(error) => error,
         };
         match name {
             _ if self.names_catalog(name) => self.connection.namespace = Connection::default().namespace,
             [catalog, reference] if self.is_catalog(catalog) => {
                 match self.use_ref(None, &head(Some(reference))).await {
-                    Err(error) if matches!(error.code(), Code::NotFound | Code::InvalidArgument) => {
+                    Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Invalid) => {
                         return Err(Error::not_found(format!("{missing}, and no branch or tag has that name")));
                     }
                     result => drop(result?),
@@ -63,8 +63,8 @@ impl Scope<'_> {
         from: &Revision,
     ) -> Result<Ref> {
         self.refuse_in_transaction("create a ref")?;
-        let created = self.lake().create_ref(name, ref_kind(kind), self.commit(from).await?).await;
-        match forgive(created.map_err(Error::from), Code::AlreadyExists, if_not_exists)? {
+        let created = self.lake().create_ref(name, ref_kind(kind), self.commit(from).await?).await.into_result();
+        match forgive(created.map_err(Error::from), ErrorKind::AlreadyExists, if_not_exists)? {
             Some(created) => Ok(created),
             None => self.of_kind(Some(kind), &head(Some(name))).await,
         }
@@ -72,7 +72,7 @@ impl Scope<'_> {
 
     pub(crate) async fn drop_ref(&mut self, kind: tarn_parser::RefKind, name: &str) -> Result<()> {
         self.refuse_in_transaction("drop a ref")?;
-        Ok(self.lake().drop_ref(&self.of_kind(Some(kind), &head(Some(name))).await?).await?)
+        Ok(self.lake().drop_ref(&self.of_kind(Some(kind), &head(Some(name))).await?).await.into_result()?)
     }
 
     pub(crate) async fn assign_ref(
@@ -84,7 +84,7 @@ impl Scope<'_> {
         self.refuse_in_transaction("assign a ref")?;
         let read = head(Some(name.unwrap_or(&self.connection.reference)));
         let read = self.of_kind(Some(kind), &read).await?;
-        Ok(self.lake().assign_ref(&read, self.commit(to).await?).await?)
+        Ok(self.lake().assign_ref(&read, self.commit(to).await?).await.into_result()?)
     }
 
     async fn of_kind(&mut self, kind: Option<tarn_parser::RefKind>, revision: &Revision) -> Result<Ref> {

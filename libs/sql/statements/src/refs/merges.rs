@@ -28,8 +28,11 @@ impl Scope<'_> {
         let (hash, name) = (source.to_string(), target.name.clone());
         let from = self.label(&merge.source).replace(&format!("#{hash}"), &format!("#{}", &hash[..SHORT_HASH]));
         let message = format!("Merge {from} into {name}");
-        let (hash, steps) =
-            self.lake().merge(MergeRequest { source, target, message, behaviors, dry_run: merge.dry_run }).await?;
+        let (hash, steps) = self
+            .lake()
+            .merge(MergeRequest { source, target, message, behaviors, dry_run: merge.dry_run })
+            .await
+            .into_result()?;
         if merge.dry_run {
             results::preview(&name, &hash.to_string(), &steps)
         } else {
@@ -37,19 +40,23 @@ impl Scope<'_> {
         }
     }
 
-    /// The table, view or else namespace that `BEHAVIORS` names. A mistyped name must not leave the one that was
-    /// meant to the default.
+    /// The table, view or else namespace that `BEHAVIORS` names.
     async fn on_either_side(&mut self, name: &[String], sides: [&Revision; 2]) -> Result<Key> {
         let (table, revision) = self.table_name(name)?;
         if revision != Revision::default() {
             return Err(Error::invalid(format!("BEHAVIORS takes {table} without @ or #")));
         }
+        let mut candidates = Vec::new();
         for key in [table.clone(), self.namespace_name(name)?.0] {
-            if self.probe(&key, sides[0]).await?.is_some() || self.probe(&key, sides[1]).await?.is_some() {
-                return Ok(key);
+            for side in sides {
+                // A name that the caller may not read may mean something else, so it is no denial.
+                if self.shows(&key, side) {
+                    candidates.push((key.clone(), self.commit(side).await?));
+                }
             }
         }
-        Err(Error::not_found(format!("BEHAVIORS names {table}, which neither side has")))
+        let found = tarn_writer::first_existing(self.lake(), candidates).await?;
+        found.ok_or_else(|| Error::not_found(format!("BEHAVIORS names {table}, which neither side has")))
     }
 
     /// `REVERT COMMIT` or `CHERRY PICK COMMIT`, on the connection's branch.
@@ -74,7 +81,7 @@ impl Scope<'_> {
     }
 
     async fn bring(&mut self, branch: &Revision, source: &Source) -> Result<RecordBatch> {
-        let hash = self.lake().apply(&self.writable(branch).await?, source).await?;
+        let hash = self.lake().apply(&self.writable(branch).await?, source).await.into_result()?;
         results::head(&self.label(branch), &hash.to_string())
     }
 }

@@ -1,10 +1,10 @@
 //! `BEGIN`, `COMMIT` and `ROLLBACK`. In between, statements read and write a hidden branch.
 
 use arrow::array::RecordBatch;
+use tarn_error::ErrorKind;
 use tarn_history::{Ref, RefKind};
 use tarn_parser::{Revision, TransactionStep};
 use tarn_rpc::Source;
-use tonic::Code;
 
 use crate::scope::Scope;
 use crate::{Error, Result, Transaction, results};
@@ -23,20 +23,20 @@ impl Scope<'_> {
                 let target = Ref { name: branch, kind: RefKind::Branch, hash: base.parse()?, epoch };
                 return results::head(
                     &target.name,
-                    &self.lake().apply(&target, &Source::Transaction(name)).await?.to_string(),
+                    &self.lake().apply(&target, &Source::Transaction(name)).await.into_result()?.to_string(),
                 );
             }
             (TransactionStep::Rollback, Some(open)) => self.lake().abandon(&open.name).await?,
             (TransactionStep::Rollback, None) => {}
             (TransactionStep::Begin, Some(_)) => {
                 return Err(Error::new(
-                    Code::FailedPrecondition,
+                    ErrorKind::Refused,
                     "a transaction is open already; COMMIT or ROLLBACK it first",
                 ));
             }
             (TransactionStep::Commit, None) => {
                 return Err(Error::new(
-                    Code::FailedPrecondition,
+                    ErrorKind::Refused,
                     "no transaction is open; without BEGIN, each statement commits by itself",
                 ));
             }
@@ -48,7 +48,7 @@ impl Scope<'_> {
     pub(crate) fn refuse_in_transaction(&self, action: &str) -> Result<()> {
         let Some(Transaction { branch, .. }) = &self.connection.transaction else { return Ok(()) };
         Err(Error::new(
-            Code::FailedPrecondition,
+            ErrorKind::Refused,
             format!("cannot {action} in a transaction on {branch}; COMMIT or ROLLBACK first"),
         ))
     }

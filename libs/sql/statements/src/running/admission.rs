@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tarn_error::ErrorKind;
 use tarn_telemetry::metrics::STATEMENTS_WAITING;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
-use tonic::Code;
 
 use crate::{Error, Result};
 
@@ -66,7 +66,7 @@ impl Slots {
         let Admission { running, waiting, patience } = self.limits;
         let busy = |more: String| {
             let message = format!("the server is busy: {running} statements are running, {more}; try again later");
-            Error::new(Code::ResourceExhausted, message)
+            Error::new(ErrorKind::Exhausted, message)
         };
         let _place =
             Place { _permit: self.waiting.try_acquire().map_err(|_| busy(format!("and {waiting} are waiting")))? };

@@ -23,11 +23,11 @@ pub(crate) use registry::Run;
 pub(crate) use secrets::without_secrets;
 use tarn_auth::{Caller, Level};
 use tarn_distributed::Peers;
+use tarn_error::ErrorKind;
 use tarn_parquet::Zone;
 use tarn_proto::query::v1::replica_service_server::ReplicaServiceServer;
 use tarn_proto::query::v1::{CancelQueryRequest, ListQueriesRequest, ListQueriesResponse, Query};
-use tarn_rpc::Credential;
-use tonic::Code;
+use tarn_transport::Credential;
 use tonic::service::Routes;
 
 use crate::results::{batch, texts, unless_empty};
@@ -77,7 +77,7 @@ impl Queries {
         }
         if answers.iter().flatten().any(|answer| answer.too_late) {
             return Err(Error::new(
-                Code::FailedPrecondition,
+                ErrorKind::Refused,
                 format!("cannot cancel {id}: it is committing, or waits for a job, which system.cancel_job stops"),
             ));
         }
@@ -91,7 +91,7 @@ impl Queries {
         Ok(tarn_operators::streamed(rows(&[], &zone)?.schema(), move |_| {
             let (queries, user, zone) = (queries.clone(), user.clone(), zone.clone());
             let rows = stream::once(async move { rows(&queries.list(user).await, &zone) });
-            rows.map_err(|error| DataFusionError::External(error.into())).boxed()
+            rows.map_err(DataFusionError::from).boxed()
         })?)
     }
 
@@ -118,7 +118,7 @@ fn only_user(caller: &Caller) -> Option<String> {
     (!caller.has_everywhere(Level::Admin)).then(|| caller.name().to_owned())
 }
 
-type Client = tarn_proto::query::v1::replica_service_client::ReplicaServiceClient<tarn_rpc::Stamped>;
+type Client = tarn_proto::query::v1::replica_service_client::ReplicaServiceClient<tarn_transport::Stamped>;
 
 impl Runner {
     /// Stops the query that has this id, and refuses to read it from now on.

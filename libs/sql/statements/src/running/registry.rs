@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, TryStreamExt, future, stream};
+use tarn_error::ErrorKind;
 use tarn_proto::query::v1::{CancelQueryRequest, CancelQueryResponse, ListQueriesResponse, Query, QueryState};
 use tokio_util::task::AbortOnDropHandle;
-use tonic::Code;
 use tracing::Instrument;
 
 use super::{Gate, Slot, without_secrets};
@@ -122,7 +122,7 @@ impl Run {
                 while let Some(batch) = batches.try_next().await? {
                     self.count(batch.num_rows() as i64);
                     let sent = tokio::time::timeout(patience, sender.send(Ok(batch))).await;
-                    sent.map_err(|_| unread(patience))?.map_err(|_| Error::new(Code::Cancelled, CLIENT_LEFT))?;
+                    sent.map_err(|_| unread(patience))?.map_err(|_| Error::new(ErrorKind::Cancelled, CLIENT_LEFT))?;
                 }
                 Ok(())
             };
@@ -132,7 +132,8 @@ impl Run {
         };
         let task = AbortOnDropHandle::new(tokio::spawn(produce.in_current_span()));
         let failure = stream::once(task).filter_map(|outcome| {
-            let bug = |_| Err(Error::new(Code::Internal, "the statement hit a bug; the server's log has the details"));
+            let bug =
+                |_| Err(Error::new(ErrorKind::Internal, "the statement hit a bug; the server's log has the details"));
             future::ready(outcome.unwrap_or_else(bug).err().map(Err))
         });
         Rows { schema, batches: receiver.chain(failure).boxed() }
@@ -147,10 +148,10 @@ impl Run {
             }
             Err(error) => error,
         };
-        let state = match error.code() {
-            Code::Cancelled => QueryState::Cancelled,
-            Code::DeadlineExceeded => QueryState::TimedOut,
-            Code::Unknown => QueryState::Unknown,
+        let state = match error.kind() {
+            ErrorKind::Cancelled => QueryState::Cancelled,
+            ErrorKind::TimedOut => QueryState::TimedOut,
+            ErrorKind::OutcomeUnknown => QueryState::Unknown,
             _ => QueryState::Failed,
         };
         self.record(state, error.to_string());
@@ -196,18 +197,18 @@ fn push_bounded<T>(list: &mut VecDeque<T>, item: T, limit: usize) {
 }
 
 fn cancelled() -> Error {
-    Error::new(Code::Cancelled, "the statement was cancelled, and has changed nothing")
+    Error::new(ErrorKind::Cancelled, "the statement was cancelled, and has changed nothing")
 }
 
 fn timed_out(limit: Duration) -> Error {
     let limit = humantime::format_duration(limit);
     Error::new(
-        Code::DeadlineExceeded,
+        ErrorKind::TimedOut,
         format!("the statement did not end within {limit}, and has changed nothing; SET statement_timeout allows more"),
     )
 }
 
 fn unread(patience: Duration) -> Error {
     let patience = humantime::format_duration(patience);
-    Error::new(Code::DeadlineExceeded, format!("the client read no rows for {patience}, which is the --client-timeout"))
+    Error::new(ErrorKind::TimedOut, format!("the client read no rows for {patience}, which is the --client-timeout"))
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use tarn_distributed::Peers;
+use tarn_error::ErrorKind;
 use tarn_proto::query::v1::replica_service_client::ReplicaServiceClient;
 use tarn_proto::query::v1::replica_service_server::ReplicaService;
 use tarn_proto::query::v1::{CancelQueryRequest, CancelQueryResponse, ListQueriesRequest, ListQueriesResponse};
-use tarn_rpc::{Credential, MAX_MESSAGE_BYTES, Stamp, Stamped};
-use tonic::{Code, Request, Response, Status};
+use tarn_transport::{Credential, MAX_MESSAGE_BYTES, Stamp, Stamped};
+use tonic::{Request, Response, Status};
 
 use super::Registry;
 use crate::{Error, Result};
@@ -35,10 +36,10 @@ where
         calls.push(async move {
             let cause = match tokio::time::timeout(ANSWER_TIMEOUT, answer).await {
                 Ok(Ok(answer)) => return Ok(answer.into_inner()),
-                Ok(Err(status)) => tarn_rpc::Error::from(status).to_string(),
+                Ok(Err(status)) => tarn_transport::from_status(status).to_string(),
                 Err(_) => format!("no answer in {ANSWER_TIMEOUT:?}"),
             };
-            Err(Error::new(Code::Unavailable, format!("cannot reach the query replica at {address}: {cause}")))
+            Err(Error::new(ErrorKind::Unavailable, format!("cannot reach the query replica at {address}: {cause}")))
         });
     }
     futures::future::join_all(calls).await

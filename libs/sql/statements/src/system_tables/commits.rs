@@ -8,7 +8,7 @@ use datafusion::error::DataFusionError;
 use futures::{StreamExt, TryStreamExt, stream};
 use tarn_history::Ref;
 use tarn_parquet::Zone;
-use tarn_proto::lake::v1::Commit;
+use tarn_records::lake::v1::Commit;
 use tarn_rpc::LakeClient;
 
 use crate::Result;
@@ -27,7 +27,7 @@ impl Scope<'_> {
             let (lake, zone) = (lake.clone(), zone.clone());
             let logs = stream::iter(refs.clone())
                 .flat_map(move |(found, until)| log(lake.clone(), found, until, zone.clone()));
-            logs.map_err(|error| DataFusionError::External(error.into())).boxed()
+            logs.map_err(DataFusionError::from).boxed()
         })?)
     }
 }

@@ -18,7 +18,7 @@ const CONCURRENT_TABLES: usize = 4;
 const TABLES_PER_BATCH: usize = 256;
 
 /// A table that cannot be read does not hide the others.
-type Row = (Key, tarn_rpc::Result<Health>);
+type Row = (Key, tarn_error::Result<Health>);
 
 impl Runner {
     /// The figures of one table, by the parts of its full name without the catalog.
@@ -44,9 +44,7 @@ impl Scope<'_> {
                 async move { (key, async { Health::of(&io.load(&location).await?, now_ms).await }.await) }
             });
             let batches = checks.buffered(CONCURRENT_TABLES).chunks(TABLES_PER_BATCH);
-            batches
-                .map(move |checked| rows(&checked, &on).map_err(|error| DataFusionError::External(error.into())))
-                .boxed()
+            batches.map(move |checked| rows(&checked, &on).map_err(DataFusionError::from)).boxed()
         })?)
     }
 }

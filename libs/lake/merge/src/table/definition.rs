@@ -2,23 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tarn_error::{Error, Result};
 use tarn_format::{
     MAIN_BRANCH, NAME_MAPPING, NameMapping, Schema, TableMetadata, TableUpdate, Transform, UnboundPartitionField,
-    UnboundPartitionSpec, WINDOW_PROPERTIES,
+    UnboundPartitionSpec, WINDOW_PROPERTIES, from_iceberg,
 };
 
 use super::fields::Fields;
 use super::{Side, TableMerge, merge_properties, three_way};
-use crate::alter::{order_updates, schema_updates, spec_updates};
-use crate::error::model;
-use crate::partitions::terms;
-use crate::schema::{check_fields, unreadable};
-use crate::{Error, Result};
+use tarn_table::{check_fields, order_updates, schema_updates, spec_updates, terms, unreadable};
 
 type Term = (i32, Transform);
 
 fn both_changed(what: &str) -> Error {
-    Error::Conflict(format!("both sides changed {what}"))
+    Error::conflict(format!("both sides changed {what}"))
 }
 
 impl TableMerge {
@@ -52,11 +49,14 @@ impl TableMerge {
         let identifiers = self.attribute("its identifier fields", |side| {
             BTreeSet::from_iter(side.current_schema().identifier_field_ids())
         })?;
-        let schema =
-            Schema::builder().with_fields(columns).with_identifier_field_ids(identifiers).build().map_err(model)?;
+        let schema = Schema::builder()
+            .with_fields(columns)
+            .with_identifier_field_ids(identifiers)
+            .build()
+            .map_err(from_iceberg)?;
         let mut with_new_rows = Side::BOTH.into_iter().filter(|side| !fields.new_files[*side as usize].is_empty());
         match with_new_rows.find_map(|side| unreadable(sides[side as usize].current_schema(), &schema)) {
-            Some(cause) => Err(Error::Conflict(cause)),
+            Some(cause) => Err(Error::conflict(cause)),
             None => Ok(schema),
         }
     }
@@ -67,7 +67,7 @@ impl TableMerge {
         let schema = self.schema()?;
         let mut updates = self.property_updates(&schema)?;
         if base.is_some_and(|base| source.format_version() < base.format_version()) {
-            return Err(Error::Conflict("an upgrade of its format cannot be undone".to_owned()));
+            return Err(Error::conflict("an upgrade of its format cannot be undone"));
         }
         if source.format_version() > target.format_version() {
             updates.push(TableUpdate::UpgradeFormatVersion { format_version: source.format_version() });
@@ -78,7 +78,7 @@ impl TableMerge {
                 .unwrap_or_default()
         };
         if self.attribute("its own Iceberg branches and tags", named)? != named(target) {
-            return Err(Error::Conflict("the source changed the table's own Iceberg branches or tags".to_owned()));
+            return Err(Error::conflict("the source changed the table's own Iceberg branches or tags"));
         }
 
         let order = self.attribute("its sort order", |side| side.default_sort_order().fields.clone())?;
@@ -93,7 +93,7 @@ impl TableMerge {
             .map(|(id, _)| *id)
             .chain(order.iter().map(|field| field.source_id));
         if let Some(id) = sources.find(|id| schema.field_by_id(*id).is_none()) {
-            return Err(Error::Conflict(format!(
+            return Err(Error::conflict(format!(
                 "the column {} is dropped, and the table or new files are partitioned or ordered by it",
                 self.column_name(id)
             )));
@@ -105,7 +105,8 @@ impl TableMerge {
             updates.extend(schema_updates(schema));
         }
         for terms in unknown {
-            let spec = UnboundPartitionSpec::builder().add_partition_fields(self.named(&terms)?).map_err(model)?;
+            let spec =
+                UnboundPartitionSpec::builder().add_partition_fields(self.named(&terms)?).map_err(from_iceberg)?;
             updates.push(TableUpdate::AddSpec { spec: spec.build() });
         }
         match find_spec(target, &partitioning) {
@@ -171,7 +172,7 @@ impl TableMerge {
         let [theirs, ours] = [tarn_format::name_mapping(source)?, tarn_format::name_mapping(target)?]
             .map(|mapping| mapping.filter(is_in_use));
         let clash = |name| {
-            Error::Conflict(format!("in the two sides' added files, the name {name} stands for different columns"))
+            Error::conflict(format!("in the two sides' added files, the name {name} stands for different columns"))
         };
         let united = match (&ours, theirs) {
             (Some(ours), Some(theirs)) => Some(tarn_format::unite_mappings(ours, &theirs).map_err(clash)?),
@@ -179,7 +180,7 @@ impl TableMerge {
         };
         match united {
             Some(_) if united == ours => Ok(target.properties().get(NAME_MAPPING).cloned()),
-            united => united.map(|united| serde_json::to_string(&united).map_err(model)).transpose(),
+            united => united.map(|united| serde_json::to_string(&united).map_err(Error::bug)).transpose(),
         }
     }
 
@@ -195,7 +196,7 @@ impl TableMerge {
                 |field: &&&tarn_format::PartitionField| (field.source_id, field.transform) == (source_id, transform);
             let name = target.iter().chain(&source).find(is_it).map(|field| field.name.clone()).unwrap_or_default();
             if target.iter().all(|field| !is_it(&field)) && target.iter().any(|field| field.name == name) {
-                return Err(Error::Conflict(format!("each side gave the name {name} to a different partition field")));
+                return Err(Error::conflict(format!("each side gave the name {name} to a different partition field")));
             }
             Ok(UnboundPartitionField { source_id, field_id: None, name, transform })
         });

@@ -1,11 +1,15 @@
-//! Plainer words for everyday mistakes, which DataFusion reports with its internals or as a bug of its own.
+//! The facts that DataFusion's planner tells only in the words of an error.
+//!
+//! `unknown_names.slt` has a case for each, which fails when an upgrade changes those words.
 
-/// The message for a planning error.
-pub(crate) fn plain(message: &str) -> String {
-    [wrong_arguments, ungrouped_column, correlated_value]
-        .iter()
-        .find_map(|reword| reword(message))
-        .unwrap_or_else(|| message.to_owned())
+/// The function that the statement calls, if the planner says that there is none of that name.
+pub(super) fn unknown_function(message: &str) -> Option<&str> {
+    Some(message.strip_prefix("Invalid function '")?.split_once("'.\nDid you mean")?.0)
+}
+
+/// Plainer words for an everyday mistake, which DataFusion reports with its internals or as a bug of its own.
+pub(super) fn plainer(message: &str) -> Option<String> {
+    [wrong_arguments, ungrouped_column, correlated_value].iter().find_map(|reword| reword(message))
 }
 
 fn wrong_arguments(message: &str) -> Option<String> {

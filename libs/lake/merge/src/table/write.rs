@@ -2,23 +2,21 @@
 
 use std::collections::HashSet;
 
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, Positions, Value};
 
 use super::definition::find_spec;
 use super::{Side, TableMerge, merge_rows};
-use crate::partitions::terms;
-use crate::restate::Restated;
-
-use crate::{Error, Held, Intent, Result, RowChange, RowDelta, RowIds, Table};
+use tarn_table::{Held, Intent, Restated, RowChange, RowDelta, RowIds, Table, terms};
 
 /// The result of a merge.
-pub struct Merged {
+pub(crate) struct Merged {
     /// The stored table.
-    pub table: Table,
+    pub(crate) table: Table,
     /// How its rows differ from the target's.
-    pub delta: RowDelta,
+    pub(crate) delta: RowDelta,
     /// Whether it has files from the source.
-    pub borrows: bool,
+    pub(crate) borrows: bool,
 }
 
 /// The source's, the target's and the base's version of a file, and the positions that it is to have.
@@ -26,7 +24,7 @@ type Changed<'a> = (&'a [Option<Held>; 3], Positions);
 
 impl TableMerge {
     /// Stores the merged table. `None` if it is the target as it is.
-    pub async fn write(&self, row_ids: &RowIds) -> Result<Option<Merged>> {
+    pub(crate) async fn write(&self, row_ids: &RowIds) -> Result<Option<Merged>> {
         self.write_checked(row_ids).await.map_err(super::as_conflict)
     }
 
@@ -65,7 +63,7 @@ impl TableMerge {
         let merged = edit.save().await?;
         // Which deletes hit which file follows from sequence numbers and partitions, so it is read back.
         if RowDelta::between(Some(&target.current()), Some(&merged.current())).await? != delta {
-            return Err(Error::Conflict("its delete files cannot be combined without hitting other rows".to_owned()));
+            return Err(Error::conflict("its delete files cannot be combined without hitting other rows"));
         }
         Ok(Some(Merged { table: merged, delta, borrows }))
     }
@@ -100,7 +98,7 @@ impl TableMerge {
             Side::Source => own.partition_spec_by_id(file.spec_id).and_then(|spec| find_spec(merged, &terms(spec))),
         };
         let spec_id =
-            spec_id.ok_or_else(|| Error::Conflict(format!("it has no partitioning that fits {}", file.path)))?;
+            spec_id.ok_or_else(|| Error::conflict(format!("it has no partitioning that fits {}", file.path)))?;
         let specs = table.specs();
         let values = specs.get(spec_id)?.columns.iter().zip(&file.partition).map(|(column, value)| {
             value
@@ -124,7 +122,7 @@ impl TableMerge {
             .find(|[(first, count, path), (next, _, other)]| first.saturating_add(*count) > *next && path != other)
         {
             Some([(.., path), (.., other)]) => {
-                Err(Error::Conflict(format!("{path} and {other} were given the same row ids")))
+                Err(Error::conflict(format!("{path} and {other} were given the same row ids")))
             }
             None => Ok(()),
         }

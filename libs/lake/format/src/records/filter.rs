@@ -1,12 +1,13 @@
 //! Filters as protobuf.
 
-use tarn_format::{Comparison, Filter, Test, Value};
-use tarn_proto::lake::v1 as proto;
-use tarn_proto::lake::v1::FilterKind as Kind;
-use tonic::Code;
+use tarn_error::{Error, Result};
+use tarn_records::lake::v1 as proto;
+use tarn_records::lake::v1::FilterKind as Kind;
 
-use crate::file::{decode_enum, decode_value, encode_enum, encode_value};
-use crate::{Error, Result};
+use super::file::{decode_value, encode_value};
+
+use super::{decode_enum, encode_enum};
+use crate::{Comparison, Filter, Test, Value};
 
 /// Protobuf decoders limit nesting. What lies deeper counts as matching every row, which is safe.
 const MAX_DEPTH: usize = 40;
@@ -49,7 +50,7 @@ fn encode(filter: Filter, depth: usize) -> proto::Filter {
 
 /// Reads a filter.
 pub fn decode_filter(filter: proto::Filter) -> Result<Filter> {
-    let malformed = || Error::new(Code::InvalidArgument, "a filter's values do not fit its kind");
+    let malformed = || Error::invalid("a filter's values do not fit its kind");
     let kind = filter.kind();
     let values = filter.values.into_iter().map(|value| decode_value(value.value.ok_or_else(malformed)?));
     let values = values.collect::<Result<Vec<_>>>()?;

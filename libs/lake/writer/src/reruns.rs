@@ -6,32 +6,31 @@
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::CommitSettings;
 use tarn_history::Key;
 
-use crate::{LakeClient, Turn};
+use crate::{LakeApi, Turn};
 
 /// The shortest wait, the longest, and how long a write goes on trying, unless `commit.retry.*` says.
 const DEFAULT_WAITS_MS: [u64; 3] = [2, 200, 120_000];
 
 /// The runs of one write. Dropping it ends the write's turn.
 pub struct Reruns<'a> {
-    lake: &'a LakeClient,
+    lake: &'a dyn LakeApi,
     queue: String,
     turn: Option<Turn>,
     limits: Option<(ExponentialBackoff, Instant)>,
 }
 
-impl LakeClient {
+impl<'a> Reruns<'a> {
     /// Waits until a write to `key` may run for the first time. One that only appends never waits.
-    pub async fn reruns(&self, key: &Key, branch: &str, only_appends: bool) -> Reruns<'_> {
+    pub async fn start(lake: &'a dyn LakeApi, key: &Key, branch: &str, only_appends: bool) -> Self {
         let queue = format!("{}@{branch}", key.to_string().to_lowercase());
-        let turn = if only_appends { None } else { self.take_turn(&queue, true).await };
-        Reruns { lake: self, queue, turn, limits: None }
+        let turn = if only_appends { None } else { lake.take_turn(&queue, true).await };
+        Self { lake, queue, turn, limits: None }
     }
-}
 
-impl Reruns<'_> {
     /// Waits for a turn even if nobody has conflicted yet.
     pub async fn take_turn(&mut self) {
         if self.turn.is_none() {
@@ -39,16 +38,21 @@ impl Reruns<'_> {
         }
     }
 
-    /// After a conflict, waits until the write may run again. False if it has tried for long enough.
-    pub async fn wait(&mut self, settings: &CommitSettings) -> bool {
+    /// Takes the failure of a run, and waits until the write may run again.
+    ///
+    /// The failure comes back if another run cannot mend it, or if the write has tried for as long as `settings` allow.
+    pub async fn after(&mut self, error: Error, settings: &CommitSettings) -> Result<()> {
+        if error.kind() != ErrorKind::Stale {
+            return Err(error);
+        }
         let (delays, deadline) = self.limits.get_or_insert_with(|| backoff(settings));
-        let Some(delay) = delays.next().filter(|_| Instant::now() < *deadline) else { return false };
+        let Some(delay) = delays.next().filter(|_| Instant::now() < *deadline) else { return Err(error) };
         if self.turn.is_some() {
             tokio::time::sleep(delay).await;
         } else {
             self.take_turn().await;
         }
-        true
+        Ok(())
     }
 }
 

@@ -4,18 +4,19 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, FileContent, FileTask, ManifestContent, NestedFieldRef};
 use tarn_parquet::{FileRead, Fingerprints};
 
 use super::{Side, TableMerge};
-use crate::{Error, Result, Table};
+use tarn_table::Table;
 
 /// More keys than this are compared in several passes.
 const MAX_KEYS_IN_MEMORY: u64 = 4 << 20;
 
 impl TableMerge {
     /// Refuses equality deletes that one side added, if they match new rows of the other.
-    pub async fn check_equality_deletes(&self, side: Side) -> Result<()> {
+    pub(crate) async fn check_equality_deletes(&self, side: Side) -> Result<()> {
         let mut deletes = equality_deletes(&self.sides[side as usize]).await?;
         let (table, other) = (&self.sides[side as usize], side.other());
         for older in self.base.iter().chain([&self.sides[other as usize]]) {
@@ -33,7 +34,7 @@ impl TableMerge {
             let terms = self.sides[other as usize]
                 .metadata()
                 .partition_spec_by_id(held.task.file.spec_id)
-                .map(|spec| crate::partitions::terms(spec));
+                .map(|spec| tarn_table::terms(spec));
             let spec_id = terms.and_then(|terms| super::definition::find_spec(table.metadata(), &terms));
             let task = spec_id.map(|spec_id| FileTask {
                 file: DataFile { spec_id, ..held.task.file.clone() },
@@ -45,7 +46,7 @@ impl TableMerge {
                 None => false,
             };
             if !spared {
-                return Err(Error::Conflict(format!(
+                return Err(Error::conflict(format!(
                     "equality deletes of {side} may match new rows of {other} in {}",
                     held.task.file.path
                 )));
@@ -55,7 +56,7 @@ impl TableMerge {
     }
 
     /// Refuses new rows on both sides that agree in all identifier fields.
-    pub async fn check_identifiers(&self) -> Result<()> {
+    pub(crate) async fn check_identifiers(&self) -> Result<()> {
         let (schema, counts) = (self.schema()?, Side::BOTH.map(|side| self.only_in(side).len()));
         let mut ids: Vec<_> = schema.identifier_field_ids().collect();
         ids.sort_unstable();
@@ -75,7 +76,7 @@ impl TableMerge {
             return Ok(());
         }
         let names = Vec::from_iter(ids.iter().filter_map(|id| schema.name_by_field_id(*id))).join(", ");
-        Err(Error::Conflict(format!(
+        Err(Error::conflict(format!(
             "both sides added rows with equal identifier fields ({names}), for {clashes} of their values"
         )))
     }

@@ -1,11 +1,11 @@
 //! Data files as protobuf.
 
-use tarn_format::{ColumnMetrics, DataFile, FileContent, FileFormat, Value};
-use tarn_proto::lake::v1 as proto;
-use tarn_proto::lake::v1::value::Value as ProtoValue;
-use tonic::Code;
+use tarn_error::{Error, Result};
+use tarn_records::lake::v1 as proto;
+use tarn_records::lake::v1::value::Value as ProtoValue;
 
-use crate::{Error, Result};
+use super::{decode_enum, encode_enum};
+use crate::{ColumnMetrics, DataFile, FileContent, FileFormat, Value};
 
 const CONTENTS: [(FileContent, proto::FileContent); 3] = [
     (FileContent::Data, proto::FileContent::Data),
@@ -19,16 +19,6 @@ const FORMATS: [(FileFormat, proto::FileFormat); 4] = [
     (FileFormat::Orc, proto::FileFormat::Orc),
     (FileFormat::Puffin, proto::FileFormat::Puffin),
 ];
-
-/// The protobuf number of a value, from a table of pairs.
-pub(crate) fn encode_enum<T: PartialEq, P: Into<i32> + Copy>(pairs: &[(T, P)], value: T) -> i32 {
-    pairs.iter().find(|(own, _)| *own == value).map_or(0, |(_, encoded)| (*encoded).into())
-}
-
-pub(crate) fn decode_enum<T: Copy, P: Into<i32> + Copy>(pairs: &[(T, P)], number: i32, what: &str) -> Result<T> {
-    let found = pairs.iter().find(|(_, encoded)| (*encoded).into() == number);
-    found.map(|(own, _)| *own).ok_or_else(|| Error::new(Code::InvalidArgument, format!("{number} is not a {what}")))
-}
 
 /// Moves the fields that are the same on both sides, and fails to compile if one is forgotten.
 macro_rules! convert {
@@ -84,7 +74,7 @@ pub(crate) fn decode_value(value: ProtoValue) -> Result<Value> {
         ProtoValue::Float(value) => Value::Float(value),
         ProtoValue::Double(value) => Value::Double(value),
         ProtoValue::Decimal(bytes) => {
-            let short = |_| Error::new(Code::InvalidArgument, "a decimal must have 16 bytes");
+            let short = |_| Error::invalid("a decimal must have 16 bytes");
             Value::Decimal(i128::from_be_bytes(bytes.try_into().map_err(short)?))
         }
         ProtoValue::String(value) => Value::String(value),

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use tarn_error::{Error, Result};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
-use tonic::{Code, Request, Status};
-
-use crate::{Error, Result};
+use tonic::{Request, Status};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A peer that vanishes without closing its socket is noticed by pings.
@@ -30,7 +29,7 @@ pub struct Trust {
 
 /// A channel to `grpc://host:port`, `grpc+tls://host:port` or `host:port`. It connects at its first use.
 pub fn connect(uri: &str, trust: &Trust) -> Result<Channel> {
-    let invalid = |message| Error::new(Code::InvalidArgument, message);
+    let invalid = |message| Error::invalid(message);
     if uri.contains('@') {
         return Err(invalid("a server's address takes no user or password".to_owned()));
     }
@@ -78,7 +77,7 @@ impl Credential {
 
     fn new(header: String) -> Result<Self> {
         let mut value = AsciiMetadataValue::try_from(header)
-            .map_err(|_| Error::new(Code::InvalidArgument, "the token has a character that no token has"))?;
+            .map_err(|_| Error::invalid("the token has a character that no token has"))?;
         value.set_sensitive(true);
         Ok(Self(value))
     }

@@ -4,7 +4,7 @@
 //! a new snapshot on T. No data file is rewritten. Files alone do not tell an update from a delete,
 //! so the caller, who has the history, must clear [`TableMerge::removed_by_both`] first.
 //!
-//! Every refusal is an [`Error::Conflict`] that says what the two sides did.
+//! Every refusal is an error of the kind `Conflict`, which says what the two sides did.
 
 mod definition;
 mod fields;
@@ -14,16 +14,16 @@ mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tarn_error::{Error, ErrorKind, Result};
 use tarn_format::{DataFile, Positions};
 
-use crate::differing_files;
-use crate::{Error, Held, Overwritten, Result, RowDelta, RowSet, Table, live_rows};
+use tarn_table::{Held, Overwritten, RowDelta, RowSet, Table, differing_files, live_rows};
 
-pub use write::Merged;
+pub(crate) use write::Merged;
 
 /// One of the two versions that are merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
+pub(crate) enum Side {
     /// Where the changes come from.
     Source,
     /// Where they go.
@@ -32,11 +32,11 @@ pub enum Side {
 
 impl Side {
     /// Both.
-    pub const BOTH: [Self; 2] = [Self::Source, Self::Target];
+    pub(crate) const BOTH: [Self; 2] = [Self::Source, Self::Target];
 
     /// The other one.
     #[must_use]
-    pub fn other(self) -> Self {
+    pub(crate) fn other(self) -> Self {
         Self::BOTH[1 - self as usize]
     }
 }
@@ -48,7 +48,7 @@ impl std::fmt::Display for Side {
 }
 
 /// The value of the side that changed it. `None` if both did, in different ways.
-pub fn three_way<T: PartialEq>(base: Option<T>, source: T, target: T) -> Option<T> {
+pub(crate) fn three_way<T: PartialEq>(base: Option<T>, source: T, target: T) -> Option<T> {
     match base {
         _ if source == target => Some(target),
         Some(base) if base == source => Some(target),
@@ -58,11 +58,13 @@ pub fn three_way<T: PartialEq>(base: Option<T>, source: T, target: T) -> Option<
 }
 
 /// Merges properties key by key.
-pub fn merge_properties([base, source, target]: [&BTreeMap<String, String>; 3]) -> Result<BTreeMap<String, String>> {
+pub(crate) fn merge_properties(
+    [base, source, target]: [&BTreeMap<String, String>; 3],
+) -> Result<BTreeMap<String, String>> {
     let mut merged = BTreeMap::new();
     for key in source.keys().chain(target.keys()).collect::<BTreeSet<_>>() {
         let value = three_way(Some(base.get(key)), source.get(key), target.get(key));
-        let value = value.ok_or_else(|| Error::Conflict(format!("both sides changed the property {key}")))?;
+        let value = value.ok_or_else(|| Error::conflict(format!("both sides changed the property {key}")))?;
         merged.extend(value.map(|value| (key.clone(), value.clone())));
     }
     Ok(merged)
@@ -76,7 +78,7 @@ pub fn merge_rows(base: &RowSet, source: &RowSet, target: &RowSet) -> RowSet {
 }
 
 /// Three versions of a table, with all in which their rows differ.
-pub struct TableMerge {
+pub(crate) struct TableMerge {
     base: Option<Table>,
     sides: [Table; 2],
     /// The data files that are not the same in all three: as the source, the target and the base have them.
@@ -89,7 +91,7 @@ pub struct TableMerge {
 
 impl TableMerge {
     /// Without a base, all that a side has counts as new.
-    pub async fn load(base: Option<Table>, source: Table, target: Table) -> Result<Self> {
+    pub(crate) async fn load(base: Option<Table>, source: Table, target: Table) -> Result<Self> {
         let versions = [Some(&source), Some(&target), base.as_ref()].map(|table| table.map(Table::current));
         let files = Vec::from_iter(differing_files(versions.each_ref().map(Option::as_ref)).await?.into_values());
         let [theirs, ours, base_rows] = [0, 1, 2].map(|version| live_rows(files.iter().map(|held| &held[version])));
@@ -97,17 +99,17 @@ impl TableMerge {
     }
 
     /// Makes the source's new columns count even if the target has had them and dropped them, as a cherry-pick asks.
-    pub fn repeat_on_request(&mut self) {
+    pub(crate) fn repeat_on_request(&mut self) {
         self.is_repeat = true;
     }
 
     /// Whether the merged table has the target's definition.
-    pub fn keeps_definition(&self) -> bool {
+    pub(crate) fn keeps_definition(&self) -> bool {
         self.definition().is_ok_and(|updates| updates.is_empty())
     }
 
     /// Counts a change that both sides have had as part of the base.
-    pub fn count_as_base(&mut self, delta: &RowDelta) {
+    pub(crate) fn count_as_base(&mut self, delta: &RowDelta) {
         self.base_rows = self.base_rows.without(&delta.lost);
         // Of a file that is the same in all versions, nothing is known.
         for held in
@@ -118,22 +120,22 @@ impl TableMerge {
     }
 
     /// The rows that one side has, and neither the base nor the other side.
-    pub fn only_in(&self, side: Side) -> RowSet {
+    pub(crate) fn only_in(&self, side: Side) -> RowSet {
         self.rows[side as usize].without(&self.base_rows).without(&self.rows[side.other() as usize])
     }
 
     /// The rows of the base that neither side has.
-    pub fn removed_by_both(&self) -> RowSet {
+    pub(crate) fn removed_by_both(&self) -> RowSet {
         self.without_live(&self.base_rows)
     }
 
     /// `rows` without those that a side is known to have. Of a file that is the same in all versions, nothing is known.
-    pub fn without_live(&self, rows: &RowSet) -> RowSet {
+    pub(crate) fn without_live(&self, rows: &RowSet) -> RowSet {
         rows.without(&self.rows[0]).without(&self.rows[1])
     }
 
     /// Says how many rows these are, and where.
-    pub fn describe(&self, rows: &RowSet) -> String {
+    pub(crate) fn describe(&self, rows: &RowSet) -> String {
         let holders = self
             .files
             .iter()
@@ -148,10 +150,10 @@ impl TableMerge {
     }
 
     /// Refuses an overwrite by one side where the other has new rows.
-    pub fn check_overwrite(&self, side: Side, part: &Overwritten) -> Result<()> {
+    pub(crate) fn check_overwrite(&self, side: Side, part: &Overwritten) -> Result<()> {
         let other = side.other();
         match part.may_cover(&self.sides[other as usize], self.new_files(other)) {
-            true => Err(Error::Conflict(format!(
+            true => Err(Error::conflict(format!(
                 "{side} overwrote or truncated a part of it in which {other} has new rows"
             ))),
             false => Ok(()),
@@ -176,8 +178,8 @@ impl TableMerge {
 
 /// Each side is valid, so what is not valid afterwards comes from combining them.
 fn as_conflict(error: Error) -> Error {
-    match error {
-        Error::Invalid(cause) => Error::Conflict(cause),
-        other => other,
+    match error.kind() {
+        ErrorKind::Invalid => error.with_kind(ErrorKind::Conflict),
+        _ => error,
     }
 }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use tarn_error::{Error, Result};
 use tarn_format::{DataFile, MetricsMode, NestedField, NestedFieldRef, TableMetadata, Type, WriteSettings, children};
 
 use super::{Side, three_way};
-use crate::columns::widen;
-use crate::schema::{renumber, with_children};
-use crate::{Error, Result};
+use tarn_table::{renumber, widen, with_children};
 
 /// What the merge of columns needs to know besides the columns.
 pub(super) struct Fields<'a> {
@@ -44,7 +43,7 @@ impl Fields<'_> {
         outer: &str,
     ) -> Result<Vec<NestedFieldRef>> {
         let (mut merged, mut dropped) = (Vec::new(), Vec::new());
-        for id in order(base, sides).ok_or_else(|| Error::Conflict("both sides reordered its columns".to_owned()))? {
+        for id in order(base, sides).ok_or_else(|| Error::conflict("both sides reordered its columns"))? {
             let (side, field) = match sides.map(|fields| by_id(fields, id)) {
                 [Some(source), Some(target)] => {
                     merged.push(self.merge_field(by_id(base, id), [source, target], outer)?);
@@ -61,7 +60,7 @@ impl Fields<'_> {
                 None => merged.push(field.clone()),
                 Some(old) if old == field => dropped.push((side, field, known_there.is_none())),
                 Some(_) => {
-                    return Err(Error::Conflict(format!(
+                    return Err(Error::conflict(format!(
                         "{side} changed the column {outer}{}, which {} no longer has",
                         field.name,
                         side.other()
@@ -83,7 +82,7 @@ impl Fields<'_> {
             {
                 let (name, other) = (&field.name, side.other());
                 let what = if never_had { "never had" } else { "replaced with another of that name" };
-                return Err(Error::Conflict(format!("{side} wrote to the column {outer}{name}, which {other} {what}")));
+                return Err(Error::conflict(format!("{side} wrote to the column {outer}{name}, which {other} {what}")));
             }
         }
         self.settle_names(merged, base, sides, outer)
@@ -97,7 +96,7 @@ impl Fields<'_> {
     ) -> Result<NestedFieldRef> {
         let [source, target] = sides;
         let path = format!("{outer}{}", target.name);
-        let clash = |what: &str| Error::Conflict(format!("both sides changed {what} of the column {path}"));
+        let clash = |what: &str| Error::conflict(format!("both sides changed {what} of the column {path}"));
         let is_same_nesting =
             std::mem::discriminant(&*source.field_type) == std::mem::discriminant(&*target.field_type);
         let kind = if is_same_nesting && !target.field_type.is_primitive() {
@@ -176,7 +175,7 @@ impl Fields<'_> {
                 }
                 _ => "each side gave that name to a different column",
             };
-            return Err(Error::Conflict(format!("the column {outer}{} would be there twice: {problem}", field.name)));
+            return Err(Error::conflict(format!("the column {outer}{} would be there twice: {problem}", field.name)));
         }
         Ok(result)
     }

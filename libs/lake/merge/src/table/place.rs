@@ -3,7 +3,7 @@
 use tarn_format::{DataFile, Schema};
 
 use super::{Side, TableMerge};
-use crate::{Held, RowSet};
+use tarn_table::{Held, RowSet};
 
 /// Whether a file has a primitive field. Tarn's own files give the size of each.
 fn has_field(file: &DataFile, id: i32) -> bool {

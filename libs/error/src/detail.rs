@@ -1,0 +1,62 @@
+//! The facts about a failure that some caller acts on.
+
+use std::fmt;
+
+/// What an [`Error`](crate::Error) tells a program, beyond its kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// A file in the object store does not exist.
+    MissingFile,
+    /// No branch or tag has the name that was asked for.
+    UnknownRef,
+    /// A location lies outside the places that the operator has opened to tables.
+    LocationNotAllowed,
+    /// The lake has users, and the caller has shown neither a password nor a token.
+    NoCredentials,
+    /// The connection to one of Tarn's services failed.
+    Unreachable,
+    /// A query replica went away while it ran a part of the statement.
+    ReplicaLost,
+    /// One of a statement's tasks has panicked.
+    Panic,
+    /// The mistake is at this place in the statement's text. The message has the same position in words.
+    Position(SqlPosition),
+    /// The statement's text ends before the statement does.
+    UnexpectedEnd,
+    /// These objects keep a merge or a transaction from landing.
+    MergeConflicts(MergeConflicts),
+}
+
+/// A place in the text of a statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SqlPosition {
+    /// The line, counted from 1.
+    pub line: u64,
+    /// The character in that line, counted from 1.
+    pub column: u64,
+}
+
+/// Shows the position as a message has it, with a space in front: ` at Line: 2, Column: 8`.
+impl fmt::Display for SqlPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, " at Line: {}, Column: {}", self.line, self.column)
+    }
+}
+
+/// The objects for which a merge was refused.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MergeConflicts {
+    /// The first ones, in the order of their names.
+    pub listed: Vec<MergeConflict>,
+    /// How many more there are.
+    pub omitted: usize,
+}
+
+/// Why one table, view or namespace cannot be merged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MergeConflict {
+    /// The object's name, as SQL writes it.
+    pub name: String,
+    /// What the two sides did to the object.
+    pub cause: String,
+}
