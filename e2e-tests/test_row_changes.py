@@ -10,12 +10,12 @@ def in_parallel(lake, clients, work):
         list(pool.map(lambda client: work(lake.connect(), client), range(clients)))
 
 
-@pytest.mark.long
-def test_16_clients_that_each_add_one_20_times_reach_320(any_lake):
+@pytest.mark.parametrize(("clients", "times"), [(4, 5), pytest.param(16, 20, marks=pytest.mark.long)])
+def test_clients_that_each_add_one_lose_no_update(any_lake, clients, times):
     sql = any_lake.connect()
     sql("CREATE TABLE t AS SELECT * FROM (VALUES (1, 0), (2, 0)) v(id, n)")
-    in_parallel(any_lake, 16, lambda sql, _: [sql("UPDATE t SET n = n + 1 WHERE id = 1") for _ in range(20)])
-    assert sql("SELECT id, n FROM t ORDER BY id") == [(1, 320), (2, 0)]
+    in_parallel(any_lake, clients, lambda sql, _: [sql("UPDATE t SET n = n + 1 WHERE id = 1") for _ in range(times)])
+    assert sql("SELECT id, n FROM t ORDER BY id") == [(1, clients * times), (2, 0)]
 
 
 @pytest.mark.parametrize("version", [2, 3])

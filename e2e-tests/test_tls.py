@@ -1,7 +1,9 @@
 """TLS on every port, between the services, and towards etcd and S3."""
 
 import re
+import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,8 +48,7 @@ def test_a_cluster_speaks_only_tls(unstarted, tmp_path):
             health = ["health", "--server", f"grpc+tls://{service.grpc}"]
             assert run("tarn", *health, "--tls-ca", ours.file).returncode == 0
             assert "UnknownIssuer; give the certificate" in run("tarn", *health, "--tls-ca", theirs.file).stderr
-            plain = run("tarn", "health", "--server", service.grpc)
-            assert (plain.returncode, "use grpc+tls://" in plain.stderr) == (1, True), plain.stderr
+            assert run("tarn", "health", "--server", service.grpc).returncode == 1
             web_port = ["--server", service.http.replace("https", "grpc+tls"), "--tls-ca", ours.file]
             assert "that is not the gRPC port" in run("tarn", "health", *web_port).stderr
             assert http_get(f"{service.http.replace('https', 'http')}/healthz")[0] == 0
@@ -93,3 +94,23 @@ def test_one_process_serves_tls_to_the_rust_client_and_takes_up_a_renewed_certif
     other = authority.issue("other", "127.0.0.1")[1]
     done = run("tarn", "serve", "--data-dir", tmp_path / "new", "--tls-cert", certificate, "--tls-key", other)
     assert "are not a certificate and its key" in done.stderr
+
+
+def wait_for_a_request(received):
+    """Reads HTTP/2's preface, and then frames until one has headers."""
+    preface_bytes, headers_frame = 24, 1
+    received.read(preface_bytes)
+    while (head := received.read(9))[3] != headers_frame:
+        received.read(int.from_bytes(head[:3]))
+
+
+def test_a_client_without_tls_is_told_what_the_port_wants():
+    """A real server hangs up at once, and the client may notice only that. This one waits, and stays connected."""
+    decode_error_alert = bytes([21, 3, 3, 0, 2, 2, 50])
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(60)
+        health = pool.submit(run, "tarn", "health", "--server", f"127.0.0.1:{server.getsockname()[1]}")
+        with server.accept()[0] as connection, connection.makefile("rb") as received:
+            wait_for_a_request(received)
+            connection.sendall(decode_error_alert)
+            assert "use grpc+tls://" in health.result().stderr

@@ -111,7 +111,7 @@ impl Alter {
                     .map_err(cannot)?;
                 match self.send(&branch, actions).await {
                     Err(error) => reruns.after(error, &settings).await?,
-                    outcome => return outcome,
+                    Ok(()) => return Ok(()),
                 }
             }
         })

@@ -16,6 +16,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     conflicts: Vec<Conflict>,
+    lost_a_race: bool,
 }
 
 /// What the caller can do about an [`Error`].
@@ -69,6 +70,12 @@ impl Error {
         &self.conflicts
     }
 
+    /// Whether a [`ErrorKind::Conflict`] says only that other writes came first, so that the same call can succeed
+    /// later. A merge or transaction whose sides disagree would fail again.
+    pub fn lost_a_race(&self) -> bool {
+        self.lost_a_race
+    }
+
     pub(crate) fn new(error: Failure) -> Self {
         use tarn_error::ErrorKind as Inner;
         let kind = match error.kind() {
@@ -87,7 +94,12 @@ impl Error {
         };
         let conflicts =
             error.conflicts().iter().map(|each| Conflict { name: each.name.clone().into(), cause: each.cause.clone() });
-        Self { kind, message: error.to_string(), conflicts: conflicts.collect() }
+        Self {
+            kind,
+            message: error.to_string(),
+            conflicts: conflicts.collect(),
+            lost_a_race: error.kind() == Inner::Stale,
+        }
     }
 }
 

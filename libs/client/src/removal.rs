@@ -64,7 +64,7 @@ pub(crate) async fn matching(
 
 /// The change that removes the partitions that `added` has rows in, and how many rows they have.
 pub(crate) async fn partitions(table: &Table, added: &[DataFile]) -> Fallible<(RowChange, u64)> {
-    let replaced = replaced_files(table, added).await?;
+    let replaced = replaced_files(table, added, "overwrite by a filter, or rewrite its data files first").await?;
     Ok((overwrite_of(&replaced), live_rows(table, &replaced).await?))
 }
 

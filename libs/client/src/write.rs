@@ -231,7 +231,7 @@ impl Request {
             let settings = CommitSettings::new(table.metadata().properties())?;
             match self.attempt(&branch, &table, &staged, key.clone()).await {
                 Err(error) => reruns.after(error, &settings).await?,
-                written => return written,
+                Ok(written) => return Ok(written),
             }
             lost_against = Some(version);
         }

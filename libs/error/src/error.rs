@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::{Detail, ErrorKind, MergeConflict};
 
 /// Messages quote what users send, which can be of any length, and end up in headers, logs and the records of jobs.
-pub const MAX_MESSAGE_BYTES: usize = 2000;
+pub const MAX_ERROR_TEXT_BYTES: usize = 2000;
 
 /// The result of anything that can fail in Tarn.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -36,9 +36,9 @@ macro_rules! constructors {
 }
 
 impl Error {
-    /// Makes an error. A message over [`MAX_MESSAGE_BYTES`] is cut in the middle.
+    /// Makes an error. A message over [`MAX_ERROR_TEXT_BYTES`] is cut in the middle.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let cause = shorten(message.into(), MAX_MESSAGE_BYTES);
+        let cause = shorten(message.into(), MAX_ERROR_TEXT_BYTES);
         Self(Box::new(Parts { kind, cause, advice: None, detail: None, source: None }))
     }
 
@@ -93,7 +93,7 @@ impl Error {
     /// Changes the words of the message, and keeps all else.
     #[must_use]
     pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
-        self.0.cause = shorten(reword(&self.0.cause), MAX_MESSAGE_BYTES);
+        self.0.cause = shorten(reword(&self.0.cause), MAX_ERROR_TEXT_BYTES);
         self
     }
 

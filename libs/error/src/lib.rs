@@ -11,6 +11,6 @@ mod kind;
 mod outcome;
 
 pub use detail::{Detail, MergeConflict, MergeConflicts, SqlPosition};
-pub use error::{Error, MAX_MESSAGE_BYTES, Result, root_cause, shorten};
+pub use error::{Error, MAX_ERROR_TEXT_BYTES, Result, root_cause, shorten};
 pub use kind::ErrorKind;
 pub use outcome::Outcome;

@@ -3,7 +3,7 @@
 use std::error::Error as _;
 use std::io;
 
-use tarn_error::{Detail, Error, ErrorKind, MAX_MESSAGE_BYTES, Outcome};
+use tarn_error::{Detail, Error, ErrorKind, MAX_ERROR_TEXT_BYTES, Outcome};
 
 fn missing_file() -> Error {
     Error::new(ErrorKind::Damaged, "a.parquet does not exist")
@@ -31,7 +31,9 @@ fn only_damage_in_files_that_a_client_named_is_the_clients_fault() {
 #[test]
 fn a_long_message_keeps_its_start_and_its_end() {
     let message = Error::invalid(format!("start {} end", "€".repeat(5000))).context("outer").to_string();
-    assert!(message.len() <= MAX_MESSAGE_BYTES && message.starts_with("outer: start €") && message.ends_with("€ end"));
+    assert!(
+        message.len() <= MAX_ERROR_TEXT_BYTES && message.starts_with("outer: start €") && message.ends_with("€ end")
+    );
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub(crate) struct RestoreArgs {
     /// The file that tarn backup wrote, or - for stdin
     file: PathBuf,
     /// The folder for the lake's refs; it must hold none
-    #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", default_value = "tarn-parquet")]
+    #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", default_value = "tarn-data")]
     data_dir: PathBuf,
     #[command(flatten)]
     s3: S3Args,

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use tarn_store::EmbeddedRefStore;
 
-const NAME: &str = "tarn-parquet";
+const NAME: &str = "tarn-data";
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct DataDirArgs {
-    /// The lake's folder [default: tarn-parquet, here or in a folder above]
+    /// The lake's folder [default: tarn-data, here or in a folder above]
     #[arg(long, env = "TARN_DATA_DIR", value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     data_dir: Option<PathBuf>,
 }

@@ -22,7 +22,7 @@ Get started:
   tarn diff dev
   tarn merge dev
 
-Commands use the lake in ./tarn-parquet, or in the nearest folder above that has one.";
+Commands use the lake in ./tarn-data, or in the nearest folder above that has one.";
 
 #[derive(clap::Args)]
 pub(crate) struct CompletionsArgs {

@@ -183,5 +183,5 @@ pub(crate) fn describe(job: &Job) -> String {
 }
 
 pub(crate) fn from_engine(error: DataFusionError) -> Error {
-    tarn_operators::from_datafusion(error, "--compaction-memory-limit")
+    tarn_operators::from_datafusion(error, "the sort needs more memory than --compaction-memory-limit leaves it")
 }

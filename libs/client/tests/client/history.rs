@@ -144,6 +144,7 @@ fn a_transaction_that_conflicts_or_is_rolled_back_lands_nothing() {
         outside.delete(col("id").eq(1)).commit().await.unwrap();
         let error = loser.commit().await.unwrap_err();
         assert_eq!((error.kind(), &error.conflicts()[0].name), (Conflict, &outside.name()));
+        assert!(!error.lost_a_race());
         assert_eq!(lake.ids("t").await, [2]);
         for table in [lost, left] {
             assert_fails(table.scan().collect().await, NotFound, "the transaction has ended");

@@ -8,7 +8,7 @@ use tarn_table::{Table, TableDefinition, definition_unchanged, ids_needed};
 
 use crate::{Action, LakeApi};
 
-/// An action for each step. The alterations of one step become one new schema, and see the table as the steps before
+/// An action for the first step, and for each later one that changes something. The alterations of one step become one new schema, and see the table as the steps before
 /// have left it.
 pub async fn alter_table(lake: &dyn LakeApi, table: &Table, steps: &[&[Alteration]]) -> Result<Vec<Action>> {
     let mut next_id = reserve_field_ids(lake, table, steps.iter().map(|step| ids_needed(step)).sum()).await?;
@@ -22,6 +22,9 @@ pub async fn alter_table(lake: &dyn LakeApi, table: &Table, steps: &[&[Alteratio
         next_id += ids_needed(step).cast_signed();
         actions.push(Action::UpdateTable(std::mem::take(&mut requirements), updates));
     }
+    actions.retain(
+        |action| !matches!(action, Action::UpdateTable(required, updates) if required.is_empty() && updates.is_empty()),
+    );
     Ok(actions)
 }
 

@@ -7,7 +7,9 @@ use tarn_format::{DataFile, FileTask, Filter};
 use tarn_table::{Intent, RowChange, Table};
 
 /// The files in the partitions that `added` has rows in. An unpartitioned table is one partition.
-pub async fn replaced_files(table: &Table, added: &[DataFile]) -> Result<Vec<FileTask>> {
+///
+/// A table that has files from an earlier partitioning is refused, and `remedy` says what to do in the caller's terms.
+pub async fn replaced_files(table: &Table, added: &[DataFile], remedy: &str) -> Result<Vec<FileTask>> {
     if added.is_empty() {
         return Ok(Vec::new());
     }
@@ -15,10 +17,8 @@ pub async fn replaced_files(table: &Table, added: &[DataFile]) -> Result<Vec<Fil
         (table.current().plan_scan(&Filter::ALL).await?.files, table.metadata().default_partition_spec());
     if !spec.is_unpartitioned() {
         if files.iter().any(|task| task.file.spec_id != spec.spec_id()) {
-            return Err(Error::refused(
-                "it has files from an earlier partitioning, whose rows would stay beside the new ones; overwrite \
-                 statically or by a filter, or rewrite its data files first",
-            ));
+            let problem = "it has files from an earlier partitioning, whose rows would stay beside the new ones";
+            return Err(Error::refused(format!("{problem}; {remedy}")));
         }
         let written: HashSet<_> = added.iter().map(|file| &file.partition).collect();
         files.retain(|task| written.contains(&task.file.partition));

@@ -27,7 +27,7 @@ pub const LOGIN_SEPARATOR: char = '~';
 
 /// These two are how the tokens start, and what they are signed for. Clients get only the first kind.
 const LOGIN: &str = "tarn-login.";
-const FORWARDED: &str = "tarn-server.";
+const FORWARDED: &str = "tarn-service.";
 const FINGERPRINT_BYTES: usize = 16;
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -1,6 +1,6 @@
 //! An error's detail as gRPC's standard error details. `docs/clients.md` describes them for users.
 //!
-//! Each detail is a `google.rpc.ErrorInfo` with its own reason. Merge conflicts also have a
+//! A detail that is sent is a `google.rpc.ErrorInfo` with its own reason. Merge conflicts also have a
 //! `google.rpc.PreconditionFailure`, with a violation for each object.
 
 use std::collections::HashMap;
@@ -47,7 +47,7 @@ pub(crate) fn encode(error: &Error) -> Option<ErrorDetails> {
 fn reason(error: &Error) -> Option<&'static str> {
     Some(match (error.kind(), error.detail()) {
         (ErrorKind::Stale, _) => CONCURRENT_WRITE,
-        (ErrorKind::Conflict, _) | (_, Some(Detail::MergeConflicts(_))) => MERGE_CONFLICT,
+        (ErrorKind::Conflict, _) => MERGE_CONFLICT,
         // Whoever gets the status has reached this service, so the detail would mislead them.
         (_, None | Some(Detail::Unreachable)) => return None,
         (_, Some(Detail::Position(_))) => SQL_POSITION,
@@ -61,7 +61,8 @@ pub(crate) fn decode(mut error: Error, details: &ErrorDetails) -> Error {
         return with_conflicts(error, details, 0);
     };
     let number = |key: &str| metadata.get(key)?.parse::<u64>().ok();
-    if reason == MERGE_CONFLICT {
+    // A detail must never turn an unknown outcome into a rejection.
+    if reason == MERGE_CONFLICT && error.kind().is_any_conflict() {
         error = error.with_kind(ErrorKind::Conflict);
     } else if reason == SQL_POSITION
         && let Some((line, column)) = number("line").zip(number("column"))

@@ -1,6 +1,6 @@
 //! The one mapping between errors and gRPC statuses.
 
-use tarn_error::{Detail, Error, ErrorKind, MAX_MESSAGE_BYTES, root_cause, shorten};
+use tarn_error::{Detail, Error, ErrorKind, MAX_ERROR_TEXT_BYTES, root_cause, shorten};
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
@@ -68,10 +68,10 @@ pub fn to_status(error: Error) -> Status {
     }
     match details::encode(&error) {
         Some(details) => {
-            let max_bytes = if message.is_ascii() { MAX_MESSAGE_BYTES } else { MAX_NON_ASCII_BYTES_BESIDE_DETAILS };
+            let max_bytes = if message.is_ascii() { MAX_ERROR_TEXT_BYTES } else { MAX_NON_ASCII_BYTES_BESIDE_DETAILS };
             Status::with_error_details(code, shorten(message, max_bytes), details)
         }
-        None => Status::new(code, shorten(message, MAX_MESSAGE_BYTES)),
+        None => Status::new(code, shorten(message, MAX_ERROR_TEXT_BYTES)),
     }
 }
 

@@ -74,6 +74,12 @@ fn any_client_can_tell_the_two_conflicts_apart() {
 }
 
 #[test]
+fn conflicts_do_not_make_a_rejection_of_an_unknown_outcome() {
+    let sent = Error::conflict("x").with_detail(conflicts()).with_kind(ErrorKind::Unavailable);
+    assert_eq!(from_status(to_status(sent)).kind(), ErrorKind::Unavailable);
+}
+
+#[test]
 fn a_failed_connection_is_unreachable_only_for_the_one_who_made_it() {
     let error = from_status(Status::from_error(Box::new(std::io::Error::other("connection refused"))));
     assert_eq!((error.kind(), error.detail()), (ErrorKind::Unavailable, Some(&Detail::Unreachable)));

@@ -16,8 +16,8 @@ pub fn passed_through(error: &DataFusionError) -> Option<&Error> {
     std::iter::successors(Some(outermost), |error| error.source()).find_map(|error| error.downcast_ref())
 }
 
-/// Converts a failure to plan or run a query. `memory_flag` is the flag that sets how much memory the query has.
-pub fn from_datafusion(error: DataFusionError, memory_flag: &str) -> Error {
+/// Converts a failure to plan or run a query. `short_of_memory` is the message for a lack of memory, which names a flag.
+pub fn from_datafusion(error: DataFusionError, short_of_memory: &str) -> Error {
     use DataFusionError as E;
     if let Some(own) = passed_through(&error) {
         return own.clone();
@@ -29,10 +29,7 @@ pub fn from_datafusion(error: DataFusionError, memory_flag: &str) -> Error {
         E::External(cause) => Error::internal(format!("the statement hit a bug: {cause}")),
         E::ArrowError(cause, _) => Error::new(tarn_parquet::arrow_kind(cause), cause.to_string()),
         E::NotImplemented(_) => Error::unsupported(root.message()),
-        E::ResourcesExhausted(cause) => Error::new(
-            ErrorKind::Exhausted,
-            format!("the statement needs more memory than {memory_flag} leaves it: {cause}"),
-        ),
+        E::ResourcesExhausted(cause) => Error::new(ErrorKind::Exhausted, format!("{short_of_memory}: {cause}")),
         E::Plan(_) | E::SQL(..) | E::SchemaError(..) | E::Execution(_) | E::Configuration(_) => {
             Error::invalid(root.message())
         }

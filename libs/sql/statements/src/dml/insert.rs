@@ -192,7 +192,7 @@ impl Scope<'_> {
         added: Vec<DataFile>,
     ) -> Result<RowChange> {
         let mut change = if self.connection.overwrites_dynamically() {
-            let replaced = tarn_writer::replaced_files(table, &added).await;
+            let replaced = tarn_writer::replaced_files(table, &added, "overwrite statically").await;
             tarn_writer::overwrite_of(
                 &replaced.map_err(|error| error.context(format_args!("cannot overwrite {}", target.key)))?,
             )

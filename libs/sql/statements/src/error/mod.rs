@@ -109,7 +109,7 @@ impl From<DataFusionError> for Error {
             DataFusionError::Plan(message) | DataFusionError::NotImplemented(message) => library_text::plainer(message),
             _ => None,
         };
-        let error = from_datafusion(error, "--memory-limit");
+        let error = from_datafusion(error, "the statement needs more memory than --memory-limit leaves it");
         match plainer {
             Some(message) => error.reworded(|_| message).into(),
             None => error.into(),
