@@ -11,7 +11,7 @@ use crate::{Ready, Workspace, notes};
 impl Workspace {
     /// `key` is the table's name in `target`, or else in `source`. `None` if it is that version already.
     pub async fn restore(&self, key: &Key, source: &Arc<Commit>, target: &Arc<Commit>) -> Result<Option<Ready>> {
-        let refuse = |code, problem: String| Err(Error::new(code, format!("cannot restore {key}: {problem}")));
+        let refuse = |kind, problem: String| Err(Error::new(kind, format!("cannot restore {key}: {problem}")));
         let (there, named) = futures::try_join!(self.history.get(target, key), self.history.get(source, key))?;
         let differences = self.history.compare(source, target).await?;
         // A table that was renamed since keeps its new name. One that was replaced comes back.

@@ -8,8 +8,9 @@ use tarn_table::{Table, TableDefinition, definition_unchanged, ids_needed};
 
 use crate::{Action, LakeApi};
 
-/// An action for the first step, and for each later one that changes something. The alterations of one step become one new schema, and see the table as the steps before
-/// have left it.
+/// An action for the first step, and for each later one that changes something.
+///
+/// The alterations of one step become one new schema, and see the table as the steps before have left it.
 pub async fn alter_table(lake: &dyn LakeApi, table: &Table, steps: &[&[Alteration]]) -> Result<Vec<Action>> {
     let mut next_id = reserve_field_ids(lake, table, steps.iter().map(|step| ids_needed(step)).sum()).await?;
     let (mut table, mut requirements) = (table.clone(), definition_unchanged(table.metadata()));

@@ -48,7 +48,7 @@ impl Lake {
         let could_be_hash = text.len() >= 4 && text.chars().all(|c| c.is_ascii_hexdigit());
         let hash = match self.sql.texts(&format!("SHOW LOG ON {} LIMIT 1", revision(text))).await {
             Ok(rows) => rows.first().and_then(|row| row.get(2)).context("the log is empty")?.parse()?,
-            Err(error) if could_be_hash && NO_SUCH_REF.iter().any(|code| has_kind(&error, *code)) => {
+            Err(error) if could_be_hash && NO_SUCH_REF.iter().any(|kind| has_kind(&error, *kind)) => {
                 self.catalog.find_commit(text).await?
             }
             Err(error) => return Err(error),

@@ -7,10 +7,10 @@ use tarn_format::{
     MAIN_BRANCH, NAME_MAPPING, NameMapping, Schema, TableMetadata, TableUpdate, Transform, UnboundPartitionField,
     UnboundPartitionSpec, WINDOW_PROPERTIES, from_iceberg,
 };
+use tarn_table::{check_fields, order_updates, schema_updates, spec_updates, terms, unreadable};
 
 use super::fields::Fields;
 use super::{Side, TableMerge, merge_properties, three_way};
-use tarn_table::{check_fields, order_updates, schema_updates, spec_updates, terms, unreadable};
 
 type Term = (i32, Transform);
 

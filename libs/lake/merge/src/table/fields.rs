@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tarn_error::{Error, Result};
 use tarn_format::{DataFile, MetricsMode, NestedField, NestedFieldRef, TableMetadata, Type, WriteSettings, children};
+use tarn_table::{renumber, widen, with_children};
 
 use super::{Side, three_way};
-use tarn_table::{renumber, widen, with_children};
 
 /// What the merge of columns needs to know besides the columns.
 pub(super) struct Fields<'a> {

@@ -7,9 +7,9 @@ use futures::TryStreamExt;
 use tarn_error::{Error, Result};
 use tarn_format::{DataFile, FileContent, FileTask, ManifestContent, NestedFieldRef};
 use tarn_parquet::{FileRead, Fingerprints};
+use tarn_table::Table;
 
 use super::{Side, TableMerge};
-use tarn_table::Table;
 
 /// More keys than this are compared in several passes.
 const MAX_KEYS_IN_MEMORY: u64 = 4 << 20;

@@ -1,9 +1,9 @@
 //! Chooses the file for each row of a merge's result. After compaction, a row may be in one on each side.
 
 use tarn_format::{DataFile, Schema};
+use tarn_table::{Held, RowSet};
 
 use super::{Side, TableMerge};
-use tarn_table::{Held, RowSet};
 
 /// Whether a file has a primitive field. Tarn's own files give the size of each.
 fn has_field(file: &DataFile, id: i32) -> bool {

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use tarn_error::{Error, Result};
 use tarn_format::{DataFile, Positions, Value};
+use tarn_table::{Held, Intent, Restated, RowChange, RowDelta, RowIds, Table, terms};
 
 use super::definition::find_spec;
 use super::{Side, TableMerge, merge_rows};
-use tarn_table::{Held, Intent, Restated, RowChange, RowDelta, RowIds, Table, terms};
 
 /// The result of a merge.
 pub(crate) struct Merged {
