@@ -311,6 +311,17 @@ def clashing(here):
     return here
 
 
+@pytest.mark.parametrize("rule", ["combine", "sales=combine"])
+def test_a_refused_combine_shows_only_the_rows_that_it_cannot_settle(clashing, rule):
+    clashing.sql("UPDATE sales SET n = 9 WHERE id = 2")
+    refused = clashing.run(f"tarn merge dev --on-conflict {rule}")
+    shown = refused.stdout + refused.stderr
+    assert (refused.returncode, "rye" in shown, "mate" in shown) == (1, True, False), shown
+    assert "--on-conflict combine-else-source" in refused.stderr
+    clashing("tarn merge dev --on-conflict combine-else-source")
+    assert clashing.sql("FROM sales ORDER BY id") == ["id,item,n", "1,mate,5", "2,rye,5"]
+
+
 def test_a_merge_prints_its_conflicting_rows_and_settles_them(clashing):
     refused = clashing.run("tarn merge dev")
     assert (refused.returncode, "--on-conflict combine" in refused.stderr) == (1, True)

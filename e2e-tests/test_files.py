@@ -100,6 +100,33 @@ def test_an_insert_reads_text_in_the_types_of_its_table(sql, outside):
     assert sql(f"SELECT DISTINCT hour(at) FROM read_csv('{outside}/a.csv', type => 'at=TIMESTAMP')") == [(12,)]
 
 
+def test_merge_into_reads_text_in_the_types_of_its_table(sql, outside):
+    sql("CREATE TABLE t (code STRING, label STRING, total DECIMAL(9, 1))")
+    (outside / "a.csv").write_text("code,label,total\n1.10,7,1.5\n2.5,7.25,2\n")
+    (outside / "b.csv").write_text((outside / "a.csv").read_text().replace("1.5", "1.26"))
+    for form in [
+        "read_csv('{}') s ON t.code = s.code WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
+        "read_csv('{}') S ON s.code = T.code WHEN NOT MATCHED THEN INSERT VALUES (s.code, label, s.total)",
+        "(SELECT f.code AS c, label, total FROM read_csv('{}') f) s ON code = c "
+        "WHEN NOT MATCHED THEN INSERT (total, label, code) VALUES (s.total, s.label, c)",
+        "(SELECT f.* FROM read_csv('{}') f) s ON t.code = s.code WHEN NOT MATCHED THEN INSERT *",
+    ]:
+        sql("INSERT OVERWRITE t VALUES ('1.1', 'old', 0)")
+        refused(sql, f"MERGE INTO t USING {form.format(outside / 'b.csv')}", 'column total: "1.26" does not fit')
+        sql(f"MERGE INTO t USING {form.format(outside / 'a.csv')}")
+        assert sql("FROM t ORDER BY 1") == [("1.1", "old", 0), ("1.10", "7", Decimal("1.5")), ("2.5", "7.25", 2)], form
+    sql(f"MERGE INTO t USING read_csv('{outside}/b.csv') s ON t.code = s.code WHEN MATCHED THEN DELETE")
+    assert sql("SELECT code FROM t") == [("1.1",)]
+
+
+def test_an_insert_by_position_does_not_take_a_row_of_words_for_the_header(sql, outside):
+    sql("CREATE TABLE t (name STRING, city STRING)")
+    (outside / "people.csv").write_text("Ann,Oslo\nBob,Lima\n")
+    refused(sql, f"INSERT INTO t FROM read_csv('{outside}/people.csv')", "names none of the table's columns")
+    sql(f"INSERT INTO t FROM read_csv('{outside}/people.csv', header_line => 0)")
+    assert sql("FROM t ORDER BY 1") == [("Ann", "Oslo"), ("Bob", "Lima")]
+
+
 def test_an_insert_by_position_filters_by_the_files_own_names(sql, outside):
     sql("CREATE TABLE t (a INT, b INT)")
     (outside / "swapped.csv").write_text("b,a\n1,2\n2,1\n")

@@ -102,6 +102,10 @@ def test_a_dry_run_names_what_pins_old_files(any_lake):
         sql(f"CALL system.expire_snapshots('{table}', now())")
     assert pins("0s") == [("default.t", 1, old, ["the merge base of main and dev"])]
     assert {"frozen before it was dropped or assigned", "main within the grace period"} < set(pins("1h")[0][3])
+    for statement in ["CREATE BRANCH twice FROM dev", "ASSIGN BRANCH twice TO main"]:
+        sql(statement)
+    assert max(holder.count("twice") for holder in pins("1h")[0][3]) == 1
+    sql("DROP BRANCH twice")
     sql("DROP BRANCH dev")
     assert pins("0s") == []
 

@@ -14,6 +14,9 @@ use chrono::Offset;
 /// Converts the array to UTC if any of its timestamps has such an offset. Otherwise returns `None`.
 pub(crate) fn in_utc_if_inexact(array: &dyn Array) -> Result<Option<ArrayRef>> {
     let DataType::Timestamp(unit, Some(name)) = array.data_type() else { return Ok(None) };
+    if name.starts_with(['+', '-']) || &**name == "UTC" {
+        return Ok(None);
+    }
     let (zone, seconds): (Tz, _) =
         (name.parse()?, cast(array, &DataType::Timestamp(TimeUnit::Second, Some(name.clone())))?);
     let is_inexact = |instant| {

@@ -23,7 +23,7 @@ const BATCH_BYTES: usize = 4 << 20;
 const VALUE_BYTES: usize = 16;
 
 /// Where a value is, and how large its batch has grown.
-struct At<'a> {
+struct ValuePosition<'a> {
     file: &'a FilePosition,
     line: u64,
     column: &'a str,
@@ -31,7 +31,7 @@ struct At<'a> {
     bytes: &'a mut usize,
 }
 
-impl At<'_> {
+impl ValuePosition<'_> {
     fn invalid(&self, problem: String) -> Error {
         self.file.line(self.line).column(self.column).invalid(problem)
     }
@@ -70,7 +70,7 @@ impl Column {
         matches!(&self.content, Content::Scalar(_, values) if values.is_text())
     }
 
-    fn push(&mut self, value: &Json, at: &mut At<'_>) -> Result<()> {
+    fn push(&mut self, value: &Json, at: &mut ValuePosition<'_>) -> Result<()> {
         match value {
             Json::Null => self.push_null(at),
             Json::Array(_) | Json::Object(_) if self.is_text() => self.push_text(&value.to_string(), None, at),
@@ -81,7 +81,7 @@ impl Column {
     }
 
     /// In a delimited file, nothing tells a number from text, or empty text from NULL.
-    fn push_fields<'a>(&mut self, fields: impl Iterator<Item = Field<'a>>, at: &mut At<'_>) -> Result<()> {
+    fn push_fields<'a>(&mut self, fields: impl Iterator<Item = Field<'a>>, at: &mut ValuePosition<'_>) -> Result<()> {
         for Field { line, text } in fields {
             at.line = line;
             if text.is_empty() { self.push_null(at) } else { self.push_text(text, None, at) }?;
@@ -91,7 +91,7 @@ impl Column {
 
     /// `mark` is the text's own decimal mark, if that is not the column's.
     #[inline]
-    fn push_text(&mut self, text: &str, mark: Option<DecimalMark>, at: &mut At<'_>) -> Result<()> {
+    fn push_text(&mut self, text: &str, mark: Option<DecimalMark>, at: &mut ValuePosition<'_>) -> Result<()> {
         let is_text = self.is_text();
         let text = if is_text { text } else { trimmed(text) };
         let is_null = if is_text { at.options.is_null(text) } else { at.options.is_missing(text) };
@@ -111,7 +111,7 @@ impl Column {
         Ok(())
     }
 
-    fn push_nested(&mut self, value: &Json, at: &mut At<'_>) -> Result<()> {
+    fn push_nested(&mut self, value: &Json, at: &mut ValuePosition<'_>) -> Result<()> {
         match (&mut self.content, value, self.field.data_type()) {
             (Content::List(lengths, item), Json::Array(items), DataType::List(_)) => {
                 items.iter().try_for_each(|value| item.push(value, at))?;
@@ -134,7 +134,7 @@ impl Column {
         Ok(())
     }
 
-    fn push_entry(&mut self, key: &str, value: &Json, at: &mut At<'_>) -> Result<()> {
+    fn push_entry(&mut self, key: &str, value: &Json, at: &mut ValuePosition<'_>) -> Result<()> {
         if let Content::Group(group) = &mut self.content {
             for (column, value) in group.columns.iter_mut().zip([&Json::String(key.to_owned()), value]) {
                 column.push(value, at)?;
@@ -145,7 +145,7 @@ impl Column {
         Ok(())
     }
 
-    fn push_null(&mut self, at: &mut At<'_>) -> Result<()> {
+    fn push_null(&mut self, at: &mut ValuePosition<'_>) -> Result<()> {
         if !self.field.is_nullable() {
             return Err(at.invalid(format!("there is no value, and {} is NOT NULL", self.field.name())));
         }
@@ -167,7 +167,7 @@ impl Column {
         }
     }
 
-    fn misfit(&self, text: &str, why: &str, at: &At<'_>) -> Error {
+    fn misfit(&self, text: &str, why: &str, at: &ValuePosition<'_>) -> Error {
         let (quoted, kind) = (quote(text), type_name(&self.field));
         let is_word = !text.contains(char::is_numeric) && text.len() < 20;
         let remedy = if is_word { format!(". If it stands for NULL, use --null {quoted}") } else { String::new() };
@@ -211,12 +211,12 @@ impl Group {
         self.columns.iter().map(|column| column.field.clone()).collect()
     }
 
-    fn push(&mut self, key: &str, value: &Json, at: &mut At<'_>) -> Result<()> {
+    fn push(&mut self, key: &str, value: &Json, at: &mut ValuePosition<'_>) -> Result<()> {
         self.column_for(key, at)?.map_or(Ok(()), |column| column.push(value, at))
     }
 
     /// The column that a key of the open row fills, unless that is excluded.
-    fn column_for(&mut self, key: &str, at: &At<'_>) -> Result<Option<&mut Column>> {
+    fn column_for(&mut self, key: &str, at: &ValuePosition<'_>) -> Result<Option<&mut Column>> {
         let target = match self.keys.find(key) {
             Some(slot) => self.targets[slot],
             None => {
@@ -261,7 +261,13 @@ impl Batcher<'_> {
         self.group.end(lines.len(), |column| {
             let (field, options) = (column.field.clone(), self.options);
             lines.iter().try_for_each(|&line| {
-                column.push_null(&mut At { file, line, column: field.name(), options, bytes: &mut self.bytes })
+                column.push_null(&mut ValuePosition {
+                    file,
+                    line,
+                    column: field.name(),
+                    options,
+                    bytes: &mut self.bytes,
+                })
             })
         })?;
         if self.group.rows >= BATCH_ROWS || self.bytes >= BATCH_BYTES { self.flush(file) } else { Ok(()) }
@@ -279,7 +285,11 @@ impl Batcher<'_> {
 
 impl Sink for Batcher<'_> {
     fn cell(&mut self, file: &FilePosition, line: u64, key: &str, value: &Json) -> Result<()> {
-        self.group.push(key, value, &mut At { file, line, column: key, options: self.options, bytes: &mut self.bytes })
+        self.group.push(
+            key,
+            value,
+            &mut ValuePosition { file, line, column: key, options: self.options, bytes: &mut self.bytes },
+        )
     }
 
     fn end_row(&mut self, file: &FilePosition, line: u64) -> Result<()> {
@@ -291,7 +301,7 @@ impl Sink for Batcher<'_> {
         let Some(&line) = block.lines().first() else { return Ok(()) };
         let mut misfits = BTreeMap::new();
         for (position, Heading { key, .. }) in headings.iter().enumerate() {
-            let at = &mut At { file, line, column: key, options: self.options, bytes: &mut self.bytes };
+            let at = &mut ValuePosition { file, line, column: key, options: self.options, bytes: &mut self.bytes };
             if let Some(column) = self.group.column_for(key, at)?
                 && let Err(error) = column.push_fields(block.column(position), at)
             {

@@ -13,7 +13,7 @@ use tarn_parquet::OutsideFile;
 
 use crate::error::quote;
 use crate::names::Keys;
-use crate::plan::{Fate, fates};
+use crate::plan::{ColumnUse, column_uses};
 use crate::types::name_of;
 use crate::values::convert::{Spelling, Values};
 use crate::{DateOrder, DecimalMark, FilePosition, Input, Options, Progress, Result, parse_type, type_name};
@@ -62,14 +62,18 @@ impl Columnar {
             }
         }
         let (mut slots, mut fields, mut notes) = (Vec::new(), Vec::new(), Vec::new());
-        for (slot, fate) in fates(&keys, &origins, &[], table, options)?.into_iter().enumerate() {
-            let field = match fate {
-                Fate::Excluded => continue,
+        for (slot, column_use) in column_uses(&keys, &origins, &[], table, options)?.into_iter().enumerate() {
+            let field = match column_use {
+                ColumnUse::Excluded => continue,
                 // The server matches the fields of structs by name, which a cast does not.
-                Fate::Given(field) if !is_left_to_server(own[slot].data_type(), field.data_type()) => field,
+                ColumnUse::Given(field) if !is_left_to_server(own[slot].data_type(), field.data_type()) => field,
                 _ if let Some(mismatch) = mismatches.remove(&slot) => return Err(mismatch),
-                Fate::Given(field) => own[slot].as_ref().clone().with_name(field.name()).with_nullable(true).into(),
-                Fate::Inferred(_) => with_leaves(&own[slot], null_as_text).as_ref().clone().with_nullable(true).into(),
+                ColumnUse::Given(field) => {
+                    own[slot].as_ref().clone().with_name(field.name()).with_nullable(true).into()
+                }
+                ColumnUse::Inferred(_) => {
+                    with_leaves(&own[slot], null_as_text).as_ref().clone().with_nullable(true).into()
+                }
             };
             if with_nanoseconds.contains(&slot) {
                 notes.push(format!("{}: nanoseconds are cut to microseconds", field.name()));

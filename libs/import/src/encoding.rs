@@ -11,16 +11,16 @@ use crate::error::quote;
 const SAMPLE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Found {
+pub(crate) struct DetectedEncoding {
     /// The detected encoding. A byte order mark overrides it.
     pub(crate) encoding: &'static Encoding,
     /// What to tell the user, if the encoding is a guess.
     pub(crate) note: Option<String>,
 }
 
-pub(crate) fn find(bytes: impl Read) -> io::Result<Found> {
+pub(crate) fn find(bytes: impl Read) -> io::Result<DetectedEncoding> {
     let (mut bytes, mut sample) = (BufReader::with_capacity(SAMPLE_BYTES, bytes), Vec::new());
-    let sure = |encoding| Ok(Found { encoding, note: None });
+    let sure = |encoding| Ok(DetectedEncoding { encoding, note: None });
     match bytes.fill_buf()? {
         [1..=127, 0, 1..=127, 0, ..] => return sure(UTF_16LE),
         [0, 1..=127, 0, 1..=127, ..] => return sure(UTF_16BE),
@@ -47,7 +47,7 @@ pub(crate) fn find(bytes: impl Read) -> io::Result<Found> {
     let text = encoding.decode_without_bom_handling(&sample).0;
     let example = text.split([',', ';', '\t', '|', '"', '\r', '\n']).find(|word| !word.is_ascii());
     let (name, example) = (encoding.name(), quote(example.unwrap_or_default()));
-    Ok(Found {
+    Ok(DetectedEncoding {
         encoding,
         note: Some(format!("read as {name}, which gives {example}; if that is wrong, use --encoding")),
     })

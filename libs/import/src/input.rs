@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use flate2::read::MultiGzDecoder;
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::encoding::{self, Found};
+use crate::encoding::{self, DetectedEncoding};
 use crate::{FilePosition, Result};
 
 const GZIP: &[u8] = b"\x1f\x8b";
@@ -61,7 +61,7 @@ pub struct Input {
     content: Content,
     size: u64,
     is_gzip: bool,
-    encoding: OnceLock<Found>,
+    encoding: OnceLock<DetectedEncoding>,
 }
 
 #[derive(Debug)]
@@ -160,7 +160,7 @@ impl Input {
     }
 
     /// The encoding of the file's text, which is looked for once.
-    pub(crate) fn encoding(&self) -> Result<Found> {
+    pub(crate) fn encoding(&self) -> Result<DetectedEncoding> {
         if let Some(found) = self.encoding.get() {
             return Ok(found.clone());
         }
@@ -180,8 +180,8 @@ impl Input {
 
     /// The file's content, unpacked.
     pub(crate) fn bytes(&self, progress: &Progress) -> Result<Box<dyn Read + Send>> {
-        let file = Counted { file: self.file()?, progress: progress.clone() };
-        Ok(if self.is_gzip { Box::new(Unpacked(MultiGzDecoder::new(file))) } else { Box::new(file) })
+        let file = ProgressReader { file: self.file()?, progress: progress.clone() };
+        Ok(if self.is_gzip { Box::new(GzipReader(MultiGzDecoder::new(file))) } else { Box::new(file) })
     }
 }
 
@@ -196,12 +196,12 @@ fn expand(argument: &Path) -> Result<Vec<PathBuf>> {
     if paths.is_empty() { Err(place.invalid("no file matches")) } else { Ok(paths) }
 }
 
-struct Counted {
+struct ProgressReader {
     file: File,
     progress: Progress,
 }
 
-impl Read for Counted {
+impl Read for ProgressReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.progress.is_stopped.load(Ordering::Relaxed) {
             return Err(io::Error::other("the reading was stopped"));
@@ -210,9 +210,9 @@ impl Read for Counted {
     }
 }
 
-struct Unpacked(MultiGzDecoder<Counted>);
+struct GzipReader(MultiGzDecoder<ProgressReader>);
 
-impl Read for Unpacked {
+impl Read for GzipReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let explain = |error: io::Error| io::Error::new(error.kind(), format!("cannot unpack the gzip data: {error}"));
         self.0.read(buffer).map_err(explain)

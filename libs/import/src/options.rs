@@ -35,6 +35,8 @@ pub struct Options {
     pub nulls: Vec<String>,
     /// Types for the columns that no table has yet.
     pub types: Vec<(String, DataType)>,
+    /// Types for the columns that `types` does not name. Unlike there, a name that the files lack is no error.
+    pub preferred_types: Vec<(String, DataType)>,
     /// Columns of the files to leave out.
     pub exclude: Vec<String>,
     /// Whether a column that the table lacks is read as a new one. If not, it is an error.

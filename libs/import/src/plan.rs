@@ -6,13 +6,13 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 
 use crate::build::{Column, Group};
 use crate::error::quote;
-use crate::inference::infer::Judge;
+use crate::inference::infer::TypeInference;
 use crate::inference::profile::{MAX_STRUCT_FIELDS, Profile, Survey};
 use crate::names::{Keys, drops_symbols, find_column};
 use crate::{Error, FilePosition, Options, Result};
 
 /// What becomes of one of the files' columns.
-pub(crate) enum Fate {
+pub(crate) enum ColumnUse {
     Excluded,
     /// The values go into the table's column, or get the type that the user has given.
     Given(FieldRef),
@@ -20,14 +20,14 @@ pub(crate) enum Fate {
     Inferred(String),
 }
 
-/// Decides the fate of each key. `origins` says where each key first appears, and the keys in `blank` are excluded.
-pub(crate) fn fates(
+/// Decides what becomes of each key. `origins` says where each key first appears, and the keys in `blank` are excluded.
+pub(crate) fn column_uses(
     keys: &Keys,
     origins: &[FilePosition],
     blank: &[usize],
     table: Option<&Schema>,
     options: &Options,
-) -> Result<Vec<Fate>> {
+) -> Result<Vec<ColumnUse>> {
     let names = keys.tidy_names();
     let slot = |flag: &str, wanted: &str| {
         let found =
@@ -42,7 +42,7 @@ pub(crate) fn fates(
     let typed = typed.collect::<Result<Vec<_>>>()?;
     let table_names = Vec::from_iter(table.iter().flat_map(|table| table.fields()).map(|field| field.name().clone()));
     let is_left_out = |slot: &usize| excluded.contains(slot) || blank.contains(slot);
-    let fate = |(slot, key): (usize, &String)| {
+    let column_use = |(slot, key): (usize, &String)| {
         let existing = table.zip(match options.matches_by_position {
             true => {
                 Some((0..slot).filter(|before| !is_left_out(before)).count()).filter(|index| *index < table_names.len())
@@ -50,12 +50,12 @@ pub(crate) fn fates(
             false => find_column(key, table_names.iter().map(String::as_str)),
         });
         match (existing, typed.iter().rfind(|(typed, _)| *typed == slot)) {
-            _ if is_left_out(&slot) => Ok(Fate::Excluded),
+            _ if is_left_out(&slot) => Ok(ColumnUse::Excluded),
             // The column keeps its own name, since the table may give that name to another position.
             (Some((table, index)), None) if options.matches_by_position => {
-                Ok(Fate::Given(table.field(index).clone().with_name(&names[slot]).into()))
+                Ok(ColumnUse::Given(table.field(index).clone().with_name(&names[slot]).into()))
             }
-            (Some((table, index)), None) => Ok(Fate::Given(table.fields()[index].clone())),
+            (Some((table, index)), None) => Ok(ColumnUse::Given(table.fields()[index].clone())),
             (Some((_, index)), Some(_)) => {
                 Err(Error::Options(format!("--type is for new columns, and the table has {}", table_names[index])))
             }
@@ -64,11 +64,20 @@ pub(crate) fn fates(
                 listed(&table_names),
                 names[slot]
             ))),
-            (None, Some((_, kind))) => Ok(Fate::Given(Field::new(&names[slot], (*kind).clone(), true).into())),
-            (None, None) => Ok(Fate::Inferred(names[slot].clone())),
+            (None, Some((_, kind))) => Ok(ColumnUse::Given(Field::new(&names[slot], (*kind).clone(), true).into())),
+            (None, None) => Ok(match preferred_type(&names[slot], options) {
+                Some(kind) => ColumnUse::Given(Field::new(&names[slot], kind.clone(), true).into()),
+                None => ColumnUse::Inferred(names[slot].clone()),
+            }),
         }
     };
-    keys.spellings().iter().enumerate().map(fate).collect()
+    keys.spellings().iter().enumerate().map(column_use).collect()
+}
+
+/// If several types are preferred for one column, text wins, since it keeps every value as it is written.
+fn preferred_type<'a>(name: &str, options: &'a Options) -> Option<&'a DataType> {
+    let preferred = options.preferred_types.iter().filter(|(column, _)| column.to_lowercase() == name);
+    preferred.map(|(_, kind)| kind).max_by_key(|kind| kind.is_string())
 }
 
 fn listed(names: &[String]) -> String {
@@ -79,19 +88,19 @@ fn listed(names: &[String]) -> String {
 
 /// The builder of rows, and notes on its columns.
 pub(crate) fn rows(survey: &Survey<'_>, table: Option<&Schema>) -> Result<(Group, Vec<String>)> {
-    let (mut judge, keys) = (Judge::new(survey), &survey.columns.keys);
+    let (mut inference, keys) = (TypeInference::new(survey), &survey.columns.keys);
     let (mut columns, mut targets) = (Vec::<Column>::new(), Vec::new());
-    for (slot, fate) in
-        fates(keys, &survey.origins, &survey.blank_columns(), table, survey.options)?.into_iter().enumerate()
+    for (slot, column_use) in
+        column_uses(keys, &survey.origins, &survey.blank_columns(), table, survey.options)?.into_iter().enumerate()
     {
         let profile = &survey.columns.profiles[slot];
-        let column = match fate {
-            Fate::Excluded => {
+        let column = match column_use {
+            ColumnUse::Excluded => {
                 targets.push(None);
                 continue;
             }
-            Fate::Given(field) => given(&mut judge, field.name(), &field, profile)?,
-            Fate::Inferred(name) => inferred(&mut judge, &name, &name, profile)?,
+            ColumnUse::Given(field) => given(&mut inference, field.name(), &field, profile)?,
+            ColumnUse::Inferred(name) => inferred(&mut inference, &name, &name, profile)?,
         };
         let name = column.field.name();
         if let Some(other) = columns.iter().position(|other| other.field.name() == name) {
@@ -101,26 +110,26 @@ pub(crate) fn rows(survey: &Survey<'_>, table: Option<&Schema>) -> Result<(Group
         }
         let key = &keys.spellings()[slot];
         if table.is_some() && drops_symbols(key, name) {
-            judge.notes.push(format!("{} fills {name}, whose name lacks its symbols", quote(key)));
+            inference.notes.push(format!("{} fills {name}, whose name lacks its symbols", quote(key)));
         }
         if survey.presence[slot] < survey.rows {
             let (lacking, rows) = (survey.rows - survey.presence[slot], survey.rows);
-            judge.notes.push(format!("{name} is absent from {lacking} of {rows} rows, and NULL there"));
+            inference.notes.push(format!("{name} is absent from {lacking} of {rows} rows, and NULL there"));
         }
         targets.push(Some(columns.len()));
         columns.push(column);
     }
-    Ok((Group::new(keys.clone(), targets, columns), judge.notes))
+    Ok((Group::new(keys.clone(), targets, columns), inference.notes))
 }
 
 /// `path` names the column in messages.
-fn given(judge: &mut Judge<'_>, path: &str, field: &FieldRef, profile: &Profile) -> Result<Column> {
+fn given(inference: &mut TypeInference<'_>, path: &str, field: &FieldRef, profile: &Profile) -> Result<Column> {
     let nothing = Profile::default();
     Ok(match field.data_type() {
         DataType::List(item) => {
-            Column::list(field.clone(), given(judge, path, item, profile.items.as_deref().unwrap_or(&nothing))?)
+            Column::list(field.clone(), given(inference, path, item, profile.items.as_deref().unwrap_or(&nothing))?)
         }
-        DataType::Map(entries, _) => Column::list(field.clone(), given(judge, path, entries, &nothing)?),
+        DataType::Map(entries, _) => Column::list(field.clone(), given(inference, path, entries, &nothing)?),
         DataType::Struct(fields) => {
             let mut profiles = vec![None; fields.len()];
             for (key, profile) in profile.members.iter().flat_map(|all| all.keys.spellings().iter().zip(&all.profiles))
@@ -130,40 +139,40 @@ fn given(judge: &mut Judge<'_>, path: &str, field: &FieldRef, profile: &Profile)
                 }
             }
             let member = |(field, found): (&FieldRef, Option<&Profile>)| {
-                given(judge, &format!("{path}.{}", field.name()), field, found.unwrap_or(&nothing))
+                given(inference, &format!("{path}.{}", field.name()), field, found.unwrap_or(&nothing))
             };
             let columns = fields.iter().zip(profiles).map(member).collect::<Result<_>>()?;
             Column::group(field.clone(), Group::new(Keys::default(), Vec::new(), columns))
         }
-        other => Column::scalar(field.clone(), judge.spelling(path, &profile.scalars, other)?),
+        other => Column::scalar(field.clone(), inference.spelling(path, &profile.scalars, other)?),
     })
 }
 
-fn inferred(judge: &mut Judge<'_>, path: &str, name: &str, profile: &Profile) -> Result<Column> {
+fn inferred(inference: &mut TypeInference<'_>, path: &str, name: &str, profile: &Profile) -> Result<Column> {
     let field = |data_type| Arc::new(Field::new(name, data_type, true));
     let has_scalars = profile.scalars.values > 0;
     let data_type = match (&profile.items, &profile.members) {
         _ if profile.has_too_many_keys => {
             let why = format!("its objects have more than {MAX_STRUCT_FIELDS} different keys");
-            judge.notes.push(format!("{path} is STRING with JSON in it, since {why}"));
+            inference.notes.push(format!("{path} is STRING with JSON in it, since {why}"));
             DataType::Utf8
         }
-        (None, None) => judge.data_type(path, &profile.scalars)?,
+        (None, None) => inference.data_type(path, &profile.scalars)?,
         (Some(items), None) if !has_scalars => {
-            let item = inferred(judge, path, "element", items)?;
+            let item = inferred(inference, path, "element", items)?;
             return Ok(Column::list(field(DataType::List(item.field.clone())), item));
         }
         (None, Some(members)) if !has_scalars && !members.profiles.is_empty() => {
-            let member = |(name, profile): (String, _)| inferred(judge, &format!("{path}.{name}"), &name, profile);
+            let member = |(name, profile): (String, _)| inferred(inference, &format!("{path}.{name}"), &name, profile);
             let columns = members.keys.tidy_names().into_iter().zip(&members.profiles).map(member);
             let columns = columns.collect::<Result<Vec<_>>>()?;
             let group = Group::new(members.keys.clone(), (0..columns.len()).map(Some).collect(), columns);
             return Ok(Column::group(field(DataType::Struct(group.fields())), group));
         }
         _ => {
-            judge.notes.push(format!("{path} is STRING with JSON in it, since its values have no one shape"));
+            inference.notes.push(format!("{path} is STRING with JSON in it, since its values have no one shape"));
             DataType::Utf8
         }
     };
-    given(judge, path, &field(data_type), profile)
+    given(inference, path, &field(data_type), profile)
 }

@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read};
 use encoding_rs::Encoding;
 use encoding_rs_rw::{DecodingReader, MalformedError};
 
-use crate::encoding::Found;
+use crate::encoding::DetectedEncoding;
 use crate::{Error, FilePosition, Input, Options, Progress, Result};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -34,11 +34,11 @@ pub(crate) struct Text {
 
 impl Text {
     pub(crate) fn open(input: &Input, options: &Options, progress: &Progress) -> Result<Self> {
-        let Found { encoding, note } = match &options.encoding {
+        let DetectedEncoding { encoding, note } = match &options.encoding {
             None => input.encoding()?,
             Some(label) => {
                 let unknown = format!("{label} is not an encoding; try utf-8, utf-16, windows-1252, shift_jis or gbk");
-                Found {
+                DetectedEncoding {
                     encoding: Encoding::for_label_no_replacement(label.as_bytes()).ok_or(Error::Options(unknown))?,
                     note: None,
                 }

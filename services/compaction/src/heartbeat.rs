@@ -16,7 +16,7 @@ use crate::job_store::JobStore;
 pub(crate) const INTERVAL: Duration = Duration::from_millis(500);
 
 /// Why a job is to stop.
-pub(crate) enum Ending {
+pub(crate) enum StopReason {
     Cancelled,
     /// Another worker has the job now.
     TakenOver,
@@ -28,20 +28,20 @@ pub(crate) fn start(
     job_store: JobStore,
     job: Job,
     progress: Arc<Progress>,
-) -> impl Future<Output = Ending> + use<> {
+) -> impl Future<Output = StopReason> + use<> {
     let task = AbortOnDropHandle::new(runtime.spawn(async move {
         loop {
             tokio::time::sleep(INTERVAL).await;
             match job_store.update(&job, |stored| stored.progress = progress.share()).await {
-                Ok(None) => return Ending::TakenOver,
-                Ok(Some(JobState::Cancelling)) => return Ending::Cancelled,
+                Ok(None) => return StopReason::TakenOver,
+                Ok(Some(JobState::Cancelling)) => return StopReason::Cancelled,
                 Ok(Some(_)) => {}
                 Err(error) => tracing::debug!(%error, "cannot renew a claim"),
             }
         }
     }));
     // With no heartbeat, the claim will pass to another worker.
-    async { task.await.unwrap_or(Ending::TakenOver) }
+    async { task.await.unwrap_or(StopReason::TakenOver) }
 }
 
 #[cfg(test)]

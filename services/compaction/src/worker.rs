@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::heartbeat::{self, Ending, INTERVAL};
+use crate::heartbeat::{self, INTERVAL, StopReason};
 use crate::job_store::{Claim, JobStore};
 use crate::procedures::{Output, Procedures, describe, procedure_of};
 
@@ -122,8 +122,8 @@ impl Worker {
                     outcome.unwrap_or_else(|_| Err(Error::internal("the job hit a bug; see its worker's log")))
                 }
                 ending = heartbeat::start(&self.network, self.job_store.clone(), job.clone(), progress.clone()) => match ending {
-                    Ending::Cancelled => Err(cancelled()),
-                    Ending::TakenOver => return None,
+                    StopReason::Cancelled => Err(cancelled()),
+                    StopReason::TakenOver => return None,
                 },
             },
         };

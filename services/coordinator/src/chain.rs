@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tarn_error::{Error, Result};
 use tarn_history::{Change, Commit, Draft, Hash, Landing, Ref, TransactionName};
-use tarn_merge::{Ready, Workspace};
+use tarn_merge::{PreparedCommit, Workspace};
 use tarn_table::Places;
 
 use crate::changes::Changes;
@@ -84,7 +84,7 @@ impl<'a> Chain<'a> {
                             let pending =
                                 Box::pin(self.changes(&workspace, group, &head).await?.with(read.hash, changes)).await;
                             let draft = pending.map_err(|error| request.permit.explain(error))?.finish().await?;
-                            Ready { draft, message: message.clone() }
+                            PreparedCommit { draft, message: message.clone() }
                         }
                     };
                     Some(ready)
@@ -99,16 +99,16 @@ impl<'a> Chain<'a> {
                     ready
                 }
             };
-            if let Some(Ready { draft, .. }) = &ready {
+            if let Some(PreparedCommit { draft, .. }) = &ready {
                 request.permit.check(&current.name, work, draft)?;
             }
             // A request that changes nothing still records its idempotency key. Otherwise a repeat could change what
             // has been committed since.
             let ready = ready.or_else(|| {
                 let message = "Record an idempotency key".to_owned();
-                request.key.is_some().then(|| Ready { draft: workspace.history.draft(head.clone()), message })
+                request.key.is_some().then(|| PreparedCommit { draft: workspace.history.draft(head.clone()), message })
             });
-            if let Some(Ready { mut draft, message }) = ready {
+            if let Some(PreparedCommit { mut draft, message }) = ready {
                 draft.describe(work.properties().clone());
                 let provenance = request.provenance(workspace.storage().world().as_ref(), &workspace.cutoff);
                 head = draft.commit(&message, &provenance).await?;
@@ -166,11 +166,14 @@ struct SharedSnapshot {
 impl SharedSnapshot {
     /// The commit of one append. The first commit takes the table's new version. Each later one changes no entry, and
     /// starts from the draft `empty`.
-    fn commit_for(&mut self, index: usize, message: &str, empty: Draft) -> Ready {
+    fn commit_for(&mut self, index: usize, message: &str, empty: Draft) -> PreparedCommit {
         let mut draft = self.draft.take().unwrap_or(empty);
         draft.note(self.notes[index].clone());
         draft.join_group(self.parent);
-        Ready { draft, message: format!("{message} ({} of {} that landed at once)", index + 1, self.notes.len()) }
+        PreparedCommit {
+            draft,
+            message: format!("{message} ({} of {} that landed at once)", index + 1, self.notes.len()),
+        }
     }
 }
 

@@ -38,13 +38,13 @@ pub(crate) fn result_types<T>(request: &Request<T>) -> Result<ResultTypes, Statu
 
 /// What a call's headers choose. The choice holds for that call alone, and overrides the connection's own choice.
 #[derive(Default)]
-pub(crate) struct Chosen {
+pub(crate) struct HeaderChoices {
     reference: Option<String>,
     namespace: Option<Vec<String>>,
     dialect: Option<Dialect>,
 }
 
-impl Chosen {
+impl HeaderChoices {
     pub(crate) fn from_headers(headers: &HeaderMap) -> Result<Self, Status> {
         let namespace = text(headers, NAMESPACE)?.map(|name| name.split('.').map(str::to_owned).collect());
         let dialect = text(headers, DIALECT_HEADER)?.map(|name| name.parse()).transpose().map_err(Error::from)?;

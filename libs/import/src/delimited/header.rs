@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use crate::delimited::sample::{Row, is_repeat, is_typed, score};
 use crate::error::quote;
+use crate::names::find_column;
 use crate::{FilePosition, Options, Result};
 
 const MAX_TITLE_ROWS: usize = 30;
@@ -87,6 +88,41 @@ impl<'a> Rows<'a> {
             )));
         }
         Ok(line)
+    }
+
+    /// Checks a header that nothing tells from the rows below it, as in a file of only words. If the file has no header
+    /// after all, its first row would be lost. So this fails wherever there is a sign of that, and otherwise returns a note.
+    ///
+    /// `columns` are those of the table that the file is loaded into, if there is one.
+    pub(crate) fn check_assumed_header(
+        &self,
+        line: u64,
+        columns: &[String],
+        options: &Options,
+        place: &FilePosition,
+    ) -> Result<Option<String>> {
+        let Some((header, below)) = self.rows.split_first() else { return Ok(None) };
+        let names_a_column = |field| find_column(field, columns.iter().map(String::as_str)).is_some();
+        if header.line != line || self.heads_values(0) || header.fields().any(names_a_column) {
+            return Ok(None);
+        }
+        let doubt = |sign: String| {
+            Err(place.line(line).ambiguous(format!(
+                "{sign}; use --header-line 0 if the file has no header, or --header-line {line} if this is it"
+            )))
+        };
+        if options.matches_by_position {
+            return doubt("this row names none of the table's columns, and looks like the rows below it".to_owned());
+        }
+        let is_also_a_value = |(column, field): &(usize, &str)| {
+            !field.is_empty() && below.iter().any(|row| row.get(*column) == *field && !is_repeat(row, header))
+        };
+        match header.fields().enumerate().find(is_also_a_value) {
+            Some((_, field)) => doubt(format!("{} is also a value of its own column", quote(field))),
+            None => Ok(Some(format!(
+                "{place}: line {line} is taken for the column names; if it is a row of data, use --header-line 0"
+            ))),
+        }
     }
 
     /// Whether two rows name the columns together, as in the export of a survey: each has names where the other has

@@ -14,12 +14,15 @@ pub(crate) struct Layout {
     pub(crate) dialect: Dialect,
     /// The header's line, or 0 if there is no header.
     pub(crate) header_line: u64,
+    /// What to tell the user, if the header is only assumed.
+    pub(crate) header_note: Option<String>,
     /// The width of the first rows of data, if there are several and all have the same.
     pub(crate) data_width: Option<usize>,
 }
 
 impl Layout {
-    pub(crate) fn find(text: &mut Text, options: &Options) -> Result<Self> {
+    /// `columns` are those of the table that the file is loaded into, if there is one.
+    pub(crate) fn find(text: &mut Text, options: &Options, columns: &[String]) -> Result<Self> {
         let mut start = text.ahead()?.to_owned();
         if !text.is_all_ahead() {
             start.truncate(start.rfind(['\r', '\n']).unwrap_or(start.len()));
@@ -42,15 +45,19 @@ impl Layout {
         });
         let mut rows = sample(delimiter);
         rows.retain(|row| hint.is_none() || row.line > 1);
-        let header_line = match options.header_line {
-            Some(line) => line,
-            None => Rows::new(&rows).header_line(&text.place)?,
+        let (header_line, header_note) = match options.header_line {
+            Some(line) => (line, None),
+            None => {
+                let rows = Rows::new(&rows);
+                let line = rows.header_line(&text.place)?;
+                (line, rows.check_assumed_header(line, columns, options, &text.place)?)
+            }
         };
         rows.retain(|row| row.line > header_line);
         // A first row of only words may be the real header, below a wider title.
         let is_data = rows.len() > 1 && rows[0].len() > 1 && rows[0].fields().any(is_typed);
         let data_width = (is_data && rows.iter().all(|row| row.len() == rows[0].len())).then(|| rows[0].len());
-        Ok(Self { dialect: Dialect { delimiter, quote }, header_line, data_width })
+        Ok(Self { dialect: Dialect { delimiter, quote }, header_line, header_note, data_width })
     }
 }
 

@@ -22,7 +22,7 @@ const TOTALS: [&str; 12] =
 
 /// `by_position` names the columns of a file that has no header.
 pub(crate) fn read(text: &mut Text, options: &Options, by_position: &[String], sink: &mut impl Sink) -> Result<()> {
-    let Layout { dialect, header_line, data_width } = Layout::find(text, options)?;
+    let Layout { dialect, header_line, header_note, data_width } = Layout::find(text, options, by_position)?;
     let place = text.place.clone();
     sink.delimiter(dialect.delimiter);
     let first = first_record(text, dialect, header_line, options, sink)?;
@@ -46,7 +46,7 @@ pub(crate) fn read(text: &mut Text, options: &Options, by_position: &[String], s
         blocks.into_iter().try_for_each(|block| sink.block(&place, &headings, &block))?;
         reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
-    notes.into_iter().for_each(|note| sink.note(note));
+    header_note.into_iter().chain(notes).for_each(|note| sink.note(note));
     Ok(())
 }
 

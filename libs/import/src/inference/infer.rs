@@ -21,7 +21,7 @@ const MAX_FIXED_PLACES: i32 = 9;
 const DATE_WORDS: [&str; 8] = ["date", "day", "time", "datetime", "timestamp", "at", "created", "datum"];
 
 /// Infers the type of one column at a time, using evidence from the other columns too.
-pub(crate) struct Judge<'a> {
+pub(crate) struct TypeInference<'a> {
     options: &'a Options,
     /// The decimal marks and date orders that some column proves, because it cannot be read with any other.
     proven_marks: Vec<DecimalMark>,
@@ -31,7 +31,7 @@ pub(crate) struct Judge<'a> {
     pub(crate) notes: Vec<String>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> TypeInference<'a> {
     pub(crate) fn new(survey: &Survey<'a>) -> Self {
         let columns = || survey.columns.profiles.iter().map(|profile| &profile.scalars);
         let proves_mark = |mark: &DecimalMark| {

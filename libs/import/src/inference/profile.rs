@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::delimited::block::{Block, Heading};
-use crate::inference::tally::{Seen, Tallies};
+use crate::inference::tally::{Tallies, ValueInFile};
 use crate::json::value::Json;
 use crate::names::Keys;
 use crate::sink::{MAX_COLUMNS, Sink};
@@ -40,8 +40,8 @@ impl Profile {
     fn add(&mut self, value: &Json, (file, line): (&FilePosition, u64), options: &Options, nested: &mut usize) {
         match value {
             Json::Null => {}
-            Json::Literal(text) => self.scalars.add_literal(Seen { file, line, text }, options),
-            Json::String(text) => self.scalars.add_text(Seen { file, line, text }, true, options),
+            Json::Literal(text) => self.scalars.add_literal(ValueInFile { file, line, text }, options),
+            Json::String(text) => self.scalars.add_text(ValueInFile { file, line, text }, true, options),
             Json::Array(items) => {
                 let profile = self.items.get_or_insert_default();
                 items.iter().for_each(|item| profile.add(item, (file, line), options, nested));

@@ -5,7 +5,7 @@
 //! been read before is only counted.
 
 use crate::delimited::block::Field;
-use crate::inference::tally::{Seen, Tallies};
+use crate::inference::tally::{Tallies, ValueInFile};
 use crate::values::moment;
 use crate::{FilePosition, Options};
 
@@ -38,7 +38,7 @@ impl Tallies {
         let (mut has_read_date, mut open) = (false, self.open_readings());
         for Field { line, text } in fields {
             let read = |tallies: &mut Self| {
-                tallies.add_text(Seen { file, line, text }, false, options);
+                tallies.add_text(ValueInFile { file, line, text }, false, options);
                 tallies.open_readings()
             };
             match open {
@@ -138,7 +138,7 @@ mod tests {
             let fields = Vec::from_iter(texts.iter().zip(1..).map(|(text, line)| Field { line, text }));
             let (mut counted, mut read) = (Tallies::default(), Tallies::default());
             fields.chunks(block_rows).for_each(|block| counted.add_fields(file, block.iter().copied(), options));
-            fields.iter().for_each(|&Field { line, text }| read.add_text(Seen { file, line, text }, false, options));
+            fields.iter().for_each(|&Field { line, text }| read.add_text(ValueInFile { file, line, text }, false, options));
             prop_assert_eq!(format!("{counted:?}"), format!("{read:?}"));
         }
     }

@@ -18,7 +18,7 @@ const MAX_MISSES: u64 = 50;
 
 /// A value and where it is.
 #[derive(Clone, Copy)]
-pub(crate) struct Seen<'a> {
+pub(crate) struct ValueInFile<'a> {
     pub(crate) file: &'a FilePosition,
     pub(crate) line: u64,
     pub(crate) text: &'a str,
@@ -31,7 +31,7 @@ pub(crate) struct Sample {
     pub(crate) quoted: String,
 }
 
-impl Seen<'_> {
+impl ValueInFile<'_> {
     fn keep_first(&self, slot: &mut Option<Sample>) {
         if slot.is_none() {
             *slot = Some(Sample { place: self.file.line(self.line), quoted: quote(self.text) });
@@ -41,17 +41,17 @@ impl Seen<'_> {
 
 /// Finds a value with two readings, in a file where no other value of its column rules one out.
 #[derive(Debug, Default)]
-pub(crate) struct Doubt {
+pub(crate) struct Ambiguity {
     open: Option<Sample>,
     settled_in: Option<FilePosition>,
 }
 
-impl Doubt {
+impl Ambiguity {
     pub(crate) fn sample(&self) -> Option<&Sample> {
         self.open.as_ref()
     }
 
-    fn add<T: PartialEq>(&mut self, readings: [Option<T>; 2], seen: &Seen<'_>) {
+    fn add<T: PartialEq>(&mut self, readings: [Option<T>; 2], seen: &ValueInFile<'_>) {
         let is_settled = || self.settled_in.as_ref().is_some_and(|file| file.is_in_file_of(seen.file));
         match readings {
             [Some(first), Some(second)] if first != second && !is_settled() => seen.keep_first(&mut self.open),
@@ -80,7 +80,7 @@ impl Tally {
         self.misses < MAX_MISSES || self.misses <= self.hits
     }
 
-    fn count(&mut self, is_hit: bool, seen: &Seen<'_>) {
+    fn count(&mut self, is_hit: bool, seen: &ValueInFile<'_>) {
         if is_hit {
             self.hits += 1;
         } else {
@@ -115,7 +115,7 @@ impl Numbers {
         self.padded.as_ref().filter(|_| self.least_scale.is_some_and(|least| least < self.padded_scale))
     }
 
-    fn add(&mut self, number: Option<Number>, seen: &Seen<'_>) {
+    fn add(&mut self, number: Option<Number>, seen: &ValueInFile<'_>) {
         self.tally.count(number.is_some(), seen);
         match number {
             Some(Number::Finite(number)) => {
@@ -156,7 +156,7 @@ pub(crate) struct Moments {
 }
 
 impl Moments {
-    fn add(&mut self, moment: Option<Moment>, seen: &Seen<'_>) {
+    fn add(&mut self, moment: Option<Moment>, seen: &ValueInFile<'_>) {
         self.tally.count(moment.is_some(), seen);
         let Some(moment) = moment else { return };
         self.has_time |= moment.time.is_some();
@@ -195,17 +195,17 @@ pub(crate) struct Tallies {
     pub(crate) mark_matters: Option<Sample>,
     /// Whether such a value has a comma.
     pub(crate) comma_matters: bool,
-    pub(crate) mark_doubt: Doubt,
+    pub(crate) mark_doubt: Ambiguity,
     /// A tally for each date order, in the order of [`ORDERS`].
     pub(crate) moments: [Moments; 3],
     /// A value that would be a different date with day and month swapped.
     pub(crate) order_matters: Option<Sample>,
-    pub(crate) order_doubt: Doubt,
+    pub(crate) order_doubt: Ambiguity,
 }
 
 impl Tallies {
-    pub(crate) fn add_text(&mut self, seen: Seen<'_>, is_json: bool, options: &Options) {
-        let seen = Seen { text: trimmed(seen.text), ..seen };
+    pub(crate) fn add_text(&mut self, seen: ValueInFile<'_>, is_json: bool, options: &Options) {
+        let seen = ValueInFile { text: trimmed(seen.text), ..seen };
         if options.is_missing(seen.text) {
             if !seen.text.is_empty() && options.nulls.is_empty() {
                 self.missing += 1;
@@ -221,7 +221,7 @@ impl Tallies {
     }
 
     /// A JSON number or boolean, whose spelling no option changes.
-    pub(crate) fn add_literal(&mut self, seen: Seen<'_>, options: &Options) {
+    pub(crate) fn add_literal(&mut self, seen: ValueInFile<'_>, options: &Options) {
         if options.is_null(seen.text) {
             return;
         }
@@ -233,7 +233,7 @@ impl Tallies {
         self.add_others(&seen);
     }
 
-    fn add_number(&mut self, seen: &Seen<'_>) {
+    fn add_number(&mut self, seen: &ValueInFile<'_>) {
         let point = number::parse(seen.text, DecimalMark::Point);
         let (has_point, has_comma) = (seen.text.contains('.'), seen.text.contains(','));
         let comma = if has_point || has_comma { number::parse(seen.text, DecimalMark::Comma) } else { point };
@@ -250,7 +250,7 @@ impl Tallies {
         }
     }
 
-    fn add_others(&mut self, seen: &Seen<'_>) {
+    fn add_others(&mut self, seen: &ValueInFile<'_>) {
         if self.values == 0 {
             seen.keep_first(&mut self.first);
             self.has_unit = number::has_unit(seen.text);

@@ -106,6 +106,27 @@ fn a_first_row_shaped_like_the_others_is_no_header() {
 }
 
 #[test]
+fn a_first_row_of_only_words_is_not_lost_unnoticed() {
+    let people = "Ann,Oslo\nBob,Lima\n";
+    assert_has(&read(people).notes, &["line 1 is taken for the column names", "--header-line 0"]);
+    assert_has(
+        &refusal("Ann,Oslo\nBob,Lima\nCy,Oslo\n"),
+        &["f, line 1", "\"Oslo\" is also a value", "--header-line 0"],
+    );
+    assert_eq!(read("name,city\nAnn,Oslo\nname,city\nBob,Lima\n").rows, ["Ann|Oslo", "Bob|Lima"]);
+
+    let table = table(&[("name", "string"), ("city", "string")]);
+    let by_position = |content, header_line| {
+        let options = Options { matches_by_position: true, header_line, ..Options::default() };
+        import(vec![file("f", content)], options, Some(&table))
+    };
+    assert_has(&by_position(people, None).unwrap_err(), &["names none of the table's columns", "--header-line 0"]);
+    assert_eq!(by_position(people, Some(0)).unwrap().rows, ["Ann|Oslo", "Bob|Lima"]);
+    let named = by_position("Name,Town\nAnn,Oslo\n", None).unwrap();
+    assert_eq!((named.rows, named.notes), (vec!["Ann|Oslo".to_owned()], String::new()));
+}
+
+#[test]
 fn a_last_zero_that_may_tell_values_apart_is_pointed_out() {
     assert_has(&read("ver\n1.1\n1.10\n1.2\n").notes, &["\"1.10\" (f, line 3)", "--type ver=STRING"]);
     assert_eq!(read("a,b\n1.10,1.0\n2.25,2.25\n").notes, "");

@@ -87,14 +87,7 @@ impl Roots {
         }
         roots.restart();
         for (fork, reaching) in history.forks(&commits).await? {
-            let mut names = reaching.iter().map(|position| label(&heads[position as usize]));
-            let mut named = Vec::from_iter(names.by_ref().take(MAX_NAMED_REFS));
-            let last = match names.count() {
-                0 => named.pop().unwrap_or_default(),
-                others => format!("{others} more"),
-            };
-            let holder = format!("{} and {last}", named.join(", "));
-            let holder = format!("the merge base of {holder}").into();
+            let holder = describe_merge_base(reaching.iter().map(|position| &heads[position as usize])).into();
             roots.visit(history, fork, holder, true, spares(i64::MAX)).await?;
         }
         roots.restart();
@@ -187,5 +180,20 @@ fn describe(head: &Head) -> String {
     match head.until_micros {
         i64::MAX => label(head),
         _ => format!("{} before it was dropped or assigned", label(head)),
+    }
+}
+
+/// Several heads can have one name, since a branch's past heads count during the grace period.
+fn describe_merge_base<'a>(heads: impl Iterator<Item = &'a Head>) -> String {
+    let mut seen = HashSet::new();
+    let mut names = heads.map(label).filter(|name| seen.insert(name.clone()));
+    let mut named = Vec::from_iter(names.by_ref().take(MAX_NAMED_REFS));
+    let last = match names.count() {
+        0 => named.pop().unwrap_or_default(),
+        others => format!("{others} more"),
+    };
+    match named.is_empty() {
+        true => format!("a merge base of {last}"),
+        false => format!("the merge base of {} and {last}", named.join(", ")),
     }
 }

@@ -71,7 +71,7 @@ pub struct Order {
 }
 
 /// A commit that is ready to be made.
-pub struct Ready {
+pub struct PreparedCommit {
     /// The commit's content.
     pub draft: Draft,
     /// The commit's message.
@@ -106,7 +106,12 @@ impl Job {
     }
 
     /// The commit on top of `target`. `None` if there is nothing to change.
-    pub async fn land(&self, workspace: &Workspace, order: &Order, target: &Arc<Commit>) -> Result<Option<Ready>> {
+    pub async fn land(
+        &self,
+        workspace: &Workspace,
+        order: &Order,
+        target: &Arc<Commit>,
+    ) -> Result<Option<PreparedCommit>> {
         Box::pin(self.run(workspace, order, target, Stage::Land)).await
     }
 
@@ -141,7 +146,7 @@ impl Job {
         order: &Order,
         target: &Arc<Commit>,
         stage: Stage,
-    ) -> Result<Option<Ready>> {
+    ) -> Result<Option<PreparedCommit>> {
         let task = &order.task;
         self.steps.lock().await.clear();
         let Some(MergeInputs { purpose, bases, source }) = task.inputs(workspace, target).await? else {
@@ -175,30 +180,30 @@ impl Job {
         tables.retain(|(_, plan)| stage != Stage::Preview || plan.has_new_key());
         let versions = tables.into_iter().map(async |(entry, plan)| {
             let version = async {
-                let new_files = plan.write_files(workspace, &self.plans.copies).await?.blends.clone();
+                let new_files = plan.write_files(workspace, &self.plans.copies).await?.combined.clone();
                 let content = if stage == Stage::Land {
                     plan.store(workspace, &self.plans.copies, &entry).await?
                 } else {
                     entry.content.clone()
                 };
-                Ok::<_, Error>((content, notes::of_blends(plan.uuid(), new_files)))
+                Ok::<_, Error>((content, notes::for_combined_rows(plan.uuid(), new_files)))
             };
-            let (content, blends) =
+            let (content, combined) =
                 version.await.map_err(|error| error.context(format_args!("cannot {verb} {}", entry.key)))?;
-            Ok::<_, Error>((entry.key, content, blends))
+            Ok::<_, Error>((entry.key, content, combined))
         });
         let versions: Vec<_> =
             futures::stream::iter(Vec::from_iter(versions)).buffered(CONCURRENT_TABLES).try_collect().await?;
-        for (key, content, blends) in versions {
+        for (key, content, combined) in versions {
             draft.put(key.clone(), Some(content));
-            if blends.is_some() {
-                draft.note(Change { key, kind: ChangeKind::Update, rows: blends });
+            if combined.is_some() {
+                draft.note(Change { key, kind: ChangeKind::Update, rows: combined });
             }
         }
 
         let message = order.describe(workspace, &base, &source, &steps, &mut draft).await?;
         *self.steps.lock().await = steps;
-        Ok((matches!(task, Task::Merge { .. }) || !draft.is_empty()).then_some(Ready { draft, message }))
+        Ok((matches!(task, Task::Merge { .. }) || !draft.is_empty()).then_some(PreparedCommit { draft, message }))
     }
 
     /// The base and the two sides' commits since, as far as possible from an earlier run.

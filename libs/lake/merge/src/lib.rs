@@ -56,5 +56,5 @@ mod values;
 mod views;
 mod workspace;
 
-pub use crate::job::{Job, Order, Ready, Task};
+pub use crate::job::{Job, Order, PreparedCommit, Task};
 pub use crate::workspace::Workspace;

@@ -16,9 +16,9 @@ use tarn_history::{
 use crate::base::is_disputed;
 use crate::conflict::conflict;
 use crate::event::{ChangeId, Event};
-use crate::notes::are_of_blends;
+use crate::notes::are_for_combined_rows;
 use crate::purpose::MergePurpose;
-use crate::sides::{Three, merge_maps, three_way};
+use crate::sides::{ThreeVersions, merge_maps, three_way};
 use crate::table::TablePlan;
 use crate::three_way::{MergeSubject, ResolvedEntry, ThreeWay};
 
@@ -138,7 +138,7 @@ impl ThreeWay<'_> {
     /// Decides one namespace, table or view: its content, and then its name. Returns `None` if the target stays as it
     /// is.
     async fn resolve(&self, subject: &MergeSubject<'_>) -> Result<Option<ResolvedEntry>> {
-        let Three { base, source, target } = subject.entries.as_ref().map(Option::as_ref);
+        let ThreeVersions { base, source, target } = subject.entries.as_ref().map(Option::as_ref);
         let is_one_sided = Entry::same(base, target);
         match subject.behavior {
             Behavior::Drop => {
@@ -235,7 +235,7 @@ impl ThreeWay<'_> {
             (Content::View(theirs), Content::View(ours)) => self.combine_views(&target.key, base, theirs, ours).await,
             (Content::Namespace(theirs), Content::Namespace(ours)) => {
                 let base = if let Some(Content::Namespace(base)) = base { base } else { &Default::default() };
-                let properties = Three { base, source: theirs, target: ours };
+                let properties = ThreeVersions { base, source: theirs, target: ours };
                 let is_contested = |name: &&String| properties.map(|all| all.get(*name)).merged().is_none();
                 if let Some(check) =
                     theirs.keys().chain(ours.keys()).filter(is_contested).find_map(|name| check_of_property(name))
@@ -301,11 +301,11 @@ impl ThreeWay<'_> {
 /// that other commit.
 fn change_id(commit: &Arc<Commit>, subject: &MergeSubject<'_>) -> Result<ChangeId> {
     let mut events = Event::all_in(commit).collect::<Result<Vec<_>>>()?;
-    events.retain(|event| event.identity == subject.identity && !are_of_blends(&event.notes));
-    let Three { base, source, .. } = &subject.entries;
+    events.retain(|event| event.identity == subject.identity && !are_for_combined_rows(&event.notes));
+    let ThreeVersions { base, source, .. } = &subject.entries;
     let is_its = |change: &&Change| {
         base.iter().chain(source).any(|entry| entry.key == change.key)
-            && !change.rows.as_ref().is_some_and(are_of_blends)
+            && !change.rows.as_ref().is_some_and(are_for_combined_rows)
     };
     match &events[..] {
         [only] if commit.changes.iter().filter(is_its).count() == 1 => Ok(only.id),

@@ -41,14 +41,14 @@ pub fn of_change(table: &Table, change: &RowChange) -> RowNotes {
 }
 
 /// The notes for the files in which a merge has written rows with some columns from each side. `None` if there are none.
-pub(crate) fn of_blends(table: Uuid, new_files: Vec<FileKey>) -> Option<RowNotes> {
+pub(crate) fn for_combined_rows(table: Uuid, new_files: Vec<FileKey>) -> Option<RowNotes> {
     let (table, tracing) = (table.to_string(), Tracing::Traced.into());
     (!new_files.is_empty()).then(|| RowNotes { table, new_files, tracing, copies_no_rows: true, ..RowNotes::default() })
 }
 
-/// Whether these are notes of [`of_blends`]. Such notes only add to what the same commit says of its merge, pick or
+/// Whether these are notes of [`for_combined_rows`]. Such notes only add to what the same commit says of its merge, pick or
 /// revert.
-pub(crate) fn are_of_blends(notes: &RowNotes) -> bool {
+pub(crate) fn are_for_combined_rows(notes: &RowNotes) -> bool {
     notes.copies_no_rows && notes.tracing() == Tracing::Traced
 }
 

@@ -12,12 +12,12 @@ use crate::table::{Copies, TablePlan};
 /// What a job has worked out for each table.
 #[derive(Default)]
 pub(crate) struct Plans {
-    by_table: Mutex<BTreeMap<Uuid, Remembered>>,
+    by_table: Mutex<BTreeMap<Uuid, CachedPlan>>,
     /// The copies of data files, which are of use even after their table has moved.
     pub(crate) copies: Copies,
 }
 
-struct Remembered {
+struct CachedPlan {
     inputs: PlanInputs,
     /// A conflict is remembered too.
     plan: Result<Arc<TablePlan>>,
@@ -55,10 +55,10 @@ impl Plans {
     }
 
     pub(crate) fn remember(&self, table: Uuid, inputs: PlanInputs, plan: Result<Arc<TablePlan>>) {
-        self.lock().insert(table, Remembered { inputs, plan });
+        self.lock().insert(table, CachedPlan { inputs, plan });
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Uuid, Remembered>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<Uuid, CachedPlan>> {
         self.by_table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,7 +4,7 @@ use tarn_error::{Error, ErrorKind, Result};
 use tarn_history::{Behavior, Content, Draft, Entry, EntryChange, Identity, Key, Resolution};
 
 use crate::names::CatalogOutcome;
-use crate::sides::{Sides, Three};
+use crate::sides::{Sides, ThreeVersions};
 use crate::three_way::{MergeSubject, ThreeWay};
 
 impl ThreeWay<'_> {
@@ -50,7 +50,7 @@ impl ThreeWay<'_> {
         };
         let wanted = Entry { key: name, content: wanted.content };
         let displaced = there.filter(|_| current.is_none());
-        let entries = Three { base: current.clone(), source: Some(wanted.clone()), target: current.clone() };
+        let entries = ThreeVersions { base: current.clone(), source: Some(wanted.clone()), target: current.clone() };
         let subject = MergeSubject {
             identity,
             entries,

@@ -85,19 +85,19 @@ impl<T> IndexMut<Side> for Sides<T> {
 
 /// A value for each side, and for the base from which both started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Three<T> {
+pub(crate) struct ThreeVersions<T> {
     pub(crate) base: T,
     pub(crate) source: T,
     pub(crate) target: T,
 }
 
-impl<T> Three<T> {
-    pub(crate) fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Three<U> {
-        Three { base: convert(self.base), source: convert(self.source), target: convert(self.target) }
+impl<T> ThreeVersions<T> {
+    pub(crate) fn map<U>(self, mut convert: impl FnMut(T) -> U) -> ThreeVersions<U> {
+        ThreeVersions { base: convert(self.base), source: convert(self.source), target: convert(self.target) }
     }
 
-    pub(crate) fn as_ref(&self) -> Three<&T> {
-        Three { base: &self.base, source: &self.source, target: &self.target }
+    pub(crate) fn as_ref(&self) -> ThreeVersions<&T> {
+        ThreeVersions { base: &self.base, source: &self.source, target: &self.target }
     }
 
     /// The values in the order of [`Input::ALL`].
@@ -132,7 +132,7 @@ impl<T> Three<T> {
     }
 }
 
-impl<T> Index<Side> for Three<T> {
+impl<T> Index<Side> for ThreeVersions<T> {
     type Output = T;
 
     fn index(&self, side: Side) -> &T {
@@ -143,7 +143,7 @@ impl<T> Index<Side> for Three<T> {
     }
 }
 
-impl<T> IndexMut<Side> for Three<T> {
+impl<T> IndexMut<Side> for ThreeVersions<T> {
     fn index_mut(&mut self, side: Side) -> &mut T {
         match side {
             Side::Source => &mut self.source,
@@ -152,14 +152,14 @@ impl<T> IndexMut<Side> for Three<T> {
     }
 }
 
-/// [`Three::merged`] for something that the base may lack.
+/// [`ThreeVersions::merged`] for something that the base may lack.
 pub(crate) fn three_way<T: PartialEq>(base: Option<T>, source: T, target: T) -> Option<T> {
-    Three { base, source: Some(source), target: Some(target) }.merged().flatten()
+    ThreeVersions { base, source: Some(source), target: Some(target) }.merged().flatten()
 }
 
 /// Merges maps key by key. `noun` says what an entry is.
 pub(crate) fn merge_maps<V: Clone + PartialEq>(
-    maps: Three<&BTreeMap<String, V>>,
+    maps: ThreeVersions<&BTreeMap<String, V>>,
     noun: &str,
 ) -> Result<BTreeMap<String, V>> {
     let mut merged = BTreeMap::new();

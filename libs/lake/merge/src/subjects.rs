@@ -8,7 +8,7 @@ use tarn_history::{Behaviors, Content, Entry, EntryChange};
 use crate::base::is_disputed;
 use crate::event::Transition;
 use crate::purpose::MergePurpose;
-use crate::sides::{Three, merge_maps};
+use crate::sides::{ThreeVersions, merge_maps};
 use crate::three_way::{MergeSubject, ThreeWay};
 
 impl<'a> ThreeWay<'a> {
@@ -47,7 +47,7 @@ impl<'a> ThreeWay<'a> {
             if !Entry::same(base.as_ref(), source.as_ref()) {
                 let names = || [target, source, stored_base].into_iter().flatten().map(|entry| &entry.key);
                 let (behavior, resolution) = (behaviors.for_names(names()), self.on_conflict.for_names(names()));
-                let entries = Three { base, source: source.clone(), target: target.clone() };
+                let entries = ThreeVersions { base, source: source.clone(), target: target.clone() };
                 subjects.push(MergeSubject {
                     identity: identity.clone(),
                     entries,
@@ -71,7 +71,8 @@ impl<'a> ThreeWay<'a> {
             (_, before, after) if before.is_equivalent(&after) => {}
             (content, before, after) if content.is_equivalent(&before) => *content = after,
             (Content::Namespace(own), Content::Namespace(before), Content::Namespace(after)) => {
-                *own = merge_maps(Three { base: &before, source: &after, target: own }, "property").unwrap_or(after);
+                *own = merge_maps(ThreeVersions { base: &before, source: &after, target: own }, "property")
+                    .unwrap_or(after);
             }
             // The table's own merge applies the change to its rows and its definition.
             (Content::Table(table), ..) if !is_disputed(&Content::Table(table.clone())) => {

@@ -13,7 +13,7 @@ use crate::conflict::conflict;
 use crate::plans::{PlanInputs, Strategy};
 use crate::purpose::{MergePurpose, Stage};
 use crate::retention::{Need, expired};
-use crate::sides::{Side, Sides, Three};
+use crate::sides::{Side, Sides, ThreeVersions};
 use crate::table::{ConflictListing, DefinitionChange, TableMerge, TablePlan};
 use crate::three_way::{MergeSubject, ResolvedEntry, ThreeWay};
 use crate::{Workspace, notes};
@@ -170,7 +170,7 @@ impl ThreeWay<'_> {
     /// both. `None` unless both sides have changed it.
     pub(crate) async fn listing(&self, key: &Key) -> Result<Option<(ConflictListing, Sides<Key>)>> {
         for subject in self.subjects(&Behaviors::default()).await? {
-            let Three { base, source: Some(source), target: Some(target) } = &subject.entries else { continue };
+            let ThreeVersions { base, source: Some(source), target: Some(target) } = &subject.entries else { continue };
             let is_unchanged =
                 |side: &Entry| base.as_ref().is_some_and(|base| base.content.is_equivalent(&side.content));
             if let Some(table) = source.content.table().filter(|_| [source, target].iter().any(|side| side.key == *key))

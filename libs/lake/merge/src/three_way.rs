@@ -18,7 +18,7 @@ use crate::past::{Past, SharedChange};
 use crate::plans::Plans;
 use crate::purpose::{MergePurpose, Stage};
 use crate::retention::Need;
-use crate::sides::Three;
+use crate::sides::ThreeVersions;
 use crate::table::TablePlan;
 
 /// One merge of a source into a target.
@@ -40,7 +40,7 @@ pub(crate) struct ThreeWay<'a> {
 pub(crate) struct MergeSubject<'a> {
     pub(crate) identity: Identity,
     /// The three entries. The base's entry is as it would be after the changes in `shared`.
-    pub(crate) entries: Three<Option<Entry>>,
+    pub(crate) entries: ThreeVersions<Option<Entry>>,
     /// The entry that the base really has.
     pub(crate) stored_base: Option<Entry>,
     /// The changes that both sides have had since the base, as by a cherry-pick.

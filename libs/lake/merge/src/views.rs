@@ -7,7 +7,7 @@ use tarn_format::{ViewMetadata, same_query};
 use tarn_history::{Content, Definition, Key, MergeAction, Object};
 
 use crate::conflict::conflict;
-use crate::sides::{Three, merge_maps};
+use crate::sides::{ThreeVersions, merge_maps};
 use crate::three_way::{ResolvedEntry, ThreeWay};
 
 impl ThreeWay<'_> {
@@ -31,7 +31,7 @@ impl ThreeWay<'_> {
             _ if is_old(&ours) => (&theirs, source),
             _ => return conflict("both sides changed the view"),
         };
-        let properties = Three { base: old.as_ref(), source: Some(&theirs), target: Some(&ours) }
+        let properties = ThreeVersions { base: old.as_ref(), source: Some(&theirs), target: Some(&ours) }
             .map(|view| view.map(|view| BTreeMap::from_iter(view.properties().clone())).unwrap_or_default());
         let merged = merge_maps(properties.as_ref(), "property")?;
         if same_query(query, &ours) && merged == properties.target {

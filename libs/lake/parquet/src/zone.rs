@@ -128,9 +128,7 @@ impl Zone {
     fn parse(&self, texts: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         let read_in = |zone: &str| strict_cast(texts, &DataType::Timestamp(TimeUnit::Microsecond, Some(zone.into())));
         let by_arrow = read_in(&self.0)?;
-        let is_late = |instant| {
-            as_datetime::<TimestampMicrosecondType>(instant).is_some_and(|time| time.year() > LAST_LISTED_YEAR)
-        };
+        let is_late = |instant| !self.has_listed_rules_at(instant);
         if !by_arrow.as_primitive::<TimestampMicrosecondType>().iter().flatten().any(is_late) {
             return Ok(by_arrow);
         }

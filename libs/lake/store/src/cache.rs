@@ -109,7 +109,7 @@ pub struct Cache<K, V> {
 
 struct SharedCache<K, V> {
     /// Reading and writing the entries never waits, so that a decoder can do both without being `async`.
-    entries: moka::sync::Cache<K, Weighed<V>>,
+    entries: moka::sync::Cache<K, SizedValue<V>>,
     /// This cache has no room. It only lets the callers of [`Cache::get_or_load`] wait for a load that is running.
     running_loads: moka::future::Cache<K, V>,
     label: Option<&'static str>,
@@ -117,7 +117,7 @@ struct SharedCache<K, V> {
 }
 
 #[derive(Clone)]
-struct Weighed<V> {
+struct SizedValue<V> {
     value: V,
     bytes: usize,
 }
@@ -129,7 +129,7 @@ where
 {
     /// Makes an empty cache. `weigh` estimates how many bytes of memory a value takes.
     pub fn new(CacheShare { bytes, label, policy }: CacheShare, weigh: fn(&V) -> usize) -> Self {
-        let weigher = |_: &K, entry: &Weighed<V>| u32::try_from(ENTRY_BYTES + entry.bytes).unwrap_or(u32::MAX);
+        let weigher = |_: &K, entry: &SizedValue<V>| u32::try_from(ENTRY_BYTES + entry.bytes).unwrap_or(u32::MAX);
         let builder = moka::sync::Cache::builder().max_capacity(bytes).weigher(weigher);
         let builder = match policy {
             Policy::Recent => builder.eviction_policy(EvictionPolicy::lru()),
@@ -139,7 +139,7 @@ where
             Policy::Frequent => builder.eviction_policy(EvictionPolicy::tiny_lfu()),
             Policy::FrequentAfterProbation => builder
                 .eviction_policy(EvictionPolicy::tiny_lfu())
-                .expire_after(Probation::unless(|entry: &Weighed<V>| entry.bytes >= LASTING_COLUMN_BYTES)),
+                .expire_after(Probation::unless(|entry: &SizedValue<V>| entry.bytes >= LASTING_COLUMN_BYTES)),
         };
         let shared = SharedCache { entries: builder.build(), running_loads: moka::future::Cache::new(0), label, weigh };
         Self { shared: Arc::new(shared) }
@@ -160,7 +160,7 @@ where
     /// Adds an entry. The cache makes room in batches, so it may exceed its share by a few dozen entries.
     pub fn insert(&self, key: K, value: V) {
         let bytes = (self.shared.weigh)(&value);
-        self.shared.entries.insert(key, Weighed { value, bytes });
+        self.shared.entries.insert(key, SizedValue { value, bytes });
     }
 
     /// Adds an entry and makes room at once, for values that may be large.

@@ -102,13 +102,13 @@ pub(crate) trait Writing: Send {
 }
 
 /// Gathers a file in memory, and hands it to `store` at the end.
-pub(crate) struct Gathered<Store> {
+pub(crate) struct BufferedUpload<Store> {
     pub(crate) bytes: Vec<u8>,
     pub(crate) store: Store,
 }
 
 #[async_trait]
-impl<Store: FnMut(Bytes) -> F + Send, F: Future<Output = Result<()>> + Send> Writing for Gathered<Store> {
+impl<Store: FnMut(Bytes) -> F + Send, F: Future<Output = Result<()>> + Send> Writing for BufferedUpload<Store> {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.bytes.extend_from_slice(&bytes);
         Ok(())

@@ -12,7 +12,7 @@ use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt
 use tarn_error::{Error, ErrorKind, Result};
 
 use crate::error::missing_file;
-use crate::files::{Depth, Files, Gathered, IfPresent, Part, Undeleted, Writing};
+use crate::files::{BufferedUpload, Depth, Files, IfPresent, Part, Undeleted, Writing};
 use crate::{Location, StoredFile};
 
 #[derive(Debug)]
@@ -79,7 +79,7 @@ impl Files for Simulated {
             let (files, location) = (self.clone(), location.clone());
             async move { files.put(&location, bytes, IfPresent::Replace).await }
         };
-        Box::new(Gathered { bytes: Vec::new(), store })
+        Box::new(BufferedUpload { bytes: Vec::new(), store })
     }
 
     async fn delete(&self, folder: &Location, files: Vec<Location>) -> Result<Vec<Undeleted>> {

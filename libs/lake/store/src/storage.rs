@@ -12,7 +12,7 @@ use tarn_error::{Detail, Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 
 use crate::error::from_io;
-use crate::files::{Depth, Files, Gathered, IfPresent, Part, Writing};
+use crate::files::{BufferedUpload, Depth, Files, IfPresent, Part, Writing};
 use crate::local::LocalFiles;
 use crate::s3::Bucket;
 use crate::simulated::Simulated;
@@ -178,7 +178,7 @@ impl Storage {
             stage.files().insert(own.clone(), bytes);
             std::future::ready(Ok(()))
         };
-        Ok(Upload { location, file: Box::new(Gathered { bytes: Vec::new(), store }) })
+        Ok(Upload { location, file: Box::new(BufferedUpload { bytes: Vec::new(), store }) })
     }
 
     /// Deletes as many as it can of some files that lie in `folder`, and returns the others. On disk, the folders

@@ -7,7 +7,7 @@ use tarn_format::{DataFile, FileContent, FileFormat, Operation, Snapshot, Summar
 use crate::Intent;
 
 /// One thing that a summary counts, under keys such as `added-records`, `deleted-records` and `total-records`.
-struct Figure {
+struct SummaryCount {
     name: &'static str,
     /// The first word of the key that counts what a snapshot takes away.
     removal_verb: &'static str,
@@ -16,51 +16,56 @@ struct Figure {
     count: fn(&DataFile) -> i64,
 }
 
-const FIGURES: [Figure; 9] = [
-    Figure {
+const FIGURES: [SummaryCount; 9] = [
+    SummaryCount {
         name: "data-files",
         removal_verb: "deleted",
         has_total: true,
         count: |file| (file.content == FileContent::Data).into(),
     },
-    Figure { name: "records", removal_verb: "deleted", has_total: true, count: |file| rows(file, FileContent::Data) },
-    Figure {
+    SummaryCount {
+        name: "records",
+        removal_verb: "deleted",
+        has_total: true,
+        count: |file| rows(file, FileContent::Data),
+    },
+    SummaryCount {
         name: "files-size",
         removal_verb: "removed",
         has_total: true,
         count: |file| file.content_size_bytes.unwrap_or(file.size_bytes),
     },
-    Figure {
+    SummaryCount {
         name: "delete-files",
         removal_verb: "removed",
         has_total: true,
         count: |file| (file.content != FileContent::Data).into(),
     },
-    Figure {
+    SummaryCount {
         name: "position-deletes",
         removal_verb: "removed",
         has_total: true,
         count: |file| rows(file, FileContent::PositionDeletes),
     },
-    Figure {
+    SummaryCount {
         name: "equality-deletes",
         removal_verb: "removed",
         has_total: true,
         count: |file| rows(file, FileContent::EqualityDeletes),
     },
-    Figure {
+    SummaryCount {
         name: "dvs",
         removal_verb: "removed",
         has_total: false,
         count: |file| (file.format == FileFormat::Puffin).into(),
     },
-    Figure {
+    SummaryCount {
         name: "equality-delete-files",
         removal_verb: "removed",
         has_total: false,
         count: |file| (file.content == FileContent::EqualityDeletes).into(),
     },
-    Figure {
+    SummaryCount {
         name: "position-delete-files",
         removal_verb: "removed",
         has_total: false,
@@ -92,7 +97,7 @@ pub(crate) fn summarize(
         ("engine-name".to_owned(), "tarn".to_owned()),
         ("engine-version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
     ]);
-    for Figure { name, removal_verb, has_total, count } in FIGURES {
+    for SummaryCount { name, removal_verb, has_total, count } in FIGURES {
         let [more, less] =
             [added, removed].map(|files| files.iter().map(|file| count(file)).fold(0, i64::saturating_add));
         let changes = [("added", more), (removal_verb, less)].into_iter().filter(|(_, amount)| *amount > 0);

@@ -53,10 +53,10 @@ fn read_pem(file: &Path) -> Result<String> {
 pub(crate) struct Clients {
     pub(crate) endpoints: Vec<String>,
     tls: EtcdTls,
-    current: Mutex<Current>,
+    current: Mutex<ConnectedClients>,
 }
 
-struct Current {
+struct ConnectedClients {
     /// The files' modification times when they were last read.
     modified_times: Vec<Option<SystemTime>>,
     /// One client for each endpoint.
@@ -69,7 +69,8 @@ impl Clients {
         if endpoints.is_empty() {
             return Err(Error::invalid("etcd needs at least one address"));
         }
-        let current = Current { modified_times: tls.modified_times(), clients: connect(endpoints, tls).await? };
+        let current =
+            ConnectedClients { modified_times: tls.modified_times(), clients: connect(endpoints, tls).await? };
         Ok(Arc::new(Self { endpoints: endpoints.to_vec(), tls: tls.clone(), current: Mutex::new(current) }))
     }
 

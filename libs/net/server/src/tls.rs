@@ -36,18 +36,18 @@ struct ModifiedTimes {
 #[derive(Debug)]
 pub(crate) struct Certificate {
     files: CertificateFiles,
-    loaded: Mutex<Loaded>,
+    loaded: Mutex<LoadedCertificate>,
 }
 
 #[derive(Debug)]
-struct Loaded {
+struct LoadedCertificate {
     modified_times: ModifiedTimes,
     pair: Arc<CertifiedKey>,
     /// When the certificate expires, or `None` once its expiry has been logged.
     end: Option<SystemTime>,
 }
 
-impl Loaded {
+impl LoadedCertificate {
     fn read(files: &CertificateFiles) -> anyhow::Result<Self> {
         let (modified_times, pair) = (modified_times(files), read(files)?);
         Ok(Self { modified_times, end: end_of(&pair), pair })
@@ -64,7 +64,7 @@ impl Loaded {
 
 impl Certificate {
     pub(crate) fn load(files: CertificateFiles) -> anyhow::Result<Arc<Self>> {
-        let mut loaded = Loaded::read(&files)?;
+        let mut loaded = LoadedCertificate::read(&files)?;
         loaded.report_expiry(&files);
         Ok(Arc::new(Self { loaded: Mutex::new(loaded), files }))
     }
@@ -83,7 +83,7 @@ impl ResolvesServerCert for Certificate {
         let (now, mut loaded) =
             (modified_times(&self.files), self.loaded.lock().unwrap_or_else(PoisonError::into_inner));
         if std::mem::replace(&mut loaded.modified_times, now) != now {
-            match Loaded::read(&self.files) {
+            match LoadedCertificate::read(&self.files) {
                 Ok(renewed) => *loaded = renewed,
                 Err(error) => tracing::warn!(error = format!("{error:#}"), "the earlier certificate stays in use"),
             }

@@ -86,7 +86,7 @@ pub struct Compiler<'a> {
 
 /// What lies above an expression, up to the nearest subroutine.
 #[derive(Clone, Copy, Default)]
-struct Above {
+struct Enclosing {
     operators: usize,
     cases: usize,
 }
@@ -106,8 +106,8 @@ impl Compiler<'_> {
     /// Compiles an expression for batches that have `layout`.
     pub fn compile(&self, expr: &Expr, layout: &Layout) -> Result<Compiled> {
         match self.reach {
-            Reach::OneProcess => self.node(expr, layout, Above::default()),
-            Reach::Replicas => self.node(&without_variables(expr)?, layout, Above::default()),
+            Reach::OneProcess => self.node(expr, layout, Enclosing::default()),
+            Reach::Replicas => self.node(&without_variables(expr)?, layout, Enclosing::default()),
         }
     }
 
@@ -125,7 +125,7 @@ impl Compiler<'_> {
     }
 
     #[recursive::recursive]
-    fn node(&self, expr: &Expr, layout: &Layout, above: Above) -> Result<Compiled> {
+    fn node(&self, expr: &Expr, layout: &Layout, above: Enclosing) -> Result<Compiled> {
         self.environment.check()?;
         let is_case = matches!(expr.op(), Op::Case);
         if self.reach == Reach::Replicas {
@@ -135,7 +135,7 @@ impl Compiler<'_> {
         } else if (is_case && above.cases > 0) || (above.operators >= MAX_DEPTH && !expr.is_trivial()) {
             return self.subroutine(Vec::new(), expr, expr, layout);
         }
-        let below = Above { operators: above.operators + 1, cases: above.cases + usize::from(is_case) };
+        let below = Enclosing { operators: above.operators + 1, cases: above.cases + usize::from(is_case) };
         let compile = |operand| self.node(operand, layout, below);
         let compile_all = |operands: &[Expr]| -> Result<Vec<_>> {
             operands.iter().map(|operand| self.node(operand, layout, below)).collect()
@@ -251,7 +251,7 @@ impl Compiler<'_> {
         let schema = schema_of(&columns);
         Ok(Arc::new(Subroutine {
             inputs,
-            body: self.node(body, &Layout::new(&columns, schema.clone()), Above::default())?,
+            body: self.node(body, &Layout::new(&columns, schema.clone()), Enclosing::default())?,
             schema,
             result: Arc::new(Field::new("subroutine", whole.data_type().clone(), true)),
             runs,

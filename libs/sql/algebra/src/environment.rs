@@ -90,7 +90,7 @@ impl Environment {
 
     /// Runs work that never yields on a thread of its own, so that other statements go on. If the future is dropped, as
     /// at a cancel or a time-out, the work ends at its next [`Self::check`].
-    pub async fn aside<T, E>(&self, work: impl FnOnce(&Self) -> Result<T, E> + Send + 'static) -> Result<T, E>
+    pub async fn run_blocking<T, E>(&self, work: impl FnOnce(&Self) -> Result<T, E> + Send + 'static) -> Result<T, E>
     where
         T: Send + 'static,
         E: From<DataFusionError> + Send + 'static,
@@ -115,7 +115,7 @@ mod tests {
         let environment = Environment::new(&ConfigOptions::new(), Zone::default(), Utc::now());
         let ((started, has_started), (ended, has_ended)) =
             (tokio::sync::oneshot::channel(), tokio::sync::oneshot::channel());
-        let endless = environment.aside(move |environment| {
+        let endless = environment.run_blocking(move |environment| {
             let _ = started.send(());
             while environment.check().is_ok() {}
             ended.send(()).or_else(|()| plan_err!("nobody listens"))

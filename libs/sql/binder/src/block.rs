@@ -18,7 +18,7 @@ use crate::scope::Scope;
 pub(crate) struct Block {
     pub(crate) scope: Scope,
     pub(crate) clause: Clause,
-    pub(crate) inside: Inside,
+    pub(crate) inside: EnclosingFunction,
     /// The select list, once it is bound.
     pub(crate) items: Vec<Item>,
     /// The keys of `GROUP BY`, once those are bound.
@@ -57,7 +57,7 @@ pub(crate) enum Clause {
 
 /// The kind of function whose arguments are being bound.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Inside {
+pub(crate) enum EnclosingFunction {
     Nothing,
     Aggregate,
     Window,
@@ -136,7 +136,7 @@ impl Block {
         Self {
             scope,
             clause,
-            inside: Inside::Nothing,
+            inside: EnclosingFunction::Nothing,
             items: Vec::new(),
             keys: Vec::new(),
             named_windows: HashMap::new(),
@@ -169,11 +169,11 @@ impl Block {
         use Clause::{Assignment, GroupBy, OrderBy, Qualify, Select};
         let (what, suits_clause, suits_call) = match pending {
             Pending::Aggregate(_) | Pending::Grouping(_) => {
-                ("an aggregate function", self.clause.follows_grouping(), self.inside != Inside::Aggregate)
+                ("an aggregate function", self.clause.follows_grouping(), self.inside != EnclosingFunction::Aggregate)
             }
             Pending::Window(..) => {
                 let suits_clause = matches!(self.clause, Select | Qualify | OrderBy | Assignment);
-                ("a window function", suits_clause, self.inside == Inside::Nothing)
+                ("a window function", suits_clause, self.inside == EnclosingFunction::Nothing)
             }
             Pending::Unnest { .. } => ("unnest", matches!(self.clause, Select | GroupBy | OrderBy), true),
             Pending::Drawn(_) => return Ok(()),
@@ -181,8 +181,8 @@ impl Block {
         let place = match self.inside {
             _ if !suits_clause => self.clause.place(),
             _ if suits_call => return Ok(()),
-            Inside::Window => "inside a window function",
-            Inside::Aggregate | Inside::Nothing => "inside an aggregate function",
+            EnclosingFunction::Window => "inside a window function",
+            EnclosingFunction::Aggregate | EnclosingFunction::Nothing => "inside an aggregate function",
         };
         Err(invalid(format!("{what} cannot stand {place}")))
     }

@@ -18,7 +18,7 @@ use tarn_parser::ast::Ident;
 use tarn_parser::nearest;
 
 use crate::Binder;
-use crate::block::{Block, Clause, Inside, Pending};
+use crate::block::{Block, Clause, EnclosingFunction, Pending};
 use crate::error::{Fault, Result, invalid, position_of};
 use crate::scope::{Field, are_of_one_table, same_name};
 
@@ -40,7 +40,7 @@ impl Binder<'_> {
         {
             return words[1..].iter().try_fold(parameter, |value, name| self.dotted_field(value, name));
         }
-        let is_in_aggregate = self.blocks.last().is_some_and(|block| block.inside == Inside::Aggregate);
+        let is_in_aggregate = self.blocks.last().is_some_and(|block| block.inside == EnclosingFunction::Aggregate);
         for depth in (0..self.blocks.len()).rev() {
             let block = &mut self.blocks[depth];
             let found = find(block, &words, self.is_old_view).map_err(|fault| fault.at_position(place))?;
@@ -105,8 +105,8 @@ fn find(block: &mut Block, words: &[&str], is_old_view: bool) -> Result<Option<F
     let column = only_column(&columns, &words[..1]);
     let prefers_column = match (block.clause, block.inside, &column) {
         (_, _, Ok(None) | Err(_)) => false,
-        (Clause::OrderBy | Clause::Qualify, Inside::Nothing, _) => false,
-        (Clause::Having, Inside::Nothing, Ok(Some(column))) => block.keys.contains(column),
+        (Clause::OrderBy | Clause::Qualify, EnclosingFunction::Nothing, _) => false,
+        (Clause::Having, EnclosingFunction::Nothing, Ok(Some(column))) => block.keys.contains(column),
         _ => true,
     };
     let item = if prefers_column { None } else { item(block, name)? };

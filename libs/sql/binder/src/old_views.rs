@@ -18,10 +18,10 @@ use tarn_algebra::Expr;
 use tarn_format::{NestedField, PrimitiveType};
 
 use crate::scope::{Field, Scope, same_name};
-use crate::view::Unused;
+use crate::view::UnmatchedColumns;
 
 /// The query's column for each stored name.
-pub(crate) fn fields_for<'a>(names: &[String], mut unused: Unused<'a>) -> Vec<Option<&'a Field>> {
+pub(crate) fn fields_for<'a>(names: &[String], mut unused: UnmatchedColumns<'a>) -> Vec<Option<&'a Field>> {
     let mut fields = Vec::new();
     for name in names {
         // In `SELECT point.x, 5 AS x`, the name `x` was the second column's.

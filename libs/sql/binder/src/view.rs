@@ -40,7 +40,7 @@ impl Binder<'_> {
     pub fn bind_view(&mut self, query: &tarn_parser::Query, stored: &ViewQuery) -> Result<View, Error> {
         self.is_old_view = stored.origin == ViewOrigin::FirstRelease;
         let Rows { plan, scope } = self.query(&query.tree).map_err(Fault::without_position)?;
-        let (mut unused, columns) = (Unused(scope.starred().collect()), stored.schema.as_struct().fields());
+        let (mut unused, columns) = (UnmatchedColumns(scope.starred().collect()), stored.schema.as_struct().fields());
         let fields: Vec<_> = match stored.origin {
             ViewOrigin::FirstRelease => old_views::fields_for(&stored.columns, unused),
             ViewOrigin::Spark { .. } => {
@@ -88,9 +88,9 @@ impl Binder<'_> {
 }
 
 /// The columns of a view's query that no column of the view has taken yet.
-pub(crate) struct Unused<'a>(Vec<&'a Field>);
+pub(crate) struct UnmatchedColumns<'a>(Vec<&'a Field>);
 
-impl<'a> Unused<'a> {
+impl<'a> UnmatchedColumns<'a> {
     /// Takes the first one that is meant.
     pub(crate) fn take(&mut self, is_meant: impl Fn(&Field) -> bool) -> Option<&'a Field> {
         let position = self.0.iter().position(|field| is_meant(field))?;

@@ -30,7 +30,7 @@ use crate::job::{Job, Purpose};
 use crate::library_text::reason_not_to_spread;
 use crate::peers::Links;
 use crate::reruns::Attempt;
-use crate::spread::Spreader;
+use crate::spread::DistributedPlanner;
 use crate::write::written_files;
 use crate::{Destination, PanicWatch, Peers, tasks};
 
@@ -40,7 +40,7 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 /// Runs plans.
 pub struct Executor {
     pub(crate) engine: Engine,
-    spreader: Option<Spreader>,
+    planner: Option<DistributedPlanner>,
 }
 
 /// Where one run of a plan takes place.
@@ -58,13 +58,13 @@ impl Executor {
         let links = peers.map(|(peers, password)| Links { peers, password });
         Self {
             engine: engine.clone(),
-            spreader: links.map(|links| Spreader::new(links, engine.clone(), Codec(io.clone()))),
+            planner: links.map(|links| DistributedPlanner::new(links, engine.clone(), Codec(io.clone()))),
         }
     }
 
     /// The service by which other replicas give this one work. The service reads any file that a plan names.
     pub fn worker(&self) -> Option<Routes> {
-        Some(Routes::new(self.spreader.as_ref()?.worker.clone().into_worker_server()))
+        Some(Routes::new(self.planner.as_ref()?.worker.clone().into_worker_server()))
     }
 
     /// Starts a query. Dropping the stream stops it.
@@ -155,15 +155,15 @@ impl Executor {
 
     /// `local` is the plan for this replica alone.
     pub(crate) async fn place(&self, job: &Job<'_>, state: &SessionState, local: &Node) -> Placement {
-        let Some(spreader) = self.spreader.as_ref().filter(|spreader| spreader.is_worth_it(local)) else {
+        let Some(planner) = self.planner.as_ref().filter(|planner| planner.is_worth_it(local)) else {
             return Placement::Here;
         };
-        let crew = spreader.links.crew().await;
-        if crew.0.len() < 2 {
+        let workers = planner.links.workers().await;
+        if workers.0.len() < 2 {
             return Placement::Here;
         }
         let spread = async {
-            let (plan, state) = spreader.plan(job, state, crew).await?;
+            let (plan, state) = planner.plan(job, state, workers).await?;
             let is_spread = plan.exists(|node| Ok(node.is::<DistributedExec>()))?;
             Ok(if is_spread { Placement::Spread(plan, Box::new(state)) } else { Placement::Here })
         };

@@ -23,7 +23,7 @@ use tower::ServiceExt;
 use url::Url;
 
 use crate::errors::{from_worker, lost};
-use crate::reminder::Reminder;
+use crate::keep_alive::KeepAlive;
 
 /// Two versions may plan, hash or encode differently, so they never share a plan.
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -48,7 +48,7 @@ pub(crate) struct Links {
 }
 
 /// The replicas that one run of a plan may use.
-pub(crate) struct Crew(pub(crate) Vec<Url>);
+pub(crate) struct LiveWorkers(pub(crate) Vec<Url>);
 
 /// Names the replica in the errors that come of losing it.
 struct Link {
@@ -63,7 +63,7 @@ pub(crate) fn url(address: &str) -> Option<Url> {
 
 impl Links {
     /// This replica, and those of its version that answer. A dead one stays listed until its lease runs out.
-    pub(crate) async fn crew(&self) -> Crew {
+    pub(crate) async fn workers(&self) -> LiveWorkers {
         let probe = async |address: String| {
             let url = url(&address)?;
             if address == self.peers.address {
@@ -74,11 +74,11 @@ impl Links {
             (info.ok()?.ok()?.version == VERSION).then_some(url)
         };
         let probes = Vec::from_iter(self.peers.replicas.members().into_keys().map(probe));
-        Crew(futures::future::join_all(probes).await.into_iter().flatten().collect())
+        LiveWorkers(futures::future::join_all(probes).await.into_iter().flatten().collect())
     }
 }
 
-impl WorkerResolver for Crew {
+impl WorkerResolver for LiveWorkers {
     fn get_urls(&self) -> Result<Vec<Url>> {
         Ok(self.0.clone())
     }
@@ -114,8 +114,9 @@ impl WorkerChannel for Link {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
-        let reminder = Reminder::new(self.channel.clone(), &plan, context.clone());
-        let answers = self.client.coordinator_channel(headers, plan, reminder.during(messages), metrics, context).await;
+        let keep_alive = KeepAlive::new(self.channel.clone(), &plan, context.clone());
+        let answers =
+            self.client.coordinator_channel(headers, plan, keep_alive.during(messages), metrics, context).await;
         Ok(self.named(answers.map_err(|error| from_worker(&self.address, error))?))
     }
 

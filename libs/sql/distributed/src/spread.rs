@@ -23,7 +23,7 @@ use crate::codec::Codec;
 use crate::errors::{bug, pack_error};
 use crate::function_errors::packing_errors;
 use crate::job::Job;
-use crate::peers::{Crew, Links, VERSION};
+use crate::peers::{Links, LiveWorkers, VERSION};
 use crate::portable::check_portable;
 
 const ZONE_HEADER: HeaderName = HeaderName::from_static("tarn-time-zone");
@@ -33,14 +33,14 @@ const TASKS_AT_THRESHOLD: u64 = 4;
 type Node = Arc<dyn ExecutionPlan>;
 
 /// Spreads plans from this replica over all replicas.
-pub(crate) struct Spreader {
+pub(crate) struct DistributedPlanner {
     pub(crate) links: Links,
     pub(crate) worker: Worker,
     engine: Engine,
     codec: Codec,
 }
 
-impl Spreader {
+impl DistributedPlanner {
     pub(crate) fn new(links: Links, engine: Engine, codec: Codec) -> Self {
         let parts = (links.clone(), engine.clone(), codec.clone());
         let start_task = move |WorkerQueryContext { mut builder, headers }| {
@@ -66,9 +66,14 @@ impl Spreader {
         bytes > self.links.peers.distribute_above
     }
 
-    /// The plan for `crew`, and the state that it runs in. Fails for a plan that workers would not run as this replica
+    /// The plan for `workers`, and the state that it runs in. Fails for a plan that workers would not run as this replica
     /// does.
-    pub(crate) async fn plan(&self, job: &Job<'_>, local: &SessionState, crew: Crew) -> Result<(Node, SessionState)> {
+    pub(crate) async fn plan(
+        &self,
+        job: &Job<'_>,
+        local: &SessionState,
+        workers: LiveWorkers,
+    ) -> Result<(Node, SessionState)> {
         let zone = &job.environment.zone;
         let task_bytes = (self.links.peers.distribute_above / TASKS_AT_THRESHOLD).max(1);
         let partitions = local.config().target_partitions().max(2);
@@ -78,13 +83,13 @@ impl Spreader {
         let plan = job.written(plan, Reach::Replicas)?;
         let arrival = self.engine.worker_state(SessionStateBuilder::new().with_default_features(), zone)?;
         let (sent, codec) = (plan.clone(), self.codec.clone());
-        job.environment.aside(move |_| check_portable(&sent, &codec, &arrival)).await?;
+        job.environment.run_blocking(move |_| check_portable(&sent, &codec, &arrival)).await?;
 
         let headers = HeaderMap::from_iter([(ZONE_HEADER, HeaderValue::from_str(zone.name()).map_err(bug)?)]);
         let builder = SessionStateBuilder::new_from_existing(session)
-            .with_query_planner(Arc::new(Planned(job.measured(plan))))
+            .with_query_planner(Arc::new(FixedPlanner(job.measured(plan))))
             .with_distributed_planner()
-            .with_distributed_worker_resolver(crew)
+            .with_distributed_worker_resolver(workers)
             .with_distributed_channel_resolver(self.links.clone())
             .with_distributed_user_codec(self.codec.clone())
             .with_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent<'_>| {
@@ -93,7 +98,7 @@ impl Spreader {
             .with_distributed_scale_up_leaf_node_handler(share_scan)
             .with_distributed_shuffle_batch_size(local.config().batch_size())?
             .with_distributed_passthrough_headers(headers)?;
-        // This replica gets its own parts over its link too. The library's shortcut would bypass the reminders.
+        // This replica gets its own parts over its link too. The library's shortcut would bypass `KeepAlive`.
         let state = builder.build();
         let stages = state.query_planner().create_physical_plan(&LogicalPlan::default(), &state).await?;
         Ok((stages, state))
@@ -133,10 +138,10 @@ fn widen(node: Node, task_bytes: u64, partitions: usize) -> Node {
 
 /// datafusion-distributed cuts a plan into stages only when a planner below it has just made that plan.
 #[derive(Debug)]
-struct Planned(Node);
+struct FixedPlanner(Node);
 
 #[async_trait]
-impl QueryPlanner for Planned {
+impl QueryPlanner for FixedPlanner {
     async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<Node> {
         Ok(self.0.clone())
     }

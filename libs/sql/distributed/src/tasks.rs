@@ -38,7 +38,7 @@ impl PanicWatch {
 pub(crate) fn install() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        let _ = set_join_set_tracer(&Inherit);
+        let _ = set_join_set_tracer(&InheritTaskContext);
         // The hook runs before unwinding drops the sender of the stream.
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -48,11 +48,11 @@ pub(crate) fn install() {
     });
 }
 
-struct Inherit;
+struct InheritTaskContext;
 
 type Output = Box<dyn Any + Send>;
 
-impl JoinSetTracer for Inherit {
+impl JoinSetTracer for InheritTaskContext {
     fn trace_future(&self, task: BoxFuture<'static, Output>) -> BoxFuture<'static, Output> {
         WATCH.try_with(Clone::clone).unwrap_or_default().over(task.in_current_span()).boxed()
     }

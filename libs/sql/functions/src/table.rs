@@ -82,7 +82,7 @@ impl FunctionTable {
     pub fn aggregates_of_plans(&self) -> Vec<Arc<AggregateUDF>> {
         let named = self.aggregate.iter().filter(|(name, function)| *name == function.name());
         let variants = |function: &Arc<AggregateUDF>| {
-            [function.clone(), aggregates::afresh(function.clone()), aggregates::collected(function.clone())]
+            [function.clone(), aggregates::without_shortcuts(function.clone()), aggregates::collected(function.clone())]
         };
         let nested = ["min", "max"].into_iter().filter_map(|name| self.aggregate(name)).flat_map(|function| {
             [true, false].map(|null_is_least| aggregates::nested_extreme(function.clone(), null_is_least))

@@ -14,15 +14,15 @@ const NAME: &str = "to_timestamp";
 /// The repaired function if it is one of these, and else the function as it is.
 pub(crate) fn repaired(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     match function.name().starts_with(NAME) {
-        true => Arc::new(Zoned(function.as_ref().clone()).into()),
+        true => Arc::new(ZonedToTimestamp(function.as_ref().clone()).into()),
         false => function,
     }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Zoned(ScalarUDF);
+struct ZonedToTimestamp(ScalarUDF);
 
-impl ScalarUDFImpl for Zoned {
+impl ScalarUDFImpl for ZonedToTimestamp {
     fn name(&self) -> &str {
         self.0.name()
     }

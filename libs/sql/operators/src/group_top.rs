@@ -68,13 +68,13 @@ impl Step for GroupTop {
         let (schema, batch_rows) = (input.schema(), context.session_config().batch_size());
         let field =
             |(at, options): &(usize, _)| SortField::new_with_options(schema.field(*at).data_type().clone(), *options);
-        let thinner = Thinner {
+        let top_n = TopNFilter {
             step: self.clone(),
             groups: new_group_values(Arc::new(schema.project(&self.keys)?), &GroupOrdering::None)?,
             converter: RowConverter::new(self.order.iter().map(field).collect())?,
             memory: MemoryConsumer::new(Self::NAME).with_can_spill(true).register(context.memory_pool()),
             input: Some(input.execute(partition, context)?),
-            held: Held::default(),
+            held: CandidateBatches::default(),
             best: Vec::new(),
             leaving: Vec::new(),
             seen_rows: 0,
@@ -82,8 +82,7 @@ impl Step for GroupTop {
             batch_rows,
             has_given_up: false,
         };
-        Ok(stream::try_unfold(thinner, async |mut thinner| Ok(thinner.next().await?.map(|batch| (batch, thinner))))
-            .boxed())
+        Ok(stream::try_unfold(top_n, async |mut top_n| Ok(top_n.next().await?.map(|batch| (batch, top_n)))).boxed())
     }
 }
 
@@ -98,7 +97,7 @@ const VACANT: RowPosition = RowPosition { batch: u32::MAX, row: 0 };
 
 /// The batches that may have one of the best rows.
 #[derive(Default)]
-struct Held {
+struct CandidateBatches {
     batches: Vec<RecordBatch>,
     /// For each batch, its rows' sort keys as bytes that compare in the wanted order.
     orders: Vec<Rows>,
@@ -106,7 +105,7 @@ struct Held {
     bytes: usize,
 }
 
-impl Held {
+impl CandidateBatches {
     fn order(&self, place: RowPosition) -> Row<'_> {
         self.orders[place.batch as usize].row(place.row as usize)
     }
@@ -118,14 +117,14 @@ impl Held {
 }
 
 /// The work of one thread.
-struct Thinner {
+struct TopNFilter {
     step: GroupTop,
     /// The input, or `None` once it has ended.
     input: Option<SendableRecordBatchStream>,
     groups: Box<dyn GroupValues>,
     converter: RowConverter,
     memory: MemoryReservation,
-    held: Held,
+    held: CandidateBatches,
     /// For each group in turn, the places of its best rows from the first to the last, and then vacant ones.
     best: Vec<RowPosition>,
     /// The rows that are being handed on.
@@ -137,7 +136,7 @@ struct Thinner {
     has_given_up: bool,
 }
 
-impl Thinner {
+impl TopNFilter {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         while self.leaving.is_empty() {
             let Some(input) = &mut self.input else { return Ok(None) };
@@ -153,7 +152,7 @@ impl Thinner {
         let places = self.leaving.split_off(self.leaving.len().saturating_sub(self.batch_rows));
         let batch = self.held.gather(&places)?;
         if self.leaving.is_empty() {
-            self.held = Held::default();
+            self.held = CandidateBatches::default();
             self.memory.free();
         }
         Ok(Some(batch))

@@ -15,9 +15,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::streamed;
 
 /// Rows that can be read many times.
-pub struct Spool(Kept);
+pub struct Spool(SpoolStorage);
 
-enum Kept {
+enum SpoolStorage {
     Memory(Vec<RecordBatch>),
     Disk(SpillManager, Option<Arc<dyn SpillFile>>),
 }
@@ -32,7 +32,7 @@ impl Spool {
         };
         let (mut held, mut bytes) = (Vec::new(), 0);
         while bytes <= room {
-            let Some(batch) = batches.try_next().await? else { return Ok(Self(Kept::Memory(held))) };
+            let Some(batch) = batches.try_next().await? else { return Ok(Self(SpoolStorage::Memory(held))) };
             bytes += batch.get_array_memory_size();
             held.push(batch);
         }
@@ -42,14 +42,14 @@ impl Spool {
         while let Some(batch) = all.try_next().await? {
             file.append_batch(&batch)?;
         }
-        Ok(Self(Kept::Disk(spills, file.finish()?)))
+        Ok(Self(SpoolStorage::Disk(spills, file.finish()?)))
     }
 
     /// The batches, in their order.
     pub fn read(&self) -> BoxStream<'static, Result<RecordBatch>> {
         match &self.0 {
-            Kept::Memory(batches) => stream::iter(batches.clone()).map(Ok).boxed(),
-            Kept::Disk(spills, file) => {
+            SpoolStorage::Memory(batches) => stream::iter(batches.clone()).map(Ok).boxed(),
+            SpoolStorage::Disk(spills, file) => {
                 stream::iter(file.clone().map(|file| spills.read_spill_as_stream(file, None))).try_flatten().boxed()
             }
         }
@@ -61,7 +61,7 @@ pub async fn spool(batches: SendableRecordBatchStream, context: Arc<TaskContext>
     let schema = batches.schema();
     match Spool::fill(batches, &context, 1).await? {
         // Such a table tells a join how many rows it has.
-        Spool(Kept::Memory(batches)) => Ok(Arc::new(MemTable::try_new(schema, vec![batches])?)),
+        Spool(SpoolStorage::Memory(batches)) => Ok(Arc::new(MemTable::try_new(schema, vec![batches])?)),
         on_disk => streamed(schema, move |_| on_disk.read()),
     }
 }

@@ -12,13 +12,13 @@ use tarn_functions::nested;
 
 /// What a plan uses of each of its columns that is a struct.
 #[derive(Default)]
-pub struct UsedFields(HashMap<Column, Use>);
+pub struct UsedFields(HashMap<Column, FieldUse>);
 
 #[derive(Default)]
-struct Use {
+struct FieldUse {
     is_whole: bool,
     /// By name.
-    fields: BTreeMap<String, Use>,
+    fields: BTreeMap<String, FieldUse>,
 }
 
 impl UsedFields {
@@ -72,7 +72,7 @@ impl UsedFields {
     }
 }
 
-impl Use {
+impl FieldUse {
     fn narrow(&self, field: &NestedFieldRef) -> NestedFieldRef {
         let (Type::Struct(inner), false) = (field.field_type.as_ref(), self.is_whole) else { return field.clone() };
         let fields = inner.fields().iter().map(|child| match self.fields.get(&child.name) {

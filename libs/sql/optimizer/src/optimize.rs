@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use tarn_algebra::{Environment, Explain, Names, Operation, Query, Relation};
 
 use crate::join_order::Sizes;
-use crate::sharing::{Kept, Program};
+use crate::sharing::{MaterializedQuery, Program};
 use crate::{common, distinct, filters, not_in, prune, repeats, sharing};
 
 /// A query that has no subqueries left, and is ready for its operators to be chosen.
@@ -38,12 +38,12 @@ pub struct SharedStep {
 /// Rewrites a query. Only the metadata of its tables is read, for their sizes and for the columns that have no NULL.
 pub async fn optimize(query: Arc<Query>, environment: &Environment) -> Result<Optimized> {
     let (schema, explain) = (query.schema.clone(), query.explain);
-    let program = environment.aside(move |environment| flatten(query.rows.clone(), environment)).await?;
+    let program = environment.run_blocking(move |environment| flatten(query.rows.clone(), environment)).await?;
     let plans = || program.relations().map(|rows| &rows.plan);
     let (sizes, never_null) = futures::try_join!(Sizes::read(plans()), not_in::columns_without_null(plans()))?;
-    let program = environment.aside(move |environment| {
+    let program = environment.run_blocking(move |environment| {
         let (mut program, mut sizes) = (program, sizes);
-        for Kept { id, name: _, rows } in &mut program.kept {
+        for MaterializedQuery { id, name: _, rows } in &mut program.kept {
             not_in::simplify(&mut rows.plan, &never_null);
             sizes.order_shared(*id, rows, environment)?;
         }
@@ -52,7 +52,10 @@ pub async fn optimize(query: Arc<Query>, environment: &Environment) -> Result<Op
         finish(program, environment)
     });
     let Program { kept, result } = program.await?;
-    let steps = kept.into_iter().map(|Kept { id, name, rows }| SharedStep { id, name, rows: rows.into() }).collect();
+    let steps = kept
+        .into_iter()
+        .map(|MaterializedQuery { id, name, rows }| SharedStep { id, name, rows: rows.into() })
+        .collect();
     Ok(Optimized { steps, rows: result.into(), schema, explain, environment: environment.clone() })
 }
 
@@ -62,7 +65,7 @@ fn flatten(rows: Relation, environment: &Environment) -> Result<Program> {
     let mut readers = filters::Readers::default();
     program.result.plan = filters::push_down(program.result.plan.take(), environment)?;
     readers.add(&program.result.plan);
-    for Kept { id, name: _, rows } in program.kept.iter_mut().rev() {
+    for MaterializedQuery { id, name: _, rows } in program.kept.iter_mut().rev() {
         let wanted = readers.conditions_on(*id, &rows.columns);
         rows.plan = filters::push_down(rows.plan.take().filter(wanted), environment)?;
         readers.add(&rows.plan);

@@ -25,11 +25,11 @@ const RANKS: [&str; 4] = ["cume_dist", "dense_rank", "percent_rank", "rank"];
 
 /// A query, and the shared queries that must run before it. Each of those reads only the ones before it.
 pub(crate) struct Program {
-    pub(crate) kept: Vec<Kept>,
+    pub(crate) kept: Vec<MaterializedQuery>,
     pub(crate) result: Relation,
 }
 
-pub(crate) struct Kept {
+pub(crate) struct MaterializedQuery {
     pub(crate) id: u64,
     pub(crate) name: Arc<str>,
     pub(crate) rows: Relation,
@@ -43,21 +43,21 @@ impl Program {
 
 /// The shared queries that have been found.
 #[derive(Default)]
-struct Found {
+struct SharedQueries {
     /// Each comes after those that it reads.
-    queries: Vec<Kept>,
+    queries: Vec<MaterializedQuery>,
     readers: HashMap<u64, usize>,
 }
 
 /// A query whose readers get copies.
-struct Copied {
+struct InlinedQuery {
     rows: Relation,
     readers_left: usize,
 }
 
 /// Simplifies and decorrelates a query and all that it reads, and puts in the copies.
 pub(crate) fn expand(rows: Relation, environment: &Environment) -> Result<Program> {
-    let mut found = Found::default();
+    let mut found = SharedQueries::default();
     let mut result = found.prepare(rows, environment)?;
     let (mut kept, mut copied) = (Vec::new(), HashMap::new());
     for mut query in found.queries {
@@ -65,7 +65,7 @@ pub(crate) fn expand(rows: Relation, environment: &Environment) -> Result<Progra
         let readers = found.readers[&query.id];
         let is_small = || readers * query.rows.plan.nodes().count() <= MAX_COPIED_OPERATIONS;
         if readers == 1 || (is_small() && query.rows.plan.nodes().all(|plan| is_repeatable(&plan.operation))) {
-            copied.insert(query.id, Copied { rows: query.rows, readers_left: readers });
+            copied.insert(query.id, InlinedQuery { rows: query.rows, readers_left: readers });
         } else {
             kept.push(query);
         }
@@ -85,7 +85,7 @@ fn shared_source(operation: &Operation) -> Option<(&Scan, &Arc<Shared>)> {
     }
 }
 
-impl Found {
+impl SharedQueries {
     #[recursive::recursive]
     fn prepare(&mut self, mut rows: Relation, environment: &Environment) -> Result<Relation> {
         simplify::simplify_plan(&mut rows.plan, environment)?;
@@ -95,7 +95,7 @@ impl Found {
             *readers += 1;
             if *readers == 1 {
                 let rows = self.prepare(shared.rows.clone(), environment)?;
-                self.queries.push(Kept { id: shared.id, name: scan.name.clone(), rows });
+                self.queries.push(MaterializedQuery { id: shared.id, name: scan.name.clone(), rows });
             }
         }
         Ok(rows)
@@ -103,7 +103,7 @@ impl Found {
 }
 
 #[recursive::recursive]
-fn put_in_copies(plan: &mut Plan, copied: &mut HashMap<u64, Copied>, environment: &Environment) -> Result<()> {
+fn put_in_copies(plan: &mut Plan, copied: &mut HashMap<u64, InlinedQuery>, environment: &Environment) -> Result<()> {
     environment.check()?;
     let Some((scan, shared)) = shared_source(&plan.operation) else {
         return plan.inputs.iter_mut().try_for_each(|input| put_in_copies(input, copied, environment));

@@ -14,6 +14,7 @@
 
 mod dialect;
 mod error;
+mod file_source;
 mod grammar;
 mod limits;
 mod names;
@@ -34,10 +35,11 @@ mod types;
 mod walk;
 
 pub use dialect::{Dialect, Quoting};
+pub use file_source::{FileSource, MergedColumn, SelectedColumn};
 pub use names::{Role, edit_distance, locate, nearest};
 pub use parameters::{Template, as_parameter, parameter_index};
 pub use parse::{parse, parse_expression, parse_name, parse_ordering, parse_type};
-pub use query::{Query, SelectedColumn};
+pub use query::Query;
 pub use refs::*;
 pub use rows::{Assignments, Clause, Match, MergeSource, RowStatement};
 pub use script::{Piece, pieces, split};

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, SelectItem, SetExpr};
 use tarn_error::Result;
 
 use crate::error::{syntax, unsupported};
-use crate::{FileCall, TableMention, tables};
+use crate::{TableMention, tables};
 
 /// A parsed query.
 #[derive(Clone, Debug)]
@@ -17,37 +17,6 @@ pub struct Query {
     pub tables: Vec<TableMention>,
     /// The options after `EXPLAIN`, if the statement begins with that. `EXPLAIN ANALYZE` has the option `ANALYZE`.
     pub explain: Option<Vec<ast::UtilityOption>>,
-}
-
-/// An item of a `SELECT` list that is a column and nothing more.
-#[derive(Clone, Debug)]
-pub struct SelectedColumn {
-    /// The item's position in the list.
-    pub position: usize,
-    /// The column that the item reads.
-    pub column: String,
-    /// The item's alias, or else the column's name.
-    pub name: String,
-}
-
-/// The list ends at the first `*`, after which positions are not known. A name that is an earlier item's alias is no
-/// column.
-fn selected_columns(items: &[SelectItem]) -> Vec<SelectedColumn> {
-    let (mut selected, mut aliases) = (Vec::new(), Vec::new());
-    for (position, item) in items.iter().enumerate() {
-        let (expr, alias) = match item {
-            SelectItem::UnnamedExpr(expr) => (expr, None),
-            SelectItem::ExprWithAlias { expr, alias } => (expr, Some(&alias.value)),
-            _ => break,
-        };
-        if let ast::Expr::Identifier(ast::Ident { value: column, .. }) = expr
-            && !aliases.contains(&column.to_lowercase())
-        {
-            selected.push(SelectedColumn { position, column: column.clone(), name: alias.unwrap_or(column).clone() });
-        }
-        aliases.extend(alias.map(|alias| alias.to_lowercase()));
-    }
-    selected
 }
 
 impl Query {
@@ -111,31 +80,6 @@ impl Query {
             _ => None,
         });
         items.collect()
-    }
-
-    /// If the query selects from one call such as `read_csv(...)` and nothing else: that call, and the items that pass
-    /// a column on as it is. There is no list for a lone `*`.
-    pub fn files_selected_from(&self) -> Option<(FileCall, Option<Vec<SelectedColumn>>)> {
-        let mut query = self.tree.as_ref();
-        while let (SetExpr::Query(inner), []) = (query.body.as_ref(), &query.pipe_operators[..]) {
-            query = inner;
-        }
-        let (SetExpr::Select(select), []) = (query.body.as_ref(), &query.pipe_operators[..]) else { return None };
-        let ([ast::TableWithJoins { relation, joins }], []) = (&select.from[..], &select.lateral_views[..]) else {
-            return None;
-        };
-        let ast::TableFactor::Table { name, args, alias, .. } = relation else { return None };
-        let Ok(Some(TableMention::Files(call))) = TableMention::from_parts(name, args.as_ref(), None) else {
-            return None;
-        };
-        if !joins.is_empty() || alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
-            return None;
-        }
-        match &select.projection[..] {
-            [] => Some((call, None)),
-            [SelectItem::Wildcard(options)] if *options == Default::default() => Some((call, None)),
-            items => Some((call, Some(selected_columns(items)))),
-        }
     }
 
     /// Whether a `*` may decide which columns the query's result has.

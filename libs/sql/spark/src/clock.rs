@@ -3,7 +3,7 @@
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, Datelike, Days, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone, Timelike};
 use tarn_error::{Error, Result};
-use tarn_parquet::with_known_rules;
+use tarn_parquet::{instant_in, with_known_rules};
 
 use crate::numbers::trimmed;
 use crate::value::{Calendar, Value};
@@ -80,16 +80,11 @@ impl Zone {
 
     /// A time that the zone skips or repeats has the offset from before the change.
     pub(crate) fn instant(&self, wall_clock: i64) -> Result<i64> {
-        let offset = match &self.rules {
-            Rules::Fixed(seconds) => *seconds,
-            Rules::Region(region) => {
-                match region.offset_from_local_datetime(&with_known_rules(date_time(wall_clock)?)).earliest() {
-                    Some(offset) => offset.fix().local_minus_utc().into(),
-                    None => self.offset_at(wall_clock - DAY)?,
-                }
-            }
+        let instant = match &self.rules {
+            Rules::Fixed(seconds) => wall_clock.checked_sub(seconds * SECOND),
+            Rules::Region(region) => instant_in(*region, wall_clock),
         };
-        wall_clock.checked_sub(offset * SECOND).ok_or_else(out_of_range)
+        instant.ok_or_else(out_of_range)
     }
 
     /// Like [`Self::instant`], but a repeated time keeps the offset that the instant `near` has, if it can.

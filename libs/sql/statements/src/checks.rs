@@ -20,7 +20,7 @@ use crate::commit::Committer;
 use crate::ddl::views::refuse_temporary_views;
 use crate::lookup::Lookup;
 use crate::query::compiler::Compiler;
-use crate::refs::foreseen::Foreseen;
+use crate::refs::proposed_merge::ProposedMerge;
 use crate::results::{batch, texts, unless_empty};
 use crate::runner::new_id;
 use crate::settings::STATEMENT_TIMEOUT;
@@ -64,10 +64,10 @@ pub struct CheckOutcome {
 
 /// Keeps a check to its own branch, and notes the names that it looks up there.
 #[derive(Default)]
-pub(crate) struct Confinement(Mutex<Seen>);
+pub(crate) struct Confinement(Mutex<NamesRead>);
 
 #[derive(Default)]
-struct Seen {
+struct NamesRead {
     names: BTreeSet<Key>,
     /// The views among those names, as [`CheckQuery::views`] has them.
     views: BTreeMap<String, String>,
@@ -86,7 +86,7 @@ impl Confinement {
         self.seen().views.insert(key.to_string(), view.metadata_location.to_string());
     }
 
-    fn seen(&self) -> MutexGuard<'_, Seen> {
+    fn seen(&self) -> MutexGuard<'_, NamesRead> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -115,10 +115,11 @@ impl Runner {
         let would_leak = || confinement.would_leak(&query, &requester);
         let mut connection = connection_of(&query, &run.reference);
         connection.settings.insert(STATEMENT_TIMEOUT.to_owned(), humantime::format_duration(run.timeout).to_string());
-        let foreseen = Some(Arc::new(Foreseen { branch: run.reference, commit: run.commit, entries: run.edits }));
+        let proposed_merge =
+            Some(Arc::new(ProposedMerge { branch: run.reference, commit: run.commit, entries: run.edits }));
         let author = Self {
             caller: access.delegated(&stored.login)?,
-            foreseen,
+            proposed_merge,
             confinement: Some(confinement.clone()),
             ..self.clone()
         };

@@ -149,7 +149,7 @@ impl<'a> Lookup<'a> {
         if !self.shows(key, revision) {
             return Err(self.runner.caller.lacks(Level::Read, key, name).into());
         }
-        let entry = match self.runner.foreseen.as_ref().and_then(|merged| merged.entry(&name, commit, key)) {
+        let entry = match self.runner.proposed_merge.as_ref().and_then(|merged| merged.entry(&name, commit, key)) {
             Some(entry) => entry,
             None => self.lake().get_entry(commit, key).await?,
         };
@@ -198,7 +198,7 @@ impl<'a> Lookup<'a> {
     pub(crate) fn missing(&self, noun: &str, key: &Key, revision: &Revision) -> Error {
         let label = self.label(revision);
         if self.runner.confinement.is_some()
-            && self.runner.foreseen.as_ref().is_some_and(|merge| !merge.entries.is_empty())
+            && self.runner.proposed_merge.as_ref().is_some_and(|merge| !merge.entries.is_empty())
         {
             return unknown::object(noun, key, &format!("{label} after the merge"), None);
         }

@@ -39,7 +39,7 @@ pub(crate) async fn write_with_reruns(
     loop {
         // Each attempt sees the branch as it is now.
         let mut attempt = Compiler::new(Lookup::now(compiler.lookup.runner, &compiler.lookup.connection));
-        let _files = compiler.lookup.runner.opened_files.forget_on_drop(attempt.lookup.started);
+        let _files = compiler.lookup.runner.opened_files.close_on_drop(attempt.lookup.started);
         attempt.arguments = compiler.arguments.clone();
         let written = match batch {
             Some(batch) => Box::pin(write_batch(&mut attempt, committer, write, batch)).await,

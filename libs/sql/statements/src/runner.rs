@@ -30,7 +30,7 @@ use crate::files::OpenedFiles;
 use crate::lookup::Lookup;
 use crate::query::cache::Caches;
 use crate::query::compiler::Compiler;
-use crate::refs::foreseen::Foreseen;
+use crate::refs::proposed_merge::ProposedMerge;
 use crate::refs::transactions::abandon_new_transaction;
 use crate::running::{Queries, Slot, without_secrets};
 use crate::{Admission, Connection, Error, Ingest, Parameters, Result, results};
@@ -58,7 +58,7 @@ pub struct Runner {
     pub(crate) executor: Arc<Executor>,
     pub(crate) queries: Queries,
     /// What a merge would change, while views or checks are tried against that.
-    pub(crate) foreseen: Option<Arc<Foreseen>>,
+    pub(crate) proposed_merge: Option<Arc<ProposedMerge>>,
     /// Present while a check is bound.
     pub(crate) confinement: Option<Arc<Confinement>>,
 }
@@ -152,7 +152,7 @@ impl Runner {
             lake,
             compaction,
             io,
-            foreseen: None,
+            proposed_merge: None,
             confinement: None,
         })
     }
@@ -183,7 +183,7 @@ impl Runner {
             let id = new_id();
             let run = self.start(&id, sql, connection);
             let mut compiler = Compiler::new(Lookup::now(self, connection));
-            let files = self.opened_files.forget_on_drop(compiler.lookup.started);
+            let files = self.opened_files.close_on_drop(compiler.lookup.started);
             let submitted = run.watch(Box::pin(submit_statement(&mut compiler, &run.gate, id, sql, parameters))).await;
             if submitted.is_err() {
                 abandon_new_transaction(&compiler.lookup, connection).await;
@@ -215,7 +215,7 @@ impl Runner {
         let started = DateTime::from_timestamp_micros(read.started_micros).unwrap_or_default();
         let (mut compiler, zone) =
             (Compiler::new(Lookup::new(self, &read.connection, started)), read.connection.zone());
-        let _files = self.opened_files.forget_on_drop(started);
+        let _files = self.opened_files.close_on_drop(started);
         for (label, hash) in &read.commits {
             compiler.lookup.commits.insert(label.clone(), hash.parse()?);
         }

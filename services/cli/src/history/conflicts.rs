@@ -16,20 +16,20 @@ use crate::terminal::{count, escape, paint};
 /// How many conflicting rows of each table are printed.
 const SHOWN_CONFLICTS: u64 = 10;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct Terms {
     /// For rows that both sides changed: source, target, combine (each column from the side that changed it),
     /// combine-else-source or combine-else-target. Repeat it for several tables
-    #[arg(long, value_name = "[TABLE=]HOW", value_parser = parse_per_table::<Settle>)]
-    on_conflict: Vec<(Option<Key>, Settle)>,
+    #[arg(long, value_name = "[TABLE=]HOW", value_parser = parse_per_table::<OnConflict>)]
+    on_conflict: Vec<(Option<Key>, OnConflict)>,
 
     /// The commit's message
     #[arg(short, long, value_name = "TEXT")]
     message: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Settle {
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum OnConflict {
     #[value(alias = "take-source")]
     Source,
     #[value(alias = "take-target")]
@@ -44,11 +44,11 @@ impl Terms {
     pub(super) fn clauses(&self) -> String {
         let on_conflict = self.on_conflict.iter().map(|(table, how)| {
             let resolution = match how {
-                Settle::Source => Resolution::TakeSource,
-                Settle::Target => Resolution::TakeTarget,
-                Settle::Combine => Resolution::Combine,
-                Settle::CombineElseSource => Resolution::CombineElseTakeSource,
-                Settle::CombineElseTarget => Resolution::CombineElseTakeTarget,
+                OnConflict::Source => Resolution::TakeSource,
+                OnConflict::Target => Resolution::TakeTarget,
+                OnConflict::Combine => Resolution::Combine,
+                OnConflict::CombineElseSource => Resolution::CombineElseTakeSource,
+                OnConflict::CombineElseTarget => Resolution::CombineElseTakeTarget,
             };
             match table {
                 Some(table) => format!("ON CONFLICT IN {table} {resolution}"),
@@ -57,6 +57,15 @@ impl Terms {
         });
         let message = self.message.iter().map(|message| format!("MESSAGE {}", literal(message)));
         Vec::from_iter(on_conflict.chain(message)).join(" ")
+    }
+
+    /// Whether the rule for this table is `combine`, the only rule that can leave rows unsettled.
+    fn combines(&self, table: &str) -> bool {
+        // A flag may leave out the table's namespace.
+        let is_named = |key: &Key| format!(".{table}").to_lowercase().ends_with(&format!(".{key}").to_lowercase());
+        let own = self.on_conflict.iter().find(|(key, _)| key.as_ref().is_some_and(is_named));
+        let rule = own.or_else(|| self.on_conflict.iter().find(|(key, _)| key.is_none()));
+        rule.is_some_and(|(_, how)| *how == OnConflict::Combine)
     }
 }
 
@@ -69,6 +78,7 @@ pub(super) struct Attempt {
     /// What the source and the target are called.
     pub(super) source: String,
     pub(super) target: String,
+    pub(super) terms: Terms,
 }
 
 impl Lake {
@@ -92,13 +102,23 @@ impl Lake {
                 check.name
             );
         }
-        let (mut has_rows, mut without_rows) = (false, None);
+        let (mut has_rows, mut has_uncombined_rows, mut without_rows) = (false, false, None);
         for MergeConflict { name, .. } in listed {
             // A conflict about a view or a table's definition has no rows to list, and its cause says all.
-            match self.print_conflicts(name, &attempt.sides).await {
-                Ok(1..) => has_rows = true,
+            let conflicts = format!("merge_conflicts({}, {})", literal(name), attempt.sides);
+            match self.count_conflicts(&conflicts).await {
                 Ok(0) | Err(_) => without_rows = without_rows.or(Some(name)),
+                // `merge_conflicts` would also list the rows that can be combined. The cause shows only the others.
+                Ok(_) if attempt.terms.combines(name) => has_uncombined_rows = true,
+                Ok(total) => has_rows |= self.print_conflicts(name, &conflicts, total).await.is_ok(),
             }
+        }
+        if has_uncombined_rows {
+            lines += &format!(
+                "\nTo combine the rows that can be combined, and settle the rest:\n  \
+                 --on-conflict combine-else-source  takes what both sides changed from {source}\n  \
+                 --on-conflict combine-else-target  keeps what both sides changed as on {target}"
+            );
         }
         if has_rows {
             lines += &format!(
@@ -112,14 +132,13 @@ impl Lake {
         anyhow!("{heading}{lines}")
     }
 
-    /// Returns how many rows of the table conflict.
-    async fn print_conflicts(&mut self, table: &str, sides: &str) -> anyhow::Result<u64> {
-        let conflicts = format!("merge_conflicts({}, {sides})", literal(table));
+    /// `conflicts` is a call of `merge_conflicts`.
+    async fn count_conflicts(&mut self, conflicts: &str) -> anyhow::Result<u64> {
         let counted = self.sql.texts(&format!("SELECT count(DISTINCT _conflict) FROM {conflicts}")).await?;
-        let total: u64 = counted.concat().concat().parse()?;
-        if total == 0 {
-            return Ok(0);
-        }
+        Ok(counted.concat().concat().parse()?)
+    }
+
+    async fn print_conflicts(&mut self, table: &str, conflicts: &str, total: u64) -> anyhow::Result<()> {
         let rows = format!("SELECT * FROM {conflicts} WHERE _conflict <= {SHOWN_CONFLICTS} ORDER BY _conflict, _side");
         let answer = self.sql.run(&rows).await?;
         writeln!(
@@ -131,6 +150,6 @@ impl Lake {
         if total > SHOWN_CONFLICTS {
             writeln!(io::stdout(), "and {}", count(total - SHOWN_CONFLICTS, "other row"))?;
         }
-        Ok(total)
+        Ok(())
     }
 }

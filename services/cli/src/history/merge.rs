@@ -36,15 +36,15 @@ pub(crate) struct Args {
 
     /// For tables that the source changed: normal, strict (no table may have changed on both sides), force (take
     /// the source's) or drop (keep the target's). Repeat it for several tables
-    #[arg(long, value_name = "[TABLE=]HOW", value_parser = parse_per_table::<How>)]
-    behavior: Vec<(Option<Key>, How)>,
+    #[arg(long, value_name = "[TABLE=]HOW", value_parser = parse_per_table::<Behavior>)]
+    behavior: Vec<(Option<Key>, Behavior)>,
 
     #[command(flatten)]
     connect: ConnectArgs,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum How {
+enum Behavior {
     Normal,
     Strict,
     Force,
@@ -55,7 +55,7 @@ fn parse_check(name: &str) -> anyhow::Result<Key> {
     Ok(Key::new(tarn_parser::parse_name(name)?)?)
 }
 
-fn behavior_clauses(behaviors: &[(Option<Key>, How)]) -> anyhow::Result<String> {
+fn behavior_clauses(behaviors: &[(Option<Key>, Behavior)]) -> anyhow::Result<String> {
     let general = Vec::from_iter(behaviors.iter().filter(|(table, _)| table.is_none()));
     let single =
         Vec::from_iter(behaviors.iter().filter_map(|(table, how)| Some(format!("{} = {how:?}", table.as_ref()?))));
@@ -89,6 +89,7 @@ pub(crate) async fn run(
         sides: format!("{}, {}", literal(&point.hash.to_string()), literal(&target)),
         source: source.clone(),
         target: target.clone(),
+        terms,
     };
     let steps = lake.merge(&format!("MERGE DRY {clauses}"), &attempt).await?;
     let before = steps.first().map(|step| step[1].clone());

@@ -93,10 +93,10 @@ fn table_key(name: &str) -> anyhow::Result<Key> {
 }
 
 /// Reads the value of a flag that is given as `[TABLE=]HOW`.
-fn parse_per_table<How: clap::ValueEnum>(text: &str) -> anyhow::Result<(Option<Key>, How)> {
+fn parse_per_table<Behavior: clap::ValueEnum>(text: &str) -> anyhow::Result<(Option<Key>, Behavior)> {
     let (table, how) = text.rsplit_once('=').map_or((None, text), |(table, how)| (Some(table), how));
-    let Ok(how) = How::from_str(how.trim(), true) else {
-        let known = How::value_variants().iter().filter_map(How::to_possible_value);
+    let Ok(how) = Behavior::from_str(how.trim(), true) else {
+        let known = Behavior::value_variants().iter().filter_map(Behavior::to_possible_value);
         let mut known = Vec::from_iter(known.map(|value| value.get_name().to_owned()));
         let last = known.pop().unwrap_or_default();
         bail!("give {} or {last}", known.join(", "))

@@ -35,6 +35,7 @@ pub(crate) async fn run(Args { commit, terms, connect }: Args) -> anyhow::Result
                 sides: format!("{undone}, {}, 'revert'", literal(&branch)),
                 source: format!("before {}", short(hash)),
                 target: branch,
+                terms,
             };
             let revert_later =
                 |table: &str| format!("First revert the later commits. SHOW LOG FOR TABLE {table} lists them");

@@ -99,6 +99,7 @@ impl Args {
             date_order: self.date_order,
             nulls: self.nulls.clone(),
             types: self.types.clone(),
+            preferred_types: Vec::new(),
             exclude: self.exclude.clone(),
             adds_columns: self.add_columns,
             matches_by_position: false,

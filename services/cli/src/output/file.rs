@@ -18,13 +18,13 @@ pub(crate) struct OutputFile {
 impl OutputFile {
     /// The format that was asked for, or else the one that the name's ending stands for.
     pub(crate) fn format(path: &Path, given: Option<Format>) -> anyhow::Result<Format> {
-        let named = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("csv") => Some(Format::Csv),
-            Some("tsv") => Some(Format::Tsv),
-            Some("md") => Some(Format::Markdown),
-            Some("json" | "jsonl" | "ndjson") => Some(Format::Json),
-            Some("parquet") => Some(Format::Parquet),
-            _ => None,
+        let ending = path.extension().unwrap_or_default().to_string_lossy();
+        let named = match tarn_export::Format::named(&ending) {
+            Some(tarn_export::Format::Csv) => Some(Format::Csv),
+            Some(tarn_export::Format::Tsv) => Some(Format::Tsv),
+            Some(tarn_export::Format::Json) => Some(Format::Json),
+            Some(tarn_export::Format::Parquet) => Some(Format::Parquet),
+            None => ending.eq_ignore_ascii_case("md").then_some(Format::Markdown),
         };
         match (given, named) {
             (Some(given), Some(named)) if given != named => {

@@ -12,12 +12,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use tarn_auth::{Caller, Level};
 use tarn_error::{Error, Result};
 use tarn_history::{CheckResult, Checks, Key, Ref};
-use tarn_merge::{Job, Order, Ready};
+use tarn_merge::{Job, Order, PreparedCommit};
 
 pub(crate) use self::running::Checker;
 use self::running::State;
 pub(crate) use self::verdict::Verdict;
-use self::verdict::{CheckInputs, Required};
+use self::verdict::{CheckInputs, RequiredChecks};
 use crate::Coordinator;
 
 /// A merge whose checks are to be run.
@@ -44,8 +44,10 @@ impl Coordinator {
         }
         let scratch = workspace.scratch();
         let admitted = self.preparations.admit().await?;
-        let Some(Ready { draft, .. }) = job.land(&scratch, order, &head).await? else { return Ok(Verdict::default()) };
-        let required = Required { after: before.after(draft.edits())?, before };
+        let Some(PreparedCommit { draft, .. }) = job.land(&scratch, order, &head).await? else {
+            return Ok(Verdict::default());
+        };
+        let required = RequiredChecks { after: before.after(draft.edits())?, before };
         permit(caller, &target.name, skipped.iter().chain(required.before.differing(&required.after)))?;
         scratch.storage().flush().await?;
         drop(admitted);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tarn_auth::Rights;
 use tarn_error::{Detail, Error, ErrorKind, MergeConflict, MergeConflicts, Result};
 use tarn_history::{CheckResult, CheckStatus, Checks, Commit, Entry, Hash, History, Key, MergeAction};
-use tarn_merge::{Job, Ready};
+use tarn_merge::{Job, PreparedCommit};
 
 use super::may_see;
 use super::running::Finding;
@@ -13,7 +13,7 @@ use super::running::Finding;
 /// Whether a merge may land, and what that depends on. The default is for a merge that has no checks.
 #[derive(Default)]
 pub(crate) struct Verdict {
-    required: Required,
+    required: RequiredChecks,
     inputs: CheckInputs,
     /// The results that the caller may see.
     results: Vec<CheckResult>,
@@ -24,12 +24,12 @@ pub(crate) struct Verdict {
 /// The target's checks before the merge and after it. The result must pass both, so a source cannot drop a check that
 /// stands in its way.
 #[derive(Default, PartialEq)]
-pub(super) struct Required {
+pub(super) struct RequiredChecks {
     pub(super) before: Checks,
     pub(super) after: Checks,
 }
 
-impl Required {
+impl RequiredChecks {
     pub(super) fn all(&self) -> BTreeSet<(Key, Hash)> {
         self.before.0.iter().chain(&self.after.0).map(|(key, hash)| (key.clone(), *hash)).collect()
     }
@@ -84,7 +84,7 @@ impl CheckInputs {
 }
 
 impl Verdict {
-    pub(super) fn new(required: Required, inputs: CheckInputs, rights: &Rights, findings: Vec<Finding>) -> Self {
+    pub(super) fn new(required: RequiredChecks, inputs: CheckInputs, rights: &Rights, findings: Vec<Finding>) -> Self {
         let mut results = Vec::from_iter(findings.into_iter().map(|finding| finding.shown_to(rights)));
         // If the merge changes a check, both versions have run.
         results.dedup();
@@ -124,10 +124,16 @@ impl Verdict {
     }
 
     /// Lets the merge that `job` has just made on `head` land, if it is the one that passed.
-    pub(crate) async fn admit(&self, history: &History, head: &Commit, job: &Job, merge: &mut Ready) -> Result<()> {
+    pub(crate) async fn admit(
+        &self,
+        history: &History,
+        head: &Commit,
+        job: &Job,
+        merge: &mut PreparedCommit,
+    ) -> Result<()> {
         self.results()?;
         let before = history.checks(head).await?;
-        let required = Required { after: before.after(merge.draft.edits())?, before };
+        let required = RequiredChecks { after: before.after(merge.draft.edits())?, before };
         let read = &self.inputs.read;
         if required != self.required
             || !(read.is_empty() || self.inputs.is_like(&CheckInputs::new(history, head, job, read.clone()).await?))

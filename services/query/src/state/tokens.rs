@@ -19,7 +19,7 @@ use tarn_statements::Connection;
 use tonic::Status;
 
 use crate::bindings::new_id;
-use crate::headers::Chosen;
+use crate::headers::HeaderChoices;
 
 pub(super) const PURPOSE: &str = "connection";
 const COOKIE_NAME: &str = "tarn_connection=";
@@ -30,7 +30,7 @@ pub(crate) struct Call {
     pub(crate) is_jdbc: bool,
     /// The newest state that the call carries, or else that of a new connection.
     pub(super) presented: ConnectionState,
-    pub(super) chosen: Chosen,
+    pub(super) chosen: HeaderChoices,
     reply: Mutex<Option<ConnectionState>>,
 }
 
@@ -48,7 +48,7 @@ impl Call {
         Ok(Self {
             is_jdbc: crate::jdbc::is_caller(headers),
             presented,
-            chosen: Chosen::from_headers(headers)?,
+            chosen: HeaderChoices::from_headers(headers)?,
             reply: reply.into(),
         })
     }

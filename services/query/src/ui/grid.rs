@@ -35,23 +35,24 @@ pub(super) async fn from_rows(
 ) -> Result<Value> {
     let (mut grid, mut more) = (Grid { rows: Vec::new(), max_rows, bytes: 0 }, false);
     // The file has whole values, so it may pass the limit where the grid does not. Then there is no file.
-    let mut encoder = Encoder::new(Format::Csv, schema.clone())?;
-    let mut csv = (download == Download::Csv).then(Vec::new);
+    let mut csv = match download {
+        Download::Csv => Some((Encoder::new(Format::Csv, schema.clone())?, Vec::new())),
+        Download::None => None,
+    };
     while !more && let Some(batch) = batches.try_next().await? {
         let before = grid.rows.len();
         more = !grid.take_all(&batch)?;
-        if let Some(bytes) = &mut csv {
+        if let Some((encoder, bytes)) = &mut csv {
             bytes.extend(encoder.encode(&batch.slice(0, grid.rows.len() - before))?);
         }
-        csv.take_if(|bytes| bytes.len() > MAX_BYTES);
+        csv.take_if(|(_, bytes)| bytes.len() > MAX_BYTES);
     }
     let columns = schema.fields().iter().map(|field| {
         let kind = field.data_type();
         json!({ "name": field.name(), "numeric": kind.is_numeric(), "nested": kind.is_nested() })
     });
-    Ok(
-        json!({ "columns": Vec::from_iter(columns), "rows": grid.rows, "more": more, "csv": csv.as_deref().map(String::from_utf8_lossy) }),
-    )
+    let csv = csv.as_ref().map(|(_, bytes)| String::from_utf8_lossy(bytes));
+    Ok(json!({ "columns": Vec::from_iter(columns), "rows": grid.rows, "more": more, "csv": csv }))
 }
 
 impl Grid {

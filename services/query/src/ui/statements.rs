@@ -40,7 +40,7 @@ pub(super) struct Script {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Typed {
+pub(super) struct ConsoleStatement {
     sql: String,
     #[serde(rename = "ref")]
     reference: String,
@@ -58,7 +58,10 @@ pub(super) async fn split(ui: Ui, Script { sql, token }: Script) -> Result<Value
     Ok(tarn_parser::split(&sql, connection.dialect()).into())
 }
 
-pub(super) async fn run_in_console(ui: Ui, Typed { sql, reference, token }: Typed) -> Result<Value> {
+pub(super) async fn run_in_console(
+    ui: Ui,
+    ConsoleStatement { sql, reference, token }: ConsoleStatement,
+) -> Result<Value> {
     let mut connection = token.map(|token| ui.unseal(&token)).transpose()?.unwrap_or_default();
     if connection.reference != reference {
         if connection.transaction.is_some() {

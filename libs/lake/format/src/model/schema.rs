@@ -17,14 +17,14 @@ pub struct Schema {
     columns: StructType,
     identifiers: BTreeSet<i32>,
     other: OtherFields,
-    index: BTreeMap<i32, Indexed>,
+    index: BTreeMap<i32, IndexedField>,
 }
 
 /// A schema that versions of a table share.
 pub type SchemaRef = Arc<Schema>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Indexed {
+struct IndexedField {
     field: NestedFieldRef,
     /// The field's name after those of the fields around it, as in `points.element.x`.
     full_name: String,
@@ -46,7 +46,7 @@ impl Schema {
         let mut schema = Self::default();
         schema.add_to_index(&columns, "", Nesting::RequiredStructs)?;
         let mut names = HashSet::new();
-        if let Some(Indexed { full_name, .. }) = schema.index.values().find(|own| !names.insert(&own.full_name)) {
+        if let Some(IndexedField { full_name, .. }) = schema.index.values().find(|own| !names.insert(&own.full_name)) {
             return Err(Error::invalid(format!("there is more than one column {full_name}")));
         }
         Ok(Self { columns: StructType::new(columns), ..schema })
@@ -67,7 +67,7 @@ impl Schema {
                 _ => Nesting::ListOrMap,
             };
             self.add_to_index(&children(&field.field_type), &format!("{full_name}."), place.max(inside))?;
-            if let Some(other) = self.index.insert(field.id, Indexed { field: field.clone(), full_name, place }) {
+            if let Some(other) = self.index.insert(field.id, IndexedField { field: field.clone(), full_name, place }) {
                 let (id, first, second) = (field.id, other.full_name, &field.name);
                 return Err(Error::invalid(format!("{first} and {prefix}{second} both have the field id {id}")));
             }
@@ -79,7 +79,7 @@ impl Schema {
     pub fn with_identifiers(self, ids: impl IntoIterator<Item = i32>) -> Result<Self> {
         let identifiers = BTreeSet::from_iter(ids);
         for id in &identifiers {
-            let Some(Indexed { field, full_name, place }) = self.index.get(id) else {
+            let Some(IndexedField { field, full_name, place }) = self.index.get(id) else {
                 return Err(Error::invalid(format!("the identifier field {id} is not in the schema")));
             };
             let problem = match (field.field_type.as_primitive_type(), place) {
@@ -153,7 +153,7 @@ impl Schema {
 
     /// The type of a field that rows are to be partitioned or ordered by.
     pub(super) fn source_type(&self, id: i32) -> Result<&PrimitiveType> {
-        let Indexed { field, full_name, place } = self
+        let IndexedField { field, full_name, place } = self
             .index
             .get(&id)
             .ok_or_else(|| Error::invalid(format!("the table has no column with the field id {id}")))?;
@@ -167,7 +167,7 @@ impl Schema {
     /// Refuses the types and defaults that a table of this format cannot hold.
     pub fn check_fits_format(&self, version: FormatVersion) -> Result<()> {
         use PrimitiveType::{TimestampNs, TimestamptzNs};
-        for Indexed { field, full_name, .. } in self.index.values() {
+        for IndexedField { field, full_name, .. } in self.index.values() {
             let feature = match *field.field_type {
                 _ if version >= FormatVersion::V3 => continue,
                 Type::Primitive(TimestampNs | TimestamptzNs) | Type::Unsupported(_) => {

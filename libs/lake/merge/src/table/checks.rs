@@ -37,7 +37,7 @@ impl TableMerge<'_> {
             keys::check_equality_deletes(files, side, &rivals).await?;
         }
         for side in Side::BOTH {
-            columns::check_readable(files, side, &own[side].or(&winners.blended(side)), definition)?;
+            columns::check_readable(files, side, &own[side].or(&winners.combined_versions(side)), definition)?;
             if favoured(self.resolution) != Some(side.other()) {
                 let written = own[side].or(&winners.absorbed[side]);
                 Box::pin(columns::check_dropped(self, files, side, &written, &definition.schema)).await?;

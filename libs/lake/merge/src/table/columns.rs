@@ -121,9 +121,9 @@ pub(super) async fn check_returning(
     for field in returning_fields(files, side, merged) {
         let lacking = || files.on_side(side).filter(|held| !has_field(&held.task.file, &field));
         let mut new_versions = std::mem::take(&mut winners.own_versions(files, changes)[side]);
-        // A blended row takes a whole column from the side that has it, but not a single field of one.
+        // A combined row takes a whole column from the side that has it, but not a single field of one.
         if merged.as_struct().fields().iter().all(|column| column.id != field.id) {
-            new_versions.extend(&winners.blended(side));
+            new_versions.extend(&winners.combined_versions(side));
         }
         let written: RowSet = lacking().map(|held| held.identities_of(&new_versions)).collect();
         let only_there = files.identities(other, &files.only_in(other));

@@ -13,7 +13,7 @@ use tarn_table::{Origin, RowSet};
 use super::files::{LaterBase, MergeFiles};
 use super::groups::{LinkedRows, identities};
 use super::untraced::comparable_columns;
-use crate::sides::{Input, Three};
+use crate::sides::{Input, ThreeVersions};
 use crate::values::identifier_columns;
 
 /// The most lines that a listing holds in memory.
@@ -88,7 +88,7 @@ impl RowConflicts {
                 Some(Vec::from_iter(formatters.iter().map(|values| values.value(line).to_string())))
             };
             let (rows, is_crowded) = (
-                Three { base: Input::Base, source: Input::SOURCE, target: Input::TARGET }.map(row),
+                ThreeVersions { base: Input::Base, source: Input::SOURCE, target: Input::TARGET }.map(row),
                 self.crowded.contains(&conflict),
             );
             // Without a base, only the key tells the reader why two rows count as one.
@@ -107,7 +107,7 @@ impl RowConflicts {
 /// One conflict in words, from the values of its row in the base, the source and the target.
 fn sample(
     columns: &[NestedFieldRef],
-    Three { base, source, target }: Three<Option<Vec<String>>>,
+    ThreeVersions { base, source, target }: ThreeVersions<Option<Vec<String>>>,
     is_crowded: bool,
 ) -> String {
     let show = |row: &[String], is_wanted: &dyn Fn(usize) -> bool| {

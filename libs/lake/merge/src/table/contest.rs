@@ -15,13 +15,13 @@ use tarn_format::{NestedFieldRef, SchemaRef};
 use tarn_history::Resolution;
 use tarn_table::RowSet;
 
-use super::blends::{Blender, Choice};
 use super::columns::returning_fields;
+use super::combine::{Choice, Combiner};
 use super::conflicts::RowConflicts;
 use super::files::MergeFiles;
 use super::groups::{Grouper, LinkedRows, identities};
 use super::parts::{GroupPart, Reason, is_single, keep_keys_apart, split};
-use super::rows::{Blend, ChangedRows, Winners};
+use super::rows::{ChangedRows, CombinedRow, Winners};
 use super::untraced::{MatchKey, comparable_columns, unmatched};
 use crate::sides::{Side, Sides};
 use crate::values::equal_rows;
@@ -165,7 +165,7 @@ impl Contest<'_> {
             }
             match choice {
                 Choice::Whole(winner) => self.award(&rows, winner, reason != Reason::OneChange, decisions),
-                Choice::Columns(from_source) => decisions.blend(&rows, from_source),
+                Choice::Columns(from_source) => decisions.combine(&rows, from_source),
             }
             decisions.winners.settled += u64::from(matches!(reason, Reason::Combined | Reason::Taken));
         }
@@ -222,12 +222,12 @@ impl Contest<'_> {
         }
         // Without the base's values nothing tells which side has changed a column, and a guess could discard a change.
         parts.retain(|part| part.choice.is_none() && part.has_base && self.resolution != Resolution::Fail);
-        let blender = Blender::new(self.files, self.schema, favoured);
-        let choices = blender.choose(&Vec::from_iter(parts.iter().map(|part| &part.rows))).await?;
+        let combiner = Combiner::new(self.files, self.schema, favoured);
+        let choices = combiner.choose(&Vec::from_iter(parts.iter().map(|part| &part.rows))).await?;
         for (part, choice) in parts.into_iter().zip(choices) {
             part.key_side = match &choice {
                 Some(Choice::Whole(side)) => *side,
-                Some(Choice::Columns(from_source)) => blender.side_of_key(from_source),
+                Some(Choice::Columns(from_source)) => combiner.side_of_key(from_source),
                 None => continue,
             };
             (part.choice, part.reason) = (choice, Reason::Combined);
@@ -242,7 +242,7 @@ impl Contest<'_> {
             let from_source =
                 decisions.restored[winner].iter().map(|is_restored| *is_restored != (winner == Side::Source)).collect();
             decisions.absorb(group, winner, self.files);
-            return decisions.blend(group, from_source);
+            return decisions.combine(group, from_source);
         }
         let (winners, is_doubtful) = (&mut decisions.winners, self.is_doubtful(group));
         let add = |set: &mut RowSet, side: Side| group[side].iter().for_each(|row| set.insert(row.version));
@@ -272,11 +272,11 @@ impl Decisions {
     }
 
     /// Gives a group that has one row on each side some columns from each.
-    fn blend(&mut self, group: &LinkedRows, from_source: std::sync::Arc<[bool]>) {
+    fn combine(&mut self, group: &LinkedRows, from_source: std::sync::Arc<[bool]>) {
         let versions = Sides::from_fn(|side| group[side][0].version);
         self.winners.outgoing.insert(versions.target);
         self.winners.paired.target.insert(versions.target);
-        self.winners.blends.push(Blend { versions, from_source });
+        self.winners.combined.push(CombinedRow { versions, from_source });
     }
 }
 

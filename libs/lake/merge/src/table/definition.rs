@@ -12,7 +12,7 @@ use tarn_records::storage::v1 as stored;
 use tarn_table::{PRIMARY_KEY, PartitionTerm, check_fields, is_enforced, terms};
 
 use super::fields::{FieldMerger, SideWrites};
-use crate::sides::{Sides, Three, merge_maps};
+use crate::sides::{Sides, ThreeVersions, merge_maps};
 
 /// A table's definition, without the ids that each branch counts for itself.
 #[derive(Clone)]
@@ -90,7 +90,7 @@ impl BranchDefinition {
         Ok(match (base, decode(&change.definition_before)?, decode(&change.definition_after)?) {
             (base, _, None) => base,
             (Some(base), Some(before), Some(after)) => {
-                Some(Self::merge(Three { base: &before, source: &after, target: &base }, None).unwrap_or(base))
+                Some(Self::merge(ThreeVersions { base: &before, source: &after, target: &base }, None).unwrap_or(base))
             }
             (_, _, created) => created,
         })
@@ -98,7 +98,7 @@ impl BranchDefinition {
 
     /// Merges three definitions. `written` has the new rows of each side, which decide between two columns that both
     /// have added.
-    pub(super) fn merge(all: Three<&Self>, written: Option<&Sides<SideWrites<'_>>>) -> Result<Self> {
+    pub(super) fn merge(all: ThreeVersions<&Self>, written: Option<&Sides<SideWrites<'_>>>) -> Result<Self> {
         let columns = FieldMerger { written }.merge(all.map(|own| own.schema.as_struct().fields()), "")?;
         check_fields(&columns)?;
         let identifiers = all.map(|own| identifiers(&own.schema)).merged();
@@ -138,11 +138,11 @@ fn identifiers(schema: &Schema) -> BTreeSet<i32> {
 
 /// The target's fields that the source has not dropped, and then those that it has added. The error is a column that
 /// both have begun to partition by, in different ways.
-fn merge_partitioning(all: Three<&[PartitionTerm]>) -> Result<Vec<PartitionTerm>, i32> {
+fn merge_partitioning(all: ThreeVersions<&[PartitionTerm]>) -> Result<Vec<PartitionTerm>, i32> {
     if let Some(one_sided) = all.merged() {
         return Ok(one_sided.to_vec());
     }
-    let Three { base, source, target } = all;
+    let ThreeVersions { base, source, target } = all;
     let only_in = |own: &[PartitionTerm], other: &[PartitionTerm]| {
         Vec::from_iter(own.iter().copied().filter(|term| !base.contains(term) && !other.contains(term)))
     };

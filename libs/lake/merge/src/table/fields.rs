@@ -6,7 +6,7 @@ use tarn_error::{Error, Result};
 use tarn_format::{DataFile, MetricsMode, NestedField, NestedFieldRef, TableMetadata, Type, WriteSettings, children};
 use tarn_table::{renumber, widen, with_children};
 
-use crate::sides::{Side, Sides, Three, three_way};
+use crate::sides::{Side, Sides, ThreeVersions, three_way};
 
 /// The files with the rows that only one side has.
 pub(super) struct SideWrites<'a> {
@@ -37,11 +37,11 @@ fn same_name(a: &NestedField, b: &NestedField) -> bool {
 
 impl FieldMerger<'_> {
     /// Merges the fields of one struct, list or map. `outer` is the path to it, with its dot.
-    pub(super) fn merge(&self, all: Three<&[NestedFieldRef]>, outer: &str) -> Result<Vec<NestedFieldRef>> {
+    pub(super) fn merge(&self, all: ThreeVersions<&[NestedFieldRef]>, outer: &str) -> Result<Vec<NestedFieldRef>> {
         let all = self.with_stand_ins(all);
         let (all, mut merged, mut dropped) = (all.as_ref().map(Vec::as_slice), Vec::new(), Vec::new());
         for id in order(all).ok_or_else(|| Error::conflict("both sides reordered its columns"))? {
-            let Three { base, source, target } = all.map(|fields| by_id(fields, id));
+            let ThreeVersions { base, source, target } = all.map(|fields| by_id(fields, id));
             let (side, field) = match (source, target) {
                 (Some(source), Some(target)) => {
                     merged.push(self.merge_field(base, Sides { source, target }, outer)?);
@@ -87,7 +87,7 @@ impl FieldMerger<'_> {
     ///
     /// Say that both sides added `c`, and the target kept its own. The base of the next merge has the source's `c`, which
     /// the target never had. The target's then stands in for it, so that a later rename or drop reaches it.
-    fn with_stand_ins(&self, all: Three<&[NestedFieldRef]>) -> Three<Vec<NestedFieldRef>> {
+    fn with_stand_ins(&self, all: ThreeVersions<&[NestedFieldRef]>) -> ThreeVersions<Vec<NestedFieldRef>> {
         let mut result = all.map(<[_]>::to_vec);
         for (position, old) in all.base.iter().enumerate() {
             for side in Side::BOTH {
@@ -124,7 +124,7 @@ impl FieldMerger<'_> {
         let is_same_nesting =
             std::mem::discriminant(&*source.field_type) == std::mem::discriminant(&*target.field_type);
         let kind = if is_same_nesting && !target.field_type.is_primitive() {
-            let inner = Three { base, source: Some(source), target: Some(target) }
+            let inner = ThreeVersions { base, source: Some(source), target: Some(target) }
                 .map(|field| field.map_or(Vec::new(), |field| children(&field.field_type)));
             with_children(&target.field_type, self.merge(inner.as_ref().map(Vec::as_slice), &format!("{path}."))?)
         } else {
@@ -163,7 +163,7 @@ impl FieldMerger<'_> {
     fn settle_names(
         &self,
         merged: Vec<NestedFieldRef>,
-        all: Three<&[NestedFieldRef]>,
+        all: ThreeVersions<&[NestedFieldRef]>,
         outer: &str,
     ) -> Result<Vec<NestedFieldRef>> {
         let mut result = Vec::<NestedFieldRef>::new();
@@ -216,7 +216,7 @@ impl FieldMerger<'_> {
 }
 
 /// All ids of both sides, in the order of the side that changed it. `None` if both did.
-fn order(all: Three<&[NestedFieldRef]>) -> Option<Vec<i32>> {
+fn order(all: ThreeVersions<&[NestedFieldRef]>) -> Option<Vec<i32>> {
     let ids = all.map(|fields| Vec::from_iter(fields.iter().map(|field| field.id)));
     let in_all = |id: &i32| ids.base.contains(id) && ids.source.contains(id) && ids.target.contains(id);
     let common = ids.as_ref().map(|own| Vec::from_iter(own.iter().copied().filter(in_all)));

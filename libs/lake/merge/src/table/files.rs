@@ -5,7 +5,7 @@ use tarn_history::Commit;
 use tarn_table::{HeldFile, RowSet, Selection, Table, differing_files, file_key, live_versions};
 
 use crate::purpose::MergePurpose;
-use crate::sides::{Side, Sides, Three};
+use crate::sides::{Side, Sides, ThreeVersions};
 
 /// The files that a table's merge looks at. A row that is in none of these files is the same in all three versions, and
 /// a merge never looks at it.
@@ -13,9 +13,9 @@ pub(super) struct MergeFiles {
     pub(super) base: Option<Table>,
     pub(super) tables: Sides<Table>,
     /// Each file as each version has it.
-    pub(super) all: Vec<Three<Option<HeldFile>>>,
+    pub(super) all: Vec<ThreeVersions<Option<HeldFile>>>,
     /// The versions of the rows that are live in those files.
-    pub(super) versions: Three<RowSet>,
+    pub(super) versions: ThreeVersions<RowSet>,
     /// The identities of the rows whose base state is not the base's, but one after a change that both sides have had.
     pub(super) rebased: RowSet,
     /// The tables that have some of those states.
@@ -27,13 +27,13 @@ impl MergeFiles {
         let current =
             [base.as_ref(), Some(&tables.source), Some(&tables.target)].map(|table| table.map(Table::current));
         let found = differing_files(current.each_ref().map(Option::as_ref)).await?.into_values();
-        let mut all = Vec::from_iter(found.map(|[base, source, target]| Three { base, source, target }));
+        let mut all = Vec::from_iter(found.map(|[base, source, target]| ThreeVersions { base, source, target }));
         if let MergePurpose::Replay { commit, .. } = purpose
             && commit.group_parent.is_some()
         {
             leave_out_other_appends(commit, &mut all);
         }
-        let versions = Three {
+        let versions = ThreeVersions {
             base: live_versions(all.iter().flat_map(|file| &file.base)),
             source: live_versions(all.iter().flat_map(|file| &file.source)),
             target: live_versions(all.iter().flat_map(|file| &file.target)),
@@ -66,12 +66,12 @@ impl MergeFiles {
     }
 
     /// Selects some rows for reading, in their base states and as each side has them.
-    pub(super) fn select_rows(&self, identities: &RowSet) -> Three<Vec<Selection>> {
+    pub(super) fn select_rows(&self, identities: &RowSet) -> ThreeVersions<Vec<Selection>> {
         let (of, in_base) =
             (|side| vec![self.select(side, &self.versions_of(side, identities))], identities.without(&self.rebased));
         let mut base = vec![self.select_in_base(&self.of_base().map(|held| held.versions_of(&in_base)).collect())];
         base.extend(self.later_bases.iter().map(|later| later.select(identities)));
-        Three { base, source: of(Side::Source), target: of(Side::Target) }
+        ThreeVersions { base, source: of(Side::Source), target: of(Side::Target) }
     }
 
     /// The bases and the two sides.
@@ -124,12 +124,12 @@ impl LaterBase {
 
 /// An append that shares its snapshot with others is picked or reverted alone. So their files count as being in both the
 /// base and the source.
-fn leave_out_other_appends(commit: &Commit, all: &mut [Three<Option<HeldFile>>]) {
+fn leave_out_other_appends(commit: &Commit, all: &mut [ThreeVersions<Option<HeldFile>>]) {
     let is_own = |held: &HeldFile| {
         let key = file_key(&held.task.file.path);
         commit.changes.iter().flat_map(|change| &change.rows).any(|notes| notes.new_files.contains(&key))
     };
-    for Three { base, source, .. } in all {
+    for ThreeVersions { base, source, .. } in all {
         if let (Some(held), lacking @ None) | (lacking @ None, Some(held)) = (base, source)
             && !is_own(held)
         {

@@ -12,7 +12,7 @@ use tarn_table::{Origin, RowSet};
 
 use super::files::MergeFiles;
 use crate::conflict::conflict;
-use crate::sides::{Input, Three};
+use crate::sides::{Input, ThreeVersions};
 use crate::values::{HashedRow, MAX_ROWS_IN_MEMORY, RowHasher};
 
 /// How many contested rows are grouped at once.
@@ -21,7 +21,7 @@ const SLICE_ROWS: usize = 1 << 19;
 const MAX_LINKS: usize = 3;
 
 /// Rows that are decided together, as each version has them.
-pub(super) type LinkedRows = Three<Vec<HashedRow>>;
+pub(super) type LinkedRows = ThreeVersions<Vec<HashedRow>>;
 
 /// Gives the groups a slice at a time, so that memory does not grow with their number.
 pub(super) struct Grouper<'a> {

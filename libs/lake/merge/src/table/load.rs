@@ -14,7 +14,7 @@ use crate::conflict::{as_conflict, conflict};
 use crate::notes::decode_delta;
 use crate::past::SharedChange;
 use crate::purpose::MergePurpose;
-use crate::sides::{Side, Sides, Three};
+use crate::sides::{Side, Sides, ThreeVersions};
 
 /// Fields of one side that stay although the other side has dropped them, as `ON CONFLICT` asks.
 #[derive(Clone, Copy)]
@@ -97,8 +97,11 @@ impl TableMerge<'_> {
             files: files.holding(side, &changes.new_versions(files, side)).map(|held| &held.task.file).collect(),
             kept: kept.filter(|kept| kept.side == side).map_or(&[], |kept| kept.ids),
         });
-        BranchDefinition::merge(Three { base: &base, source: &sides.source, target: &sides.target }, Some(&written))
-            .map_err(as_conflict)
+        BranchDefinition::merge(
+            ThreeVersions { base: &base, source: &sides.source, target: &sides.target },
+            Some(&written),
+        )
+        .map_err(as_conflict)
     }
 
     /// The rows whose identity is in doubt. The merge conflicts if no key can match them.

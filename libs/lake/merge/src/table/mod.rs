@@ -3,7 +3,7 @@
 //! 1. [`load`] finds the [`files`] that differ and the [`rows`] that each side has changed, and merges the
 //!    [`definition`]. [`rebase`] and [`untraced`] help where a cherry-pick or another engine has come between.
 //! 2. [`contest`] decides the rows that both sides have changed, by their values. [`groups`] and [`parts`] tell which
-//!    rows are decided together, [`blends`] combines a row's columns, and [`conflicts`] describes what is left.
+//!    rows are decided together, [`combine`] combines a row's columns, and [`conflicts`] describes what is left.
 //! 3. [`checks`] refuses what is wrong although no row conflicts, with the help of [`columns`] and [`keys`].
 //! 4. [`arrivals`] and [`updates`] put the result in Iceberg's terms, as a [`TablePlan`].
 //!
@@ -14,9 +14,9 @@
 //! which says what the two sides did.
 
 mod arrivals;
-mod blends;
 mod checks;
 mod columns;
+mod combine;
 mod conflicts;
 mod contest;
 mod copies;

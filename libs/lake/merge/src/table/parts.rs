@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::blends::Choice;
+use super::combine::Choice;
 use super::groups::LinkedRows;
 use crate::sides::{Input, Side};
 

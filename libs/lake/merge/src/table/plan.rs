@@ -51,7 +51,7 @@ pub(crate) struct PlanFiles {
     /// A change for each new snapshot.
     changes: Vec<RowChange>,
     /// The files of the rows that have got some columns from each side.
-    pub(crate) blends: Vec<FileKey>,
+    pub(crate) combined: Vec<FileKey>,
 }
 
 /// A table's definition before and after a change, as the JSON that a commit's notes hold. Both are empty if the
@@ -107,7 +107,7 @@ impl TablePlan {
 
     /// How many rows the target gains.
     pub(crate) fn rows_added(&self) -> u64 {
-        self.winners.incoming.len() + self.winners.blends.len() as u64
+        self.winners.incoming.len() + self.winners.combined.len() as u64
     }
 
     /// How many rows the target loses. An updated row counts here and in [`Self::rows_added`].
@@ -151,7 +151,8 @@ impl TablePlan {
     pub(crate) fn change_of_source(&self) -> RowDelta {
         let Self { files, winners, .. } = self;
         let not_taken = files.only_in(Side::Source).without(&winners.incoming);
-        let not_given_up = files.only_in(Side::Target).without(&winners.outgoing).or(&winners.blended(Side::Target));
+        let not_given_up =
+            files.only_in(Side::Target).without(&winners.outgoing).or(&winners.combined_versions(Side::Target));
         let differing = files.identities(Side::Source, &not_taken).or(&files.identities(Side::Target, &not_given_up));
         let RowDelta { gained, lost, added, updated, deleted } =
             RowDelta::from_files(&Vec::from_iter(files.of_base()), &Vec::from_iter(files.on_side(Side::Source)));
@@ -195,17 +196,17 @@ impl TablePlan {
                 workspace,
                 copies,
             };
-            let blends = super::blends::write(workspace, &self.files, &self.merged, &self.winners.blends).await?;
-            let keys = blends.iter().map(|file| file_key(&file.path)).collect();
+            let combined = super::combine::write(workspace, &self.files, &self.merged, &self.winners.combined).await?;
+            let keys = combined.iter().map(|file| file_key(&file.path)).collect();
             let changes = if self.kind == PlanKind::Base {
                 snapshots.for_base().await?
             } else {
-                snapshots.for_readers(blends).await?
+                snapshots.for_readers(combined).await?
             };
             if !changes.is_empty() || self.has_new_key() {
                 self.read_back(workspace, &changes).await?;
             }
-            Ok(PlanFiles { changes, blends: keys })
+            Ok(PlanFiles { changes, combined: keys })
         };
         self.written.get_or_try_init(|| Box::pin(write)).await.map_err(as_conflict)
     }

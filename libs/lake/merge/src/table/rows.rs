@@ -83,7 +83,7 @@ pub(super) struct Winners {
     /// Present if rows were matched by key: the identities that are given up, and those that stand for them from now on.
     pub(super) renewed: Option<RowDelta>,
     /// The rows that get some columns from each side. The target's versions of them are among those that go.
-    pub(super) blends: Vec<Blend>,
+    pub(super) combined: Vec<CombinedRow>,
     /// The versions that come and go as updates, although their identities do not show that.
     pub(super) paired: Sides<RowSet>,
     /// The new versions that are not in the result, and that nobody has asked to discard. The values that they have in
@@ -96,7 +96,7 @@ pub(super) struct Winners {
 }
 
 /// One row that gets some columns from each side.
-pub(super) struct Blend {
+pub(super) struct CombinedRow {
     pub(super) versions: Sides<Origin>,
     /// For each merged column, whether it comes from the source.
     pub(super) from_source: Arc<[bool]>,
@@ -151,8 +151,8 @@ impl ChangedRows {
 
 impl Winners {
     /// A side's versions of the rows that get some columns from each side.
-    pub(super) fn blended(&self, side: Side) -> RowSet {
-        self.blends.iter().map(|blend| blend.versions[side]).collect()
+    pub(super) fn combined_versions(&self, side: Side) -> RowSet {
+        self.combined.iter().map(|row| row.versions[side]).collect()
     }
 
     /// The versions in the result that each side has written, and that the other lacks.

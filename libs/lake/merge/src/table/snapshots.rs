@@ -20,7 +20,7 @@ use super::copies::{Copies, CopyRequest, Lineage};
 use super::files::MergeFiles;
 use super::updates::find_spec;
 use crate::Workspace;
-use crate::sides::{Side, Three};
+use crate::sides::{Side, ThreeVersions};
 
 /// Turns the rows that come and go into changes of files.
 pub(super) struct SnapshotBuilder<'a> {
@@ -53,9 +53,9 @@ struct PartlyDeleted {
 }
 
 impl SnapshotBuilder<'_> {
-    /// The changes for the target's new snapshots, in order. `blends` are the files of the rows that have got some
+    /// The changes for the target's new snapshots, in order. `combined` are the files of the rows that have got some
     /// columns from each side.
-    pub(super) async fn for_readers(&self, blends: Vec<DataFile>) -> Result<Vec<RowChange>> {
+    pub(super) async fn for_readers(&self, combined: Vec<DataFile>) -> Result<Vec<RowChange>> {
         let Arrivals { inserted, replaced, has_updates, .. } = self.arrivals;
         let Removals { delete, mut replace, displaced } = self.removals().await?;
         let lineage = if *has_updates { Lineage::Updated } else { Lineage::Kept };
@@ -63,7 +63,7 @@ impl SnapshotBuilder<'_> {
             self.files_for(&replaced.source, &displaced, lineage),
             self.files_for(inserted, const { &RowSet::new() }, Lineage::Updated),
         )?;
-        replace.added.extend(replacing.into_iter().chain(blends));
+        replace.added.extend(replacing.into_iter().chain(combined));
         let is_rewrite =
             self.files.holding(Side::Target, &self.arrivals.deleted).any(|held| held.versions.meets(&displaced));
         let intent = if *has_updates || is_rewrite { Intent::Update } else { Intent::Compaction };
@@ -83,7 +83,7 @@ impl SnapshotBuilder<'_> {
     /// One change that reads no data file: both sides' files as they are, with deletes for the rows that are not wanted.
     pub(super) async fn for_base(&self) -> Result<Vec<RowChange>> {
         let (rows, mut restated) = (&self.arrivals.replaced, Vec::new());
-        for Three { source, target, .. } in &self.files.all {
+        for ThreeVersions { source, target, .. } in &self.files.all {
             let positions = |held: &Option<HeldFile>, versions| {
                 held.as_ref().map(|held| held.positions_of(versions)).unwrap_or_default()
             };

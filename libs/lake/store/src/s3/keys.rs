@@ -40,11 +40,11 @@ const CONTAINER_ADDRESSES: [&str; 2] = ["AWS_CONTAINER_CREDENTIALS_FULL_URI", "A
 #[derive(Clone, Debug)]
 pub(crate) struct Keys {
     sources: Arc<CredentialsProviderChain>,
-    known: Arc<Mutex<Option<Known>>>,
+    known: Arc<Mutex<Option<CachedCredentials>>>,
 }
 
 #[derive(Debug)]
-struct Known {
+struct CachedCredentials {
     credentials: Credentials,
     /// `None` if they never expire.
     renew_at: Option<SystemTime>,
@@ -85,7 +85,7 @@ impl Keys {
             },
         };
         let renew_at = credentials.expiry().map(|end| (end - RENEWAL_MARGIN).max(end.min(now + MIN_RENEWAL_INTERVAL)));
-        Ok(known.insert(Known { credentials, renew_at }).credentials.clone())
+        Ok(known.insert(CachedCredentials { credentials, renew_at }).credentials.clone())
     }
 }
 

@@ -8,10 +8,10 @@ use tarn_algebra::{Column, Expr, Op};
 use tarn_functions::{aggregates, floats, integers};
 use tarn_parser::ast::{self, FunctionArg, FunctionArgExpr, NullTreatment};
 
-use super::call::{Written, fields_of, wrong_arguments};
+use super::call::{CallSyntax, fields_of, wrong_arguments};
 use super::scalar::as_sql_value;
 use crate::Binder;
-use crate::block::{Call, Inside, OrderKey, Pending, Window};
+use crate::block::{Call, EnclosingFunction, OrderKey, Pending, Window};
 use crate::error::{Result, invalid, refuse};
 
 /// The aggregates whose result does not depend on the order of the rows.
@@ -33,8 +33,8 @@ pub(super) struct Parts {
 }
 
 impl Binder<'_> {
-    pub(super) fn aggregate_function(&mut self, function: &Arc<AggregateUDF>, call: &Written) -> Result<Expr> {
-        let inside = if call.over.is_some() { Inside::Window } else { Inside::Aggregate };
+    pub(super) fn aggregate_function(&mut self, function: &Arc<AggregateUDF>, call: &CallSyntax) -> Result<Expr> {
+        let inside = if call.over.is_some() { EnclosingFunction::Window } else { EnclosingFunction::Aggregate };
         let parts = self.inside(inside, |binder| binder.aggregate_parts(function, call))?;
         self.library_aggregate(function, parts)
     }
@@ -69,15 +69,19 @@ impl Binder<'_> {
     }
 
     /// Does `work` on the arguments of an aggregate or a window function.
-    pub(super) fn inside<T>(&mut self, inside: Inside, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn inside<T>(
+        &mut self,
+        inside: EnclosingFunction,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let outside = std::mem::replace(&mut self.block()?.inside, inside);
         let result = self.outside_lambdas(work)?;
         self.block()?.inside = outside;
         Ok(result)
     }
 
-    fn aggregate_parts(&mut self, function: &AggregateUDF, call: &Written) -> Result<Parts> {
-        let Written { name, arguments, is_distinct, nulls, filter, order, within_group, over } = call;
+    fn aggregate_parts(&mut self, function: &AggregateUDF, call: &CallSyntax) -> Result<Parts> {
+        let CallSyntax { name, arguments, is_distinct, nulls, filter, order, within_group, over } = call;
         let counts_rows =
             matches!(arguments, [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) && function.name() == "count";
         refuse([
@@ -231,5 +235,5 @@ fn reliable(function: &Arc<AggregateUDF>, parts: &Parts, result: &DataType) -> A
             matches!(name, "count" | "min" | "max") || (matches!(name, "sum" | "avg") && (is_whole || !is_float))
         }
     };
-    if has_sound_shortcuts { function.clone() } else { aggregates::afresh(function.clone()) }
+    if has_sound_shortcuts { function.clone() } else { aggregates::without_shortcuts(function.clone()) }
 }

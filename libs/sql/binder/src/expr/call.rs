@@ -15,7 +15,7 @@ use crate::error::{Fault, Result, invalid, refuse, unsupported};
 use crate::scope::same_name;
 
 /// A call as it is written.
-pub(super) struct Written<'a> {
+pub(super) struct CallSyntax<'a> {
     /// The function's name, in lower case.
     pub(super) name: String,
     pub(super) arguments: &'a [FunctionArg],
@@ -27,7 +27,7 @@ pub(super) struct Written<'a> {
     pub(super) over: Option<&'a ast::WindowType>,
 }
 
-impl<'a> Written<'a> {
+impl<'a> CallSyntax<'a> {
     pub(super) fn new(call: &'a ast::Function) -> Result<Self> {
         let ast::Function { name, uses_odbc_syntax: _, parameters, args, filter, null_treatment, over, within_group } =
             call;
@@ -137,7 +137,7 @@ pub(super) fn wrong_arguments(name: &str, arguments: &[Expr], usage: Option<&str
 
 impl Binder<'_> {
     pub(super) fn function(&mut self, call: &ast::Function) -> Result<Expr> {
-        let written = Written::new(call)?;
+        let written = CallSyntax::new(call)?;
         let name = written.name.as_str();
         if self.context.dialect.is_spark() {
             // A column that is called `user` or `current_date` comes before the function.

@@ -13,7 +13,7 @@ use crate::error::{Result, invalid};
 
 /// Why values need a common type. The reason decides whether text and a number become text or a number.
 #[derive(Clone, Copy)]
-pub(crate) enum Meeting {
+pub(crate) enum CoercionReason {
     /// The values are compared, so text is read as a number.
     Compared,
     /// One of the values is the result, as in `CASE` and `UNION`, so a number becomes text.
@@ -24,7 +24,7 @@ pub(crate) enum Meeting {
 
 impl Binder<'_> {
     /// Converts all values to one type. `what` names them in the error if there is none.
-    pub(crate) fn unify(&mut self, values: Vec<Expr>, meeting: Meeting, what: &str) -> Result<Vec<Expr>> {
+    pub(crate) fn unify(&mut self, values: Vec<Expr>, reason: CoercionReason, what: &str) -> Result<Vec<Expr>> {
         let is_spark = self.context.dialect.is_spark();
         let values = if is_spark { values } else { self.apply_exceptions(values)? };
         let mut types = Vec::<DataType>::new();
@@ -37,12 +37,12 @@ impl Binder<'_> {
                 _ => meet(&so_far, next),
             })
         };
-        let common = match (meeting, types.as_slice()) {
+        let common = match (reason, types.as_slice()) {
             (_, [_] | []) => return Ok(values),
             _ if is_spark => Self::spark_common_type(&values),
-            (Meeting::Compared, _) => fold(comparison_coercion),
-            (Meeting::Chosen, _) => fold(type_union_coercion),
-            (Meeting::Listed, _) => type_union_resolution(&types).or_else(|| fold(type_union_coercion)),
+            (CoercionReason::Compared, _) => fold(comparison_coercion),
+            (CoercionReason::Chosen, _) => fold(type_union_coercion),
+            (CoercionReason::Listed, _) => type_union_resolution(&types).or_else(|| fold(type_union_coercion)),
         };
         let Some(common) = common else {
             let types =
@@ -54,8 +54,8 @@ impl Binder<'_> {
         values.into_iter().map(|value| self.convert(value, &common)).collect()
     }
 
-    pub(crate) fn unify_pair(&mut self, values: [Expr; 2], meeting: Meeting, what: &str) -> Result<[Expr; 2]> {
-        let unified = self.unify(values.into(), meeting, what)?;
+    pub(crate) fn unify_pair(&mut self, values: [Expr; 2], reason: CoercionReason, what: &str) -> Result<[Expr; 2]> {
+        let unified = self.unify(values.into(), reason, what)?;
         unified.try_into().map_err(|_| tarn_error::Error::internal("two values have become another number").into())
     }
 

@@ -7,7 +7,7 @@ use tarn_algebra::{Expr, Op, sql_type_name};
 use tarn_functions::text::LIKE_PATTERN;
 use tarn_parser::ast;
 
-use super::Meeting;
+use super::CoercionReason;
 use crate::Binder;
 use crate::error::{Result, counted, invalid};
 
@@ -33,7 +33,7 @@ impl Binder<'_> {
 
     pub(crate) fn comparison(&mut self, left: Expr, operator: Operator, right: Expr) -> Result<Expr> {
         let [left, right] =
-            self.unify_pair([left, right], Meeting::Compared, &format!("the two sides of {operator}"))?;
+            self.unify_pair([left, right], CoercionReason::Compared, &format!("the two sides of {operator}"))?;
         Ok(self.with_sorted_maps(left).compare(operator, self.with_sorted_maps(right)))
     }
 
@@ -43,7 +43,7 @@ impl Binder<'_> {
         let pairs = left
             .into_iter()
             .zip(right)
-            .map(|(left, right)| self.unify_pair([left, right], Meeting::Compared, "two values in the rows"));
+            .map(|(left, right)| self.unify_pair([left, right], CoercionReason::Compared, "two values in the rows"));
         let pairs = pairs.collect::<Result<Vec<_>>>()?;
         if self.context.dialect.is_spark() || self.is_old_view {
             return self.compare_as_structs(pairs, operator);
@@ -68,7 +68,7 @@ impl Binder<'_> {
 
     pub(super) fn between(&mut self, value: &ast::Expr, low: &ast::Expr, high: &ast::Expr) -> Result<Expr> {
         let values = self.exprs([value, low, high])?;
-        let mut bounds = self.unify(values, Meeting::Compared, "the three values of BETWEEN")?;
+        let mut bounds = self.unify(values, CoercionReason::Compared, "the three values of BETWEEN")?;
         let value = bounds.remove(0);
         self.once(vec![value], |_, value| {
             let tests = [Operator::GtEq, Operator::LtEq].into_iter().zip(bounds);
@@ -89,7 +89,7 @@ impl Binder<'_> {
             });
         }
         let values = self.exprs([value].into_iter().chain(list))?;
-        let mut values = self.unify(values, Meeting::Compared, "the values of IN")?;
+        let mut values = self.unify(values, CoercionReason::Compared, "the values of IN")?;
         // Only constants of a simple type can be put into a set.
         if values[1..].iter().all(Expr::is_constant)
             && !values[0].data_type().is_nested()

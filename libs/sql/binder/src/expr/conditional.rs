@@ -6,7 +6,7 @@ use datafusion::logical_expr::Operator;
 use tarn_algebra::{Expr, Op};
 use tarn_parser::ast;
 
-use super::Meeting;
+use super::CoercionReason;
 use crate::Binder;
 use crate::error::{Result, invalid};
 
@@ -30,8 +30,11 @@ impl Binder<'_> {
             }
             results.push(otherwise.map_or(Ok(Expr::literal(ScalarValue::Null)), |otherwise| binder.expr(otherwise))?);
             let Some(operand) = operand else { return binder.choose(tests, results) };
-            let mut values =
-                binder.unify([vec![operand], tests].concat(), Meeting::Compared, "the values after CASE and WHEN")?;
+            let mut values = binder.unify(
+                [vec![operand], tests].concat(),
+                CoercionReason::Compared,
+                "the values after CASE and WHEN",
+            )?;
             let operand = values.remove(0);
             binder.once(vec![operand], |binder, operand| {
                 binder.choose(
@@ -44,13 +47,14 @@ impl Binder<'_> {
 
     /// The result whose condition is the first to hold. The last result has no condition.
     pub(super) fn choose(&mut self, conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
-        let mut results = self.unify(results, Meeting::Chosen, "the results of CASE")?;
+        let mut results = self.unify(results, CoercionReason::Chosen, "the results of CASE")?;
         let otherwise = results.pop().unwrap_or_else(Expr::unknown);
         Ok(Expr::case(conditions.into_iter().zip(results), otherwise))
     }
 
     pub(crate) fn coalesce(&mut self, values: Vec<Expr>) -> Result<Expr> {
-        let values = self.guarded(|binder| binder.unify(values, Meeting::Listed, "the arguments of coalesce"))?;
+        let values =
+            self.guarded(|binder| binder.unify(values, CoercionReason::Listed, "the arguments of coalesce"))?;
         let data_type =
             values.first().ok_or_else(|| invalid("coalesce takes at least one argument"))?.data_type().clone();
         Ok(if data_type == DataType::Null {
@@ -62,7 +66,7 @@ impl Binder<'_> {
 
     /// DataFusion's `nullif` compares the bits of floats.
     pub(super) fn null_if_equal(&mut self, value: Expr, other: Expr) -> Result<Expr> {
-        let [value, other] = self.unify_pair([value, other], Meeting::Compared, "the arguments of nullif")?;
+        let [value, other] = self.unify_pair([value, other], CoercionReason::Compared, "the arguments of nullif")?;
         let null = Expr::null(value.data_type())?;
         self.once(vec![value], |_, value| {
             Ok(Expr::case([(value[0].clone().compare(Operator::Eq, other), null)], value[0].clone()))

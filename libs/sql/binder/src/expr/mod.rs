@@ -21,7 +21,7 @@ use tarn_parser::ast::{self, CastKind};
 
 pub(crate) use self::access::item_type;
 pub(crate) use self::call::plain_arguments;
-pub(crate) use self::coercion::Meeting;
+pub(crate) use self::coercion::CoercionReason;
 pub(crate) use self::spark::{Generated, Lambdas};
 use crate::Binder;
 use crate::error::{Result, invalid, one_of, refuse, unsupported};

@@ -8,11 +8,11 @@ use datafusion::logical_expr::Operator;
 use tarn_algebra::{Expr, Op, Relation, Subquery, SubqueryKind};
 use tarn_parser::ast;
 
-use super::Meeting;
+use super::CoercionReason;
 use super::arithmetic::comparing;
 use super::comparison::{check_width, row_of};
 use crate::Binder;
-use crate::block::{Clause, Inside};
+use crate::block::{Clause, EnclosingFunction};
 use crate::error::{Result, invalid, refuse};
 
 fn subquery(kind: SubqueryKind, values: Vec<Expr>, rows: Relation, data_type: DataType) -> Expr {
@@ -27,7 +27,7 @@ impl Binder<'_> {
         bind: impl FnOnce(&mut Self) -> Result<Expr>,
     ) -> Result<Expr> {
         let (is_in_lambda, block) = (self.lambdas.has_parameters(), self.block()?);
-        let is_kept = block.inside == Inside::Nothing
+        let is_kept = block.inside == EnclosingFunction::Nothing
             && !is_in_lambda
             && matches!(block.clause, Clause::Select | Clause::GroupBy | Clause::OrderBy);
         if let Some((_, known)) = block.subqueries.iter().find(|(known, _)| is_kept && known == text) {
@@ -76,8 +76,11 @@ impl Binder<'_> {
         refuse([(values.len() > 1 && operator != Operator::Eq, "a row before anything but IN, = ANY and <> ALL")])?;
         let (mut operands, mut columns) = (Vec::new(), Vec::new());
         for (value, column) in values.into_iter().zip(&rows.columns) {
-            let [value, converted] =
-                self.unify_pair([value, column.into()], Meeting::Compared, "the value and the subquery's column")?;
+            let [value, converted] = self.unify_pair(
+                [value, column.into()],
+                CoercionReason::Compared,
+                "the value and the subquery's column",
+            )?;
             operands.push(value);
             columns.push((column.name(), converted));
         }
@@ -126,7 +129,8 @@ impl Binder<'_> {
             "item",
             super::item_type(list.data_type()).map_err(|_| invalid("ANY and ALL take a subquery or a list"))?,
         ));
-        let [value, item] = self.unify_pair([value, item], Meeting::Compared, "the value and the list's items")?;
+        let [value, item] =
+            self.unify_pair([value, item], CoercionReason::Compared, "the value and the list's items")?;
         let list = self.convert(list, &DataType::new_list(item.data_type().clone(), true))?;
         self.once(vec![value, list], |binder, values| {
             let [value, list] = [&values[0], &values[1]];

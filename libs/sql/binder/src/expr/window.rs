@@ -9,11 +9,11 @@ use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits, 
 use tarn_algebra::{Column, Expr};
 use tarn_parser::ast::{self, NamedWindowExpr, NullTreatment, WindowSpec, WindowType};
 
-use super::Meeting;
-use super::call::{Written, fields_of, wrong_arguments};
+use super::CoercionReason;
+use super::call::{CallSyntax, fields_of, wrong_arguments};
 use super::scalar::as_sql_value;
 use crate::Binder;
-use crate::block::{Call, Inside, OrderKey, Pending, Window};
+use crate::block::{Call, EnclosingFunction, OrderKey, Pending, Window};
 use crate::error::{Result, invalid, one_of, position_of, refuse};
 use crate::names::written;
 
@@ -173,7 +173,7 @@ impl Binder<'_> {
                 let offsets = offsets.into_iter().map(&mut as_number).collect::<Result<_>>()?;
                 let mut values = self.unify(
                     [vec![key.value.clone()], offsets].concat(),
-                    Meeting::Compared,
+                    CoercionReason::Compared,
                     "the key and the offsets of RANGE",
                 )?;
                 key.value = values.remove(0);
@@ -209,14 +209,14 @@ impl Binder<'_> {
     pub(super) fn window_function(
         &mut self,
         function: &Arc<WindowUDF>,
-        call: &Written,
+        call: &CallSyntax,
         over: &WindowType,
     ) -> Result<Expr> {
-        let Written { name, arguments: _, is_distinct, nulls, filter, order, within_group, over: _ } = call;
+        let CallSyntax { name, arguments: _, is_distinct, nulls, filter, order, within_group, over: _ } = call;
         if *is_distinct || filter.is_some() || !order.is_empty() || !within_group.is_empty() {
             return Err(invalid(format!("{name} with OVER takes no DISTINCT, FILTER or ORDER BY of its own")));
         }
-        let (mut arguments, window) = self.inside(Inside::Window, |binder| {
+        let (mut arguments, window) = self.inside(EnclosingFunction::Window, |binder| {
             Ok((binder.exprs(call.ordered_arguments(Some(function.signature()))?)?, binder.window(over)?))
         })?;
         let mut ignores_nulls = *nulls == Some(NullTreatment::IgnoreNulls);
@@ -278,7 +278,7 @@ impl Binder<'_> {
                 return Ok([value, Expr::literal(converted)]);
             }
         }
-        self.unify_pair([value, default], Meeting::Chosen, "the value and its default")
+        self.unify_pair([value, default], CoercionReason::Chosen, "the value and its default")
     }
 
     pub(super) fn add_window_call(

@@ -16,7 +16,7 @@ use super::select::Clauses;
 use crate::Binder;
 use crate::block::{Block, Clause, Inputs, Item, Pending};
 use crate::error::{Result, counted, invalid, unsupported};
-use crate::expr::{Meeting, item_type};
+use crate::expr::{CoercionReason, item_type};
 use crate::scope::{Field, Rows, Scope};
 
 /// The expressions of `(a, b)`, or the one of `a`.
@@ -120,7 +120,8 @@ impl Binder<'_> {
             let cells = sources.iter().map(|source| &listed(&source.expr)[position]);
             let cells = self.in_block(rows.scope.clone(), Clause::Other("in UNPIVOT"), |binder| binder.exprs(cells))?;
             used.extend(cells.iter().filter_map(Expr::as_column).cloned());
-            let (name, cells) = (column_name(name)?, self.unify(cells, Meeting::Listed, "the columns of UNPIVOT")?);
+            let (name, cells) =
+                (column_name(name)?, self.unify(cells, CoercionReason::Listed, "the columns of UNPIVOT")?);
             new_rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push((Some(name.to_owned()), cell)));
         }
         let (list, mut inputs) = (self.list_of_rows(new_rows)?, Inputs::new(&rows.plan));

@@ -9,7 +9,7 @@ use tarn_parser::ast::{SetOperator, SetQuantifier};
 use crate::Binder;
 use crate::block::Inputs;
 use crate::error::{Result, counted, invalid, refuse};
-use crate::expr::Meeting;
+use crate::expr::CoercionReason;
 use crate::names::written;
 use crate::scope::{Field, Rows, Scope};
 
@@ -41,7 +41,7 @@ impl Binder<'_> {
         let (mut names, mut left_values, mut right_values) = (Vec::new(), Vec::new(), Vec::new());
         for Pair { field, left, right } in pairs {
             let what = format!("the two sides of {operator} in the column {}", written(&field.name));
-            let [left, right] = self.unify_pair([left, right], Meeting::Chosen, &what)?;
+            let [left, right] = self.unify_pair([left, right], CoercionReason::Chosen, &what)?;
             let is_compared = !(keeps_copies && operator == SetOperator::Union);
             let [left, right] = [left, right].map(|own| if is_compared { self.with_sorted_maps(own) } else { own });
             left_values.push((field.name.clone(), left));

@@ -6,7 +6,7 @@ use tarn_parser::ast;
 use crate::Binder;
 use crate::block::Clause;
 use crate::error::{Result, counted, invalid, refuse};
-use crate::expr::Meeting;
+use crate::expr::CoercionReason;
 use crate::scope::{Field, Rows, Scope};
 
 impl Binder<'_> {
@@ -33,7 +33,7 @@ impl Binder<'_> {
 
         let (mut columns, mut bound_rows) = (Vec::new(), vec![Vec::with_capacity(width); rows.len()]);
         for (number, cells) in (1..).zip(cells_by_column) {
-            let cells = self.unify(cells, Meeting::Listed, "the values in a column of VALUES")?;
+            let cells = self.unify(cells, CoercionReason::Listed, "the values in a column of VALUES")?;
             let name = format!("{}{number}", if self.context.dialect.is_spark() { "col" } else { "column" });
             columns.extend(cells.first().map(|first| Column::new(&name, first.data_type().clone())));
             bound_rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));

@@ -16,7 +16,7 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
 
-use super::{Recipe, forward_signature};
+use super::{AccumulatorFactory, forward_signature};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Collected {
@@ -71,7 +71,7 @@ impl Collected {
         let argument_types = arguments.expr_fields.iter().map(|field| Ok(field.data_type().clone()));
         let key_types = arguments.order_bys.iter().map(|key| key.expr.data_type(arguments.schema));
         Ok(Box::new(Rows {
-            recipe: Recipe::new(&self.function, arguments),
+            recipe: AccumulatorFactory::new(&self.function, arguments),
             types: argument_types.chain(key_types).collect::<Result<_>>()?,
             order: arguments.order_bys.iter().map(|key| key.options).collect(),
             is_distinct: arguments.is_distinct,
@@ -87,7 +87,7 @@ type Row = Arc<[ScalarValue]>;
 
 #[derive(Debug)]
 struct Rows {
-    recipe: Recipe,
+    recipe: AccumulatorFactory,
     types: Vec<DataType>,
     order: Vec<SortOptions>,
     is_distinct: bool,

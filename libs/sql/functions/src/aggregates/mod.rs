@@ -1,12 +1,11 @@
 //! Wrappers that make any aggregate function obey all of its clauses.
 
-mod afresh;
 mod collected;
 mod nested;
+mod without_shortcuts;
 
 use std::sync::Arc;
 
-pub use afresh::afresh;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{FieldRef, Schema};
 pub use collected::{collected, without_collecting};
@@ -15,6 +14,7 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF};
 use datafusion::physical_expr::PhysicalExpr;
 pub use nested::nested_extreme;
+pub use without_shortcuts::without_shortcuts;
 
 /// The methods by which a wrapper has its own `name`, and the argument and result types of its `function`.
 macro_rules! forward_signature {
@@ -44,7 +44,7 @@ use forward_signature;
 
 /// What it takes to start the wrapped function anew, without `DISTINCT` or `ORDER BY`.
 #[derive(Debug)]
-struct Recipe {
+struct AccumulatorFactory {
     function: Arc<AggregateUDF>,
     result: FieldRef,
     schema: Schema,
@@ -52,7 +52,7 @@ struct Recipe {
     fields: Vec<FieldRef>,
 }
 
-impl Recipe {
+impl AccumulatorFactory {
     fn new(function: &Arc<AggregateUDF>, arguments: &AccumulatorArgs) -> Self {
         Self {
             function: function.clone(),

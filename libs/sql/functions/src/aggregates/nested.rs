@@ -17,7 +17,7 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Sign
 use super::forward_signature;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Extreme {
+struct NestedMinMax {
     function: Arc<AggregateUDF>,
     name: String,
     /// The order in which the wanted value comes first.
@@ -29,25 +29,28 @@ pub fn nested_extreme(function: Arc<AggregateUDF>, null_is_least: bool) -> Arc<A
     let descending = function.name() == "max";
     let name = format!("nested_{}_{}", function.name(), if null_is_least { "null_least" } else { "null_greatest" });
     let order = SortOptions { descending, nulls_first: null_is_least != descending };
-    Arc::new(AggregateUDF::new_from_impl(Extreme { function, name, order }))
+    Arc::new(AggregateUDF::new_from_impl(NestedMinMax { function, name, order }))
 }
 
-impl AggregateUDFImpl for Extreme {
+impl AggregateUDFImpl for NestedMinMax {
     forward_signature!();
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Best { value: ScalarValue::try_from(arguments.return_field.data_type())?, order: self.order }))
+        Ok(Box::new(MinMaxAccumulator {
+            value: ScalarValue::try_from(arguments.return_field.data_type())?,
+            order: self.order,
+        }))
     }
 }
 
 /// The first value so far, which is NULL until there is one.
 #[derive(Debug)]
-struct Best {
+struct MinMaxAccumulator {
     value: ScalarValue,
     order: SortOptions,
 }
 
-impl Accumulator for Best {
+impl Accumulator for MinMaxAccumulator {
     fn update_batch(&mut self, arrays: &[ArrayRef]) -> Result<()> {
         let values = &arrays[0];
         let within = make_comparator(values, values, self.order)?;

@@ -153,14 +153,14 @@ struct Measure {
 
 /// The bytes of the latest rows, as many as fill a batch.
 #[derive(Default)]
-struct Latest {
+struct RecentRowSizes {
     /// The rows and bytes of each batch that they came in.
     batches: VecDeque<(usize, usize)>,
     rows: usize,
     bytes: usize,
 }
 
-impl Latest {
+impl RecentRowSizes {
     fn add(&mut self, rows: usize, bytes: usize, batch_rows: usize) {
         while self.rows + rows > batch_rows
             && let Some((old_rows, old_bytes)) = self.batches.pop_front()
@@ -190,7 +190,7 @@ impl Step for Measure {
         let (Self { columns, repeats_rows, first_rows }, batch_rows) =
             (self.clone(), context.session_config().batch_size());
         let (mut wide, mut latest, measured) =
-            (WideRows::new(&context, batch_rows), Latest::default(), Vec::from_iter(0..columns));
+            (WideRows::new(&context, batch_rows), RecentRowSizes::default(), Vec::from_iter(0..columns));
         let check = move |batch: Result<RecordBatch>| {
             let (batch, wide_bytes_before) = (batch?, wide.bytes);
             check_unnested(&batch, columns)?;

@@ -219,13 +219,13 @@ impl Step for Chunk {
 #[derive(Clone)]
 struct Count {
     /// The rows that are held for each of the plan's partitions, while that partition runs.
-    held: Arc<[Mutex<Option<Held>>]>,
+    held: Arc<[Mutex<Option<BufferedRows>>]>,
     /// How many preceding rows the window may still hold after it has given them.
     preceding: usize,
     is_leaving: bool,
 }
 
-struct Held {
+struct BufferedRows {
     entered: usize,
     left: usize,
     entered_bytes: usize,
@@ -247,7 +247,7 @@ impl Count {
         held.reservation.try_resize(COPIES * rows * held.entered_bytes.div_ceil(held.entered.max(1)))
     }
 
-    fn set(&self, partition: usize, held: Option<Held>) {
+    fn set(&self, partition: usize, held: Option<BufferedRows>) {
         *self.held[partition].lock().unwrap_or_else(PoisonError::into_inner) = held;
     }
 }
@@ -265,7 +265,12 @@ impl Step for Count {
         if self.is_leaving {
             self.set(
                 partition,
-                Some(Held { entered: 0, left: 0, entered_bytes: 0, reservation: reservation(partition, &context) }),
+                Some(BufferedRows {
+                    entered: 0,
+                    left: 0,
+                    entered_bytes: 0,
+                    reservation: reservation(partition, &context),
+                }),
             );
         }
         let count = self.clone();

@@ -33,7 +33,7 @@ use tarn_algebra::{
 use tarn_functions::floats::BITS;
 
 use super::groups::{join_totals, limit_each_group, order_of};
-use super::pull_up::Pulled;
+use super::pull_up::UncorrelatedPlan;
 use super::{OUTER_ROWS, same_values, shared, sides};
 
 /// The values that a subquery takes from outside.
@@ -79,7 +79,7 @@ impl Domain<'_> {
         mut right: Plan,
         guard: Option<&Expr>,
         environment: &Environment,
-    ) -> Result<(Plan, Pulled)> {
+    ) -> Result<(Plan, UncorrelatedPlan)> {
         left = with_floats_as_bits(left, &mut right);
         let mut outer = right.outer_columns();
         // Two rows with the same values must still each get their own result of a volatile function.
@@ -101,7 +101,7 @@ impl Domain<'_> {
         };
         let Relation { plan, columns } =
             Domain { outer, values, work_tables: Vec::new(), is_guarded: guard.is_some(), environment }.push(right)?;
-        Ok((left, Pulled { plan, conditions: same_values(&outer_columns, &columns) }))
+        Ok((left, UncorrelatedPlan { plan, conditions: same_values(&outer_columns, &columns) }))
     }
 
     /// Returns a new reader of the domain's values.
@@ -241,7 +241,7 @@ impl Domain<'_> {
                 });
             }
             let values = self.read()?;
-            let rows = Pulled { plan: input.plan, conditions: same_values(&values.columns, &input.columns) };
+            let rows = UncorrelatedPlan { plan: input.plan, conditions: same_values(&values.columns, &input.columns) };
             return Ok(Relation {
                 plan: join_totals(values.plan, rows, input.columns, calls, self.environment)?,
                 columns: values.columns,

@@ -10,7 +10,7 @@ use tarn_algebra::{
 
 use super::decorrelate;
 use super::domain::Domain;
-use super::pull_up::Pulled;
+use super::pull_up::UncorrelatedPlan;
 use super::try_pull_up;
 use crate::physical::compile_aggregate;
 
@@ -24,7 +24,7 @@ pub(super) fn attach_total(
 ) -> Result<Plan> {
     let outer = input.outer_columns();
     let pulled = try_pull_up(&input, &outer, guard);
-    let (left, Pulled { plan, conditions }, keys) =
+    let (left, UncorrelatedPlan { plan, conditions }, keys) =
         match pulled.and_then(|mut pulled| Some((pulled.make_keys(&outer)?, pulled))) {
             Some((keys, pulled)) => (left, pulled, keys),
             None => {
@@ -34,7 +34,7 @@ pub(super) fn attach_total(
                 (left, pulled, keys)
             }
         };
-    join_totals(left, Pulled { plan: decorrelate(plan, environment)?, conditions }, keys, calls, environment)
+    join_totals(left, UncorrelatedPlan { plan: decorrelate(plan, environment)?, conditions }, keys, calls, environment)
 }
 
 /// Gives each row of `left` the aggregates of its group of `rows`.
@@ -43,7 +43,7 @@ pub(super) fn attach_total(
 /// would give NULL.
 pub(super) fn join_totals(
     left: Plan,
-    rows: Pulled,
+    rows: UncorrelatedPlan,
     keys: Vec<Column>,
     mut calls: Vec<AggregateCall>,
     environment: &Environment,

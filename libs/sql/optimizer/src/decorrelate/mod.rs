@@ -23,7 +23,7 @@ use tarn_algebra::{
 };
 
 use self::domain::Domain;
-use self::pull_up::{Pulled, pull_up};
+use self::pull_up::{UncorrelatedPlan, pull_up};
 use self::subqueries::Host;
 
 /// What `EXPLAIN` calls the left input of a dependent join, where that is read twice.
@@ -173,7 +173,7 @@ fn attach(
         }
         _ => {}
     }
-    let (left, Pulled { plan: right, conditions }) = independent(left, right, &outer, guard, environment)?;
+    let (left, UncorrelatedPlan { plan: right, conditions }) = independent(left, right, &outer, guard, environment)?;
     let mut right = decorrelate(right, environment)?;
     let right_columns = right.columns();
     if !kind.gives_right() && !conditions.iter().any(|condition| condition.uses_any(&right_columns)) {
@@ -205,9 +205,9 @@ fn independent(
     outer: &ColumnSet,
     guard: Option<&Expr>,
     environment: &Environment,
-) -> Result<(Plan, Pulled)> {
+) -> Result<(Plan, UncorrelatedPlan)> {
     if outer.is_empty() {
-        return Ok((left, Pulled { plan: right, conditions: Vec::new() }));
+        return Ok((left, UncorrelatedPlan { plan: right, conditions: Vec::new() }));
     }
     match try_pull_up(&right, outer, guard) {
         Some(pulled) => Ok((left, pulled)),
@@ -217,7 +217,7 @@ fn independent(
 
 /// After a pull-up the subquery runs once for all outer rows, so it must need neither a guard nor a volatile value for
 /// each row.
-fn try_pull_up(right: &Plan, outer: &ColumnSet, guard: Option<&Expr>) -> Option<Pulled> {
+fn try_pull_up(right: &Plan, outer: &ColumnSet, guard: Option<&Expr>) -> Option<UncorrelatedPlan> {
     let needs_draws = right.is_volatile() && !outer.is_empty();
     if guard.is_some() || needs_draws { None } else { pull_up(right.clone(), outer) }
 }

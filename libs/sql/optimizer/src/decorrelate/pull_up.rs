@@ -22,16 +22,16 @@ use super::groups::{limit_each_group, order_of};
 
 /// A plan that uses no outer column. The plan's rows that pass `conditions` are those of the subquery for one outer
 /// row.
-pub(super) struct Pulled {
+pub(super) struct UncorrelatedPlan {
     pub(super) plan: Plan,
     pub(super) conditions: Vec<Expr>,
 }
 
 /// `None` if some use of the `outer` columns cannot be lifted.
 #[recursive::recursive]
-pub(super) fn pull_up(plan: Plan, outer: &ColumnSet) -> Option<Pulled> {
+pub(super) fn pull_up(plan: Plan, outer: &ColumnSet) -> Option<UncorrelatedPlan> {
     if plan.outer_columns().is_disjoint(outer) {
-        return Some(Pulled { plan, conditions: Vec::new() });
+        return Some(UncorrelatedPlan { plan, conditions: Vec::new() });
     }
     let order = order_of(&plan);
     let Plan { mut operation, inputs } = plan;
@@ -39,11 +39,13 @@ pub(super) fn pull_up(plan: Plan, outer: &ColumnSet) -> Option<Pulled> {
     let mut inputs = inputs.into_iter().map(|input| pull_up(input, outer)).collect::<Option<Vec<_>>>()?;
     let mut pulled = inputs.pop()?;
     let mut pulled = match operation {
-        Operation::Filter(conditions) => Pulled { plan: pulled.plan.filter(conditions), ..pulled },
+        Operation::Filter(conditions) => UncorrelatedPlan { plan: pulled.plan.filter(conditions), ..pulled },
         Operation::Sort(_) => pulled,
         // The conditions may be what keeps away the rows for which a computed value fails.
         Operation::Compute(items) if items.iter().any(|item| item.value.may_fail()) => return None,
-        Operation::Compute(_) | Operation::Unnest { .. } => Pulled { plan: pulled.plan.then(operation), ..pulled },
+        Operation::Compute(_) | Operation::Unnest { .. } => {
+            UncorrelatedPlan { plan: pulled.plan.then(operation), ..pulled }
+        }
         Operation::Join(ref join) => {
             let left = inputs.pop()?;
             let is_lost = match join.kind {
@@ -52,20 +54,20 @@ pub(super) fn pull_up(plan: Plan, outer: &ColumnSet) -> Option<Pulled> {
                 _ => !pulled.conditions.is_empty(),
             };
             let plan = Plan { operation, inputs: vec![left.plan, pulled.plan] };
-            (!is_lost).then(|| Pulled { plan, conditions: [left.conditions, pulled.conditions].concat() })?
+            (!is_lost).then(|| UncorrelatedPlan { plan, conditions: [left.conditions, pulled.conditions].concat() })?
         }
         Operation::Aggregate { keys, sets: None, calls } if !keys.is_empty() => {
             let more = pulled.make_keys(outer)?;
-            Pulled { plan: pulled.plan.aggregate([keys, more].concat(), calls), ..pulled }
+            UncorrelatedPlan { plan: pulled.plan.aggregate([keys, more].concat(), calls), ..pulled }
         }
         Operation::Window { mut partition, order, calls } => {
             partition
                 .extend(Vec::from_iter(pulled.make_keys(outer)?.into_iter().filter(|key| !partition.contains(key))));
-            Pulled { plan: pulled.plan.then(Operation::Window { partition, order, calls }), ..pulled }
+            UncorrelatedPlan { plan: pulled.plan.then(Operation::Window { partition, order, calls }), ..pulled }
         }
         Operation::Limit { skip, fetch } => {
             let keys = pulled.make_keys(outer)?;
-            Pulled { plan: limit_each_group(pulled.plan, keys, order, skip, fetch), ..pulled }
+            UncorrelatedPlan { plan: limit_each_group(pulled.plan, keys, order, skip, fetch), ..pulled }
         }
         _ => return None,
     };
@@ -85,7 +87,7 @@ fn take_correlated(operation: &mut Operation, outer: &ColumnSet) -> Option<Vec<E
     (!operation.exprs().into_iter().any(|expr| expr.uses_any(outer))).then_some(taken)
 }
 
-impl Pulled {
+impl UncorrelatedPlan {
     /// Makes a column of each value that a condition equates with the outer row. Then the rows for one outer row are
     /// those that agree in these columns. `None` if a condition is of another kind.
     pub(super) fn make_keys(&mut self, outer: &ColumnSet) -> Option<Vec<Column>> {

@@ -20,7 +20,7 @@ use tarn_algebra::{
     AggregateCall, Column, Computed, Environment, Expr, JoinKind, Op, Operation, Plan, Relation, Scan, Source,
     Subquery, SubqueryKind,
 };
-use tarn_functions::aggregates::afresh;
+use tarn_functions::aggregates::without_shortcuts;
 use tarn_functions::subqueries::ONLY_ROW;
 
 use super::{attach, has_one_row, twice};
@@ -46,7 +46,7 @@ enum Step {
 
 /// What is asked of a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Asked {
+enum ValueUse {
     Value,
     /// Only whether the value is true.
     Truth,
@@ -59,14 +59,14 @@ impl<'a> Host<'a> {
 
     pub(super) fn compute(mut self, mut items: Vec<Computed>) -> Result<Plan> {
         for item in &mut items {
-            item.value = self.extract(&item.value, Asked::Value)?;
+            item.value = self.extract(&item.value, ValueUse::Value)?;
         }
         Ok(self.plan.compute(items))
     }
 
     /// The rows with what the condition needs, and the condition on those.
     pub(super) fn condition(mut self, condition: &Expr) -> Result<(Plan, Expr)> {
-        let condition = self.extract(condition, Asked::Truth)?;
+        let condition = self.extract(condition, ValueUse::Truth)?;
         Ok((self.plan, condition))
     }
 
@@ -89,7 +89,7 @@ impl<'a> Host<'a> {
                     Op::Subquery(Subquery { kind: SubqueryKind::Exists | SubqueryKind::Any(Operator::Eq), rows }),
                     values,
                 ) => {
-                    let (values, rows) = (self.operands(values, Asked::Truth)?, rows.copy());
+                    let (values, rows) = (self.operands(values, ValueUse::Truth)?, rows.copy());
                     let mut matching = Vec::from_iter(comparisons(&values, Operator::Eq, &rows));
                     if kind == JoinKind::Anti {
                         // `NOT IN` fails on a comparison that is NULL too.
@@ -101,7 +101,7 @@ impl<'a> Host<'a> {
                     self.attach(kind, rows.plan.filter(matching))?;
                 }
                 _ => {
-                    let condition = self.extract(&condition, Asked::Truth)?;
+                    let condition = self.extract(&condition, ValueUse::Truth)?;
                     self.plan = self.plan.take().filter(crate::simplify_condition(&condition, self.environment)?);
                 }
             }
@@ -111,7 +111,7 @@ impl<'a> Host<'a> {
 
     /// Joins the subqueries of `expr` to the rows, and returns an equivalent expression without subqueries.
     #[recursive::recursive]
-    fn extract(&mut self, expr: &Expr, asked: Asked) -> Result<Expr> {
+    fn extract(&mut self, expr: &Expr, asked: ValueUse) -> Result<Expr> {
         if !expr.has_subquery() {
             return Ok(expr.clone());
         }
@@ -133,11 +133,11 @@ impl<'a> Host<'a> {
                     _ => {}
                 }
                 position += 1;
-                let extracted = self.extract(operand, if is_condition { Asked::Truth } else { Asked::Value })?;
+                let extracted = self.extract(operand, if is_condition { ValueUse::Truth } else { ValueUse::Value })?;
                 previous = Some(extracted.clone());
                 Ok(extracted)
             }),
-            _ => expr.try_map_operands(&mut |operand| self.extract(operand, Asked::Value)),
+            _ => expr.try_map_operands(&mut |operand| self.extract(operand, ValueUse::Value)),
         };
         self.path.truncate(depth);
         extracted
@@ -169,12 +169,12 @@ impl<'a> Host<'a> {
     }
 
     /// The values that `ANY` compares. One that must not be computed twice, or for all rows, becomes a column.
-    fn operands(&mut self, values: &[Expr], asked: Asked) -> Result<Vec<Expr>> {
+    fn operands(&mut self, values: &[Expr], asked: ValueUse) -> Result<Vec<Expr>> {
         let (mut operands, mut items) = (Vec::new(), Vec::new());
         for value in values {
-            let mut value = self.extract(value, Asked::Value)?;
+            let mut value = self.extract(value, ValueUse::Value)?;
             let guarded = if value.may_fail() { self.where_reached(value.clone())? } else { None };
-            if !value.is_trivial() && (guarded.is_some() || value.is_volatile() || asked == Asked::Value) {
+            if !value.is_trivial() && (guarded.is_some() || value.is_volatile() || asked == ValueUse::Value) {
                 value = (&Computed::add(&mut items, "operand", guarded.unwrap_or(value))).into();
             }
             operands.push(value);
@@ -183,7 +183,7 @@ impl<'a> Host<'a> {
         Ok(operands)
     }
 
-    fn subquery(&mut self, expr: &Expr, Subquery { kind, rows }: &Subquery, asked: Asked) -> Result<Expr> {
+    fn subquery(&mut self, expr: &Expr, Subquery { kind, rows }: &Subquery, asked: ValueUse) -> Result<Expr> {
         if let Some(known) = self.known.get(expr) {
             return Ok(known.clone());
         }
@@ -194,7 +194,7 @@ impl<'a> Host<'a> {
             SubqueryKind::Exists => self.exists(rows.plan)?,
             SubqueryKind::Any(operator) => self.any(expr.operands(), operator, rows, asked)?,
         };
-        if self.path.is_empty() && asked == Asked::Value && !expr.is_volatile() {
+        if self.path.is_empty() && asked == ValueUse::Value && !expr.is_volatile() {
             self.known.insert(expr.clone(), value.clone());
         }
         Ok(value)
@@ -218,7 +218,7 @@ impl<'a> Host<'a> {
         let is_plain = self.path.is_empty() && has_one_row(&rows.plan) && rows.plan.outer_columns().is_empty();
         if !is_plain && let Some((base, value)) = over_one_row(&rows.plan, value.clone())? {
             self.attach(JoinKind::Inner, base.clone())?;
-            return self.extract(&crate::simplify::simplify(&value, self.environment)?, Asked::Value);
+            return self.extract(&crate::simplify::simplify(&value, self.environment)?, ValueUse::Value);
         }
         if is_plain || matches!(rows.plan.operation, Operation::Limit { skip: _, fetch: Some(0 | 1) }) {
             return self.attach(JoinKind::Left, rows.plan).map(|()| value);
@@ -232,9 +232,9 @@ impl<'a> Host<'a> {
     }
 
     /// `values operator ANY (rows)` is true if a comparison is, and else NULL if a comparison is NULL.
-    fn any(&mut self, values: &[Expr], operator: Operator, rows: Relation, asked: Asked) -> Result<Expr> {
+    fn any(&mut self, values: &[Expr], operator: Operator, rows: Relation, asked: ValueUse) -> Result<Expr> {
         let by_extremes = operator != Operator::Eq && has_extremes(values[0].data_type());
-        let values = self.operands(values, if by_extremes { Asked::Value } else { asked })?;
+        let values = self.operands(values, if by_extremes { ValueUse::Value } else { asked })?;
         let matching = |rows: Relation| {
             let conditions = comparisons(&values, operator, &rows).collect();
             rows.plan.filter(conditions)
@@ -250,7 +250,7 @@ impl<'a> Host<'a> {
             let [least, greatest, all, present] =
                 self.totals(rows.plan, [extreme(min_udaf(), column), extreme(max_udaf(), column), all, present])?;
             (values[0].clone().passes_some(operator, least, greatest), meets_null([all, present]))
-        } else if asked == Asked::Truth {
+        } else if asked == ValueUse::Truth {
             return self.exists(matching(rows));
         } else {
             let [rows, again] = twice(rows, self.environment)?;
@@ -264,8 +264,8 @@ impl<'a> Host<'a> {
             }
         };
         Ok(match asked {
-            Asked::Truth => passes,
-            Asked::Value => {
+            ValueUse::Truth => passes,
+            ValueUse::Value => {
                 Expr::case([(passes, Expr::literal(true)), (is_unknown, Expr::unknown())], Expr::literal(false))
             }
         })
@@ -299,7 +299,7 @@ fn has_extremes(data_type: &DataType) -> bool {
 }
 
 fn extreme(function: Arc<AggregateUDF>, column: &Column) -> AggregateCall {
-    let function = if column.data_type().is_floating() { afresh(function) } else { function };
+    let function = if column.data_type().is_floating() { without_shortcuts(function) } else { function };
     AggregateCall::new(function, vec![column.into()], column.data_type().clone())
 }
 

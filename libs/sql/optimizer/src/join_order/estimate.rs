@@ -31,7 +31,7 @@ pub(crate) struct Values {
 }
 
 /// A plan, and what it is likely to give.
-pub(crate) struct Sized {
+pub(crate) struct EstimatedPlan {
     pub(crate) plan: Plan,
     pub(crate) estimate: Estimate,
 }

@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use tarn_algebra::{Column, Expr, Join, JoinKind, Op, Operation, Plan};
 
-use super::estimate::{Estimate, Sized, Values};
+use super::estimate::{Estimate, EstimatedPlan, Values};
 use super::order::{Condition, Graph, Inputs, Tree};
 use super::selectivity::share_passing;
 use super::{equated, side_rows};
@@ -27,8 +27,8 @@ pub(crate) struct JoinGraph {
 }
 
 /// The inputs and conditions that have not been put into a join yet.
-struct Unused {
-    inputs: Vec<Option<Sized>>,
+struct Unjoined {
+    inputs: Vec<Option<EstimatedPlan>>,
     conditions: Vec<(Inputs, Expr)>,
 }
 
@@ -101,7 +101,7 @@ impl JoinGraph {
     }
 
     /// Joins `inputs`, which stand for the graph's own, in the order that is likely to be fastest.
-    pub(crate) fn join(self, inputs: Vec<Sized>) -> Result<Sized> {
+    pub(crate) fn join(self, inputs: Vec<EstimatedPlan>) -> Result<EstimatedPlan> {
         let most_rows = inputs.iter().map(|input| input.estimate.rows).fold(1.0, f64::max);
         let values = |expr: &Expr| match self.only_input(std::slice::from_ref(expr)) {
             Some(input) => inputs[input].estimate.values(expr),
@@ -121,7 +121,7 @@ impl JoinGraph {
         };
         let conditions =
             self.conditions.iter().map(|condition| (self.inputs_of(condition), condition.clone())).collect();
-        let mut unused = Unused { inputs: inputs.into_iter().map(Some).collect(), conditions };
+        let mut unused = Unjoined { inputs: inputs.into_iter().map(Some).collect(), conditions };
         let mut joined = self.build(&graph.best_order(), &mut unused)?;
         if let Operation::Join(last) = &mut joined.plan.operation {
             joined.estimate = joined.estimate.filtered(&self.guarded);
@@ -130,7 +130,7 @@ impl JoinGraph {
         Ok(joined)
     }
 
-    fn build(&self, tree: &Tree, unused: &mut Unused) -> Result<Sized> {
+    fn build(&self, tree: &Tree, unused: &mut Unjoined) -> Result<EstimatedPlan> {
         let Some((left_tree, right_tree)) = tree.sides.as_deref() else {
             let input = unused.inputs[tree.inputs.trailing_zeros() as usize].take();
             return input.ok_or_else(|| internal_datafusion_err!("an input is joined twice"));
@@ -141,7 +141,7 @@ impl JoinGraph {
         let conditions = keys.chain(others.map(|(_, condition)| condition)).collect();
         let side_rows = Some(side_rows(&left.estimate, &right.estimate));
         let join = Join { kind: JoinKind::Inner, conditions, is_dependent: false, side_rows };
-        Ok(Sized {
+        Ok(EstimatedPlan {
             plan: Plan { operation: Operation::Join(join), inputs: vec![left.plan, right.plan] },
             estimate: Estimate::beside(left.estimate, right.estimate, tree.rows),
         })

@@ -13,7 +13,7 @@ use tarn_algebra::{
     Column, ColumnSet, Environment, Expr, Join, JoinKind, Operation, Plan, Relation, Scan, SideRows, Source,
 };
 
-use self::estimate::{Estimate, Sized};
+use self::estimate::{Estimate, EstimatedPlan};
 use self::graph::JoinGraph;
 use crate::filters::lake_table;
 
@@ -55,7 +55,7 @@ impl Sizes {
     }
 
     pub(crate) fn order_joins(&self, rows: &mut Relation, environment: &Environment) -> Result<Estimate> {
-        let Sized { plan, estimate } = self.visit(rows.plan.take(), environment)?;
+        let EstimatedPlan { plan, estimate } = self.visit(rows.plan.take(), environment)?;
         rows.plan = plan;
         Ok(estimate)
     }
@@ -77,12 +77,12 @@ impl Sizes {
     }
 
     #[recursive::recursive]
-    fn visit(&self, mut plan: Plan, environment: &Environment) -> Result<Sized> {
+    fn visit(&self, mut plan: Plan, environment: &Environment) -> Result<EstimatedPlan> {
         environment.check()?;
         if let Operation::Scan(scan) = &plan.operation
             && let Some(estimate) = self.scanned(scan)
         {
-            return Ok(Sized { plan, estimate });
+            return Ok(EstimatedPlan { plan, estimate });
         }
         // Semi and anti joins on top of inner joins may be better off among them.
         let mut tests = Vec::new();
@@ -123,7 +123,7 @@ async fn estimate_scan(scan: &Scan) -> Result<Option<(Column, Estimate)>> {
 }
 
 /// Puts an operation on its inputs.
-fn over(mut operation: Operation, mut inputs: Vec<Sized>) -> Sized {
+fn over(mut operation: Operation, mut inputs: Vec<EstimatedPlan>) -> EstimatedPlan {
     if let (Operation::Join(join), [left, right]) = (&operation, inputs.as_slice())
         && let Some(keys) = repeated_keys(join, left, right)
     {
@@ -134,18 +134,18 @@ fn over(mut operation: Operation, mut inputs: Vec<Sized>) -> Sized {
     if let (Operation::Join(join), [left, right]) = (&mut operation, estimates.as_slice()) {
         join.side_rows = Some(side_rows(left, right));
     }
-    Sized { estimate: Estimate::of_operation(&operation, estimates), plan: Plan { operation, inputs } }
+    EstimatedPlan { estimate: Estimate::of_operation(&operation, estimates), plan: Plan { operation, inputs } }
 }
 
 /// A join that only asks whether a row has a match still goes through all its matches. If both sides repeat their
 /// values, these are the columns by which the right one should be grouped first.
-fn repeated_keys(join: &Join, left: &Sized, right: &Sized) -> Option<Vec<Column>> {
+fn repeated_keys(join: &Join, left: &EstimatedPlan, right: &EstimatedPlan) -> Option<Vec<Column>> {
     if join.kind.gives_right() || join.conditions.iter().any(Expr::is_volatile) {
         return None;
     }
     let used = ColumnSet::from_iter(join.conditions.iter().flat_map(Expr::columns));
-    let keys = |side: &Sized| Vec::from_iter(side.plan.columns().intersection(&used).cloned());
-    let repeats = |side: &Sized| side.estimate.rows / side.estimate.groups(&keys(side));
+    let keys = |side: &EstimatedPlan| Vec::from_iter(side.plan.columns().intersection(&used).cloned());
+    let repeats = |side: &EstimatedPlan| side.estimate.rows / side.estimate.groups(&keys(side));
     let is_exact = |key: &Column| !key.data_type().is_floating() && !key.data_type().is_nested();
     let is_worth_it = repeats(left).min(repeats(right)) >= SOME_REPEATS && repeats(left) * repeats(right) >= MANY_PAIRS;
     Some(keys(right)).filter(|keys| is_worth_it && !keys.is_empty() && keys.iter().all(is_exact))

@@ -61,7 +61,7 @@ pub(crate) fn add(plan: Node, environment: &Environment) -> Result<Node> {
         if Arc::ptr_eq(&right, join.right()) {
             return Ok(Transformed::no(node));
         }
-        replace_children_if_necessary(node, vec![left, Relay::over(right, Defer)]).map(Transformed::yes)
+        replace_children_if_necessary(node, vec![left, Relay::over(right, LazyStart)]).map(Transformed::yes)
     });
     Ok(added?.data)
 }
@@ -140,7 +140,7 @@ pub(super) fn sources(node: &Node, column: usize) -> Vec<(usize, usize)> {
             || node.is::<CoalescePartitionsExec>()
             || node.is::<ForgetExec>()
             || node.is::<Relay<Collect>>()
-            || node.is::<Relay<Defer>>();
+            || node.is::<Relay<LazyStart>>();
         hands_on.then_some(column)
     };
     Vec::from_iter(only.map(|column| (0, column)))
@@ -175,15 +175,15 @@ fn join_sources(join: &HashJoinExec, column: usize) -> Vec<(usize, usize)> {
 
 /// Starts its input when the first batch is asked for.
 #[derive(Clone)]
-struct Defer;
+struct LazyStart;
 
-impl fmt::Display for Defer {
+impl fmt::Display for LazyStart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(Self::NAME)
     }
 }
 
-impl Step for Defer {
+impl Step for LazyStart {
     const NAME: &'static str = "AfterJoinKeysExec";
 
     fn run(&self, input: &Node, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {

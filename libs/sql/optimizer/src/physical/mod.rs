@@ -74,5 +74,5 @@ pub async fn plan(rows: &Arc<Relation>, target: &Target<'_>) -> Result<Node> {
         };
         EnsureCooperative::new().optimize(node, &config)
     };
-    target.environment.aside(work).await
+    target.environment.run_blocking(work).await
 }

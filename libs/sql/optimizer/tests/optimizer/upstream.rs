@@ -33,14 +33,14 @@ async fn an_aggregate_ignores_distinct() {
     assert_only_tarn_gives(sql, "2 3").await;
 }
 
-/// `aggregates::afresh` for `min` and `max`. apache/datafusion#24432.
+/// `aggregates::without_shortcuts` for `min` and `max`. apache/datafusion#24432.
 #[tokio::test]
 async fn a_grouped_maximum_loses_nan() {
     let sql = "SELECT max(CAST(x AS DOUBLE)) FROM (VALUES (1, 'NaN'), (1, '1')) t(k, x) GROUP BY k";
     assert_only_tarn_gives(sql, "NaN").await;
 }
 
-/// `aggregates::afresh` for windows. apache/datafusion#23872 is the same fault in `min`.
+/// `aggregates::without_shortcuts` for windows. apache/datafusion#23872 is the same fault in `min`.
 #[tokio::test]
 async fn a_sliding_window_does_not_bring_null_back() {
     let sql = "SELECT bit_xor(x) OVER (ORDER BY n ROWS 1 PRECEDING) FROM (VALUES (1, 9), (2, NULL), (3, NULL)) t(n, x) ORDER BY n";

@@ -70,7 +70,7 @@ impl Mode {
 }
 
 /// One message to encrypt or decrypt.
-struct Work<'a> {
+struct CipherInput<'a> {
     mode: Mode,
     encrypts: bool,
     key: &'a [u8],
@@ -78,7 +78,7 @@ struct Work<'a> {
     payload: Payload<'a, 'a>,
 }
 
-impl Work<'_> {
+impl CipherInput<'_> {
     fn run(self) -> Result<Vec<u8>> {
         if self.mode != Mode::Gcm && !self.payload.aad.is_empty() {
             fail!("only GCM takes associated data");
@@ -126,12 +126,18 @@ fn encrypt(call: &Call) -> Result<Value> {
         given => fail!("this mode takes a vector of {} bytes, and not {}", mode.vector_length(), given.len()),
     };
     let payload = Payload { msg: call[0].bytes(), aad: call[5].bytes() };
-    ok([vector, &Work { mode, encrypts: true, key: call[1].bytes(), vector, payload }.run()?].concat())
+    ok([vector, &CipherInput { mode, encrypts: true, key: call[1].bytes(), vector, payload }.run()?].concat())
 }
 
 fn decrypt(call: &Call) -> Result<Value> {
     let (mode, bytes) = (Mode::of_call(call)?, call[0].bytes());
     let (vector, msg) = bytes.split_at(mode.vector_length().min(bytes.len()));
-    ok(Work { mode, encrypts: false, key: call[1].bytes(), vector, payload: Payload { msg, aad: call[4].bytes() } }
-        .run()?)
+    ok(CipherInput {
+        mode,
+        encrypts: false,
+        key: call[1].bytes(),
+        vector,
+        payload: Payload { msg, aad: call[4].bytes() },
+    }
+    .run()?)
 }

@@ -37,7 +37,7 @@ pub(crate) async fn insert_rows(
         Some(names) => find_columns(&key, &table, names)?,
         None => table.columns().iter().filter(|column| !is_fixed(column)).cloned().collect(),
     };
-    compiler.file_load = FileLoad::find(insert, &listed, &compiler.lookup.connection.zone())?;
+    compiler.file_load = FileLoad::for_insert(insert, &listed, &compiler.lookup.connection.zone())?;
     let by_name = if insert.is_by_name { Some(compiler.bind(&insert.source).await?.schema) } else { None };
     let (table, mut actions) = match &by_name {
         Some(loaded) if compiler.lookup.connection.adds_columns() => {

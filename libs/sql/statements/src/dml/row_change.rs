@@ -24,6 +24,7 @@ use tarn_table::{Intent, RowChange, Table};
 use tarn_writer::{Removal, RowSink, columns_with_lineage};
 
 use crate::dml::files::write_arrays;
+use crate::files::FileLoad;
 use crate::lookup::Lookup;
 use crate::query::compiler::Compiler;
 use crate::query::relations::resolve_tables;
@@ -52,6 +53,7 @@ pub(crate) async fn change_rows(
     statement: &RowStatement,
 ) -> Result<(RowChange, i64)> {
     let (scan, target) = change_target(&compiler.lookup, key, table)?;
+    compiler.file_load = FileLoad::for_merge(statement, table.columns(), &compiler.lookup.connection.zone())?;
     let (tables, own) = (resolve_tables(compiler, &statement.tables).await?, statement.clone());
     let changes = compiler.with_binder(tables, move |binder| Ok(binder.bind_row_change(&own, &target)?)).await?;
     let (change, rows) = apply_changes(compiler, table, &scan, changes, statement.operation).await?;
@@ -216,16 +218,16 @@ fn new_rows(
 
 /// How many rows of the table came for the first time, and how many again.
 #[derive(Default)]
-struct Noted {
+struct PositionCounts {
     new: i64,
     repeated: i64,
 }
 
 /// Adds the positions of those rows that are the table's.
-fn note_positions(by_file: &mut HashMap<String, Positions>, rows: &RecordBatch) -> Noted {
+fn note_positions(by_file: &mut HashMap<String, Positions>, rows: &RecordBatch) -> PositionCounts {
     let files = rows.column(RowChanges::FILE).as_string::<i32>();
     let positions = rows.column(RowChanges::POSITION).as_primitive::<Int64Type>();
-    let mut noted = Noted::default();
+    let mut noted = PositionCounts::default();
     for (file, position) in files.iter().zip(positions).filter_map(|(file, position)| file.zip(position)) {
         if !by_file.contains_key(file) {
             by_file.insert(file.to_owned(), Positions::new());

@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use tarn_store::Location;
 
 use super::FileAccess;
-use super::read::{Opened, Reading};
+use super::read::{Opened, ReadSettings};
 use crate::Result;
 
 const MAX_KEPT: usize = 64;
@@ -18,9 +18,9 @@ const MAX_KEPT: usize = 64;
 const KEPT_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default)]
-pub(crate) struct OpenedFiles(Arc<Mutex<VecDeque<Kept>>>);
+pub(crate) struct OpenedFiles(Arc<Mutex<VecDeque<CacheEntry>>>);
 
-struct Kept {
+struct CacheEntry {
     key: Key,
     opened: Arc<Opened>,
     since: Instant,
@@ -30,7 +30,7 @@ struct Kept {
 struct Key {
     statement_start: DateTime<Utc>,
     files: Vec<Location>,
-    reading: Reading,
+    settings: ReadSettings,
 }
 
 impl OpenedFiles {
@@ -40,43 +40,43 @@ impl OpenedFiles {
         access: &FileAccess<'_>,
         statement_start: DateTime<Utc>,
         path: &str,
-        reading: Reading,
+        settings: ReadSettings,
     ) -> Result<Arc<Opened>> {
-        let key = Key { statement_start, files: access.list(path).await?, reading };
+        let key = Key { statement_start, files: access.list(path).await?, settings };
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(entry) = lock().iter().find(|entry| entry.key == key) {
             return Ok(entry.opened.clone());
         }
         access.caller.audit(format_args!("read the files {path}"));
-        let opened = Arc::new(Opened::new(access.storage, &key.files, key.reading.clone()).await?);
+        let opened = Arc::new(Opened::new(access.storage, &key.files, key.settings.clone()).await?);
         let mut kept = lock();
         if kept.len() >= MAX_KEPT {
             kept.pop_front();
         }
-        kept.push_back(Kept { key, opened: opened.clone(), since: Instant::now() });
+        kept.push_back(CacheEntry { key, opened: opened.clone(), since: Instant::now() });
         Ok(opened)
     }
 
     /// Lets go of a statement's files when the result is dropped.
-    pub(crate) fn forget_on_drop(&self, statement_start: DateTime<Utc>) -> Forget<'_> {
-        Forget { opened: self, statement_start: Some(statement_start) }
+    pub(crate) fn close_on_drop(&self, statement_start: DateTime<Utc>) -> CloseOnDrop<'_> {
+        CloseOnDrop { opened: self, statement_start: Some(statement_start) }
     }
 }
 
 #[must_use]
-pub(crate) struct Forget<'a> {
+pub(crate) struct CloseOnDrop<'a> {
     opened: &'a OpenedFiles,
     statement_start: Option<DateTime<Utc>>,
 }
 
-impl Forget<'_> {
+impl CloseOnDrop<'_> {
     /// Keeps the files after all, for a query whose rows are still to be read.
     pub(crate) fn cancel(mut self) {
         self.statement_start = None;
     }
 }
 
-impl Drop for Forget<'_> {
+impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
         let mut kept = self.opened.0.lock().unwrap_or_else(PoisonError::into_inner);
         kept.retain(|entry| {

@@ -14,4 +14,4 @@ pub(crate) use access::FileAccess;
 pub(crate) use copy::Destination;
 pub(crate) use kept::OpenedFiles;
 pub(crate) use load::FileLoad;
-pub(crate) use read::{as_table, reading_of};
+pub(crate) use read::{as_table, read_settings};

@@ -27,7 +27,7 @@ const QUEUED_BATCHES: usize = 2;
 
 /// How to read some files.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Reading {
+pub(crate) struct ReadSettings {
     pub(super) options: Options,
     /// The columns of the table that the files are loaded into, which then decide names and types.
     pub(super) table: Option<Schema>,
@@ -44,7 +44,7 @@ impl Opened {
     pub(super) async fn new(
         storage: &Storage,
         files: &[Location],
-        Reading { options, table }: Reading,
+        ReadSettings { options, table }: ReadSettings,
     ) -> Result<Self> {
         let downloads = Vec::from_iter(files.iter().map(|file| download(storage, file)));
         let copies: Vec<_> = futures::stream::iter(downloads).buffered(CONCURRENT_DOWNLOADS).try_collect().await?;
@@ -96,7 +96,7 @@ async fn download(storage: &Storage, file: &Location) -> Result<Option<TempPath>
 }
 
 /// How a call with these named arguments reads its files. Times without an offset are those of `zone`.
-pub(crate) fn reading_of(function: FileFunction, arguments: &[(&str, String)], zone: &Zone) -> Result<Reading> {
+pub(crate) fn read_settings(function: FileFunction, arguments: &[(&str, String)], zone: &Zone) -> Result<ReadSettings> {
     let (format, names): (_, &[&str]) = match function {
         FileFunction::Csv => (Format::Delimited, &Options::NAMES),
         FileFunction::Json => {
@@ -116,7 +116,7 @@ pub(crate) fn reading_of(function: FileFunction, arguments: &[(&str, String)], z
         options.set(name, value).map_err(|why| Error::invalid(format!("{name} cannot be '{value}': {why}")))?;
     }
     options.types.iter_mut().for_each(|(_, kind)| *kind = zone.label(kind));
-    Ok(Reading { options, table: None })
+    Ok(ReadSettings { options, table: None })
 }
 
 /// The importer's advice names the flags of `tarn import`, so this adds how SQL spells them.

@@ -41,7 +41,7 @@ pub(crate) struct Compiler<'a> {
     /// The queue that binding has to wait in, unless the statement has been admitted already.
     pub(crate) queue: Option<Queue>,
     pub(crate) views: Views,
-    /// Present if the statement is an `INSERT` that loads text files.
+    /// Present if the statement is an `INSERT` or a `MERGE INTO` that loads text files.
     pub(crate) file_load: Option<FileLoad>,
     /// The tables that the statement's queries read. The target of a change counts only if a query names it too.
     pub(crate) tables_read: Vec<uuid::Uuid>,
@@ -72,7 +72,7 @@ impl<'a> Compiler<'a> {
             cache.keep(key, template.clone(), bytes);
             Ok(template)
         };
-        self.environment.aside(parse).await
+        self.environment.run_blocking(parse).await
     }
 
     /// Binds and optimizes a query that is part of a write.
@@ -171,7 +171,7 @@ impl<'a> Compiler<'a> {
                 parameters: arguments.for_binder(),
             })
         };
-        self.environment.aside(work).await
+        self.environment.run_blocking(work).await
     }
 
     /// Computes one expression that has no columns or subqueries, as an array of one value.

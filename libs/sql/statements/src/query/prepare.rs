@@ -41,7 +41,7 @@ impl Runner {
 
     async fn description(&self, sql: &str, connection: &Connection) -> Result<Description> {
         let mut compiler = Compiler::new(Lookup::now(self, connection));
-        let _files = self.opened_files.forget_on_drop(compiler.lookup.started);
+        let _files = self.opened_files.close_on_drop(compiler.lookup.started);
         let template = compiler.parse(sql).await?;
         let (statement, mut types) = (template.statement(), ParameterTypes::new());
         compiler.queue = Some(queue_for(&compiler.lookup, statement));

@@ -98,17 +98,17 @@ async fn file_function(compiler: &Compiler<'_>, call: &FileCall) -> Result<Resol
         )));
     }
     let options = options.iter().map(|(name, value)| Ok((name.as_str(), compiler.arguments.text(value)?)));
-    let mut reading =
-        files::reading_of(*function, &options.collect::<Result<Vec<_>>>()?, &compiler.lookup.connection.zone())?;
+    let mut settings =
+        files::read_settings(*function, &options.collect::<Result<Vec<_>>>()?, &compiler.lookup.connection.zone())?;
     if let Some(load) = &compiler.file_load {
-        load.guide(call, &mut reading);
+        load.guide(call, &mut settings);
     }
     let _slot = match compiler.queue {
         Some(queue) => Some(compiler.lookup.runner.queries.admit(queue).await?),
         None => None,
     };
     let (access, path) = (FileAccess::new(compiler.lookup.runner), compiler.arguments.text(path)?);
-    let opened = compiler.lookup.runner.opened_files.open(&access, compiler.lookup.started, &path, reading).await?;
+    let opened = compiler.lookup.runner.opened_files.open(&access, compiler.lookup.started, &path, settings).await?;
     Ok(unversioned(
         &compiler.lookup,
         &[function.name().to_owned()],

@@ -13,8 +13,8 @@ use tarn_parser::Revision;
 use crate::lookup::Lookup;
 use crate::query::compiler::Compiler;
 use crate::query::views::view_rows;
-use crate::refs::foreseen::Foreseen;
 use crate::refs::manage::head;
+use crate::refs::proposed_merge::ProposedMerge;
 use crate::{Error, Result, Runner};
 
 const CONCURRENT_VIEWS: usize = 8;
@@ -47,8 +47,8 @@ pub(crate) async fn find_broken_views(
     views.retain(|(entry, _)| matches!(entry.content, Content::View(_)));
     views.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
 
-    let foreseen = Some(Arc::new(Foreseen { branch: branch.to_owned(), commit, entries }));
-    let (after, revision) = (&Runner { io, foreseen, ..lookup.runner.clone() }, &head(Some(branch)));
+    let proposed_merge = Some(Arc::new(ProposedMerge { branch: branch.to_owned(), commit, entries }));
+    let (after, revision) = (&Runner { io, proposed_merge, ..lookup.runner.clone() }, &head(Some(branch)));
     let checks = views.into_iter().map(|(view, is_new)| async move {
         let Some(fault) = fault_of(lookup, after, &view, revision, commit).await? else { return Ok(None) };
         let was_broken = !is_new && fault_of(lookup, lookup.runner, &view, revision, commit).await?.is_some();

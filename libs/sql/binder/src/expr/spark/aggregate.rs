@@ -12,10 +12,10 @@ use tarn_spark::{Function, OnFailure, steps};
 use super::call::wrong_arguments;
 use super::{Arithmetic, step};
 use crate::Binder;
-use crate::block::{Inside, OrderKey, Pending};
+use crate::block::{EnclosingFunction, OrderKey, Pending};
 use crate::error::{Result, invalid, one_of, refuse};
 use crate::expr::aggregate::Parts;
-use crate::expr::call::Written;
+use crate::expr::call::CallSyntax;
 
 /// The aggregates that take `IGNORE NULLS`.
 const PICKING: [&str; 3] = ["any_value", "first", "last"];
@@ -55,7 +55,7 @@ impl Parts {
 
 impl Binder<'_> {
     /// `None` for a call with a clause that Spark lacks, which keeps DataFusion's meaning.
-    pub(super) fn spark_aggregate(&mut self, function: &Function, call: &Written) -> Result<Option<Expr>> {
+    pub(super) fn spark_aggregate(&mut self, function: &Function, call: &CallSyntax) -> Result<Option<Expr>> {
         let (name, takes_nulls) = (function.name(), PICKING.contains(&function.name()));
         if (!call.order.is_empty() || (call.nulls.is_some() && !takes_nulls))
             && self.functions.aggregate(&call.name).is_some()
@@ -71,7 +71,7 @@ impl Binder<'_> {
         if !clause.is_empty() {
             return Err(invalid(format!("{} takes no {clause}", call.name)));
         }
-        let inside = if call.over.is_some() { Inside::Window } else { Inside::Aggregate };
+        let inside = if call.over.is_some() { EnclosingFunction::Window } else { EnclosingFunction::Aggregate };
         let parts = self.inside(inside, |binder| binder.spark_parts(name, call))?;
         let value = match parts.arguments.as_slice() {
             [value, skips @ ..] if takes_nulls && skips.len() <= 1 => {
@@ -90,7 +90,7 @@ impl Binder<'_> {
         value.ok_or_else(|| wrong_arguments(function, &call.name, &parts.arguments)).map(Some)
     }
 
-    fn spark_parts(&mut self, name: &str, call: &Written) -> Result<Parts> {
+    fn spark_parts(&mut self, name: &str, call: &CallSyntax) -> Result<Parts> {
         let counts_rows = name == "count"
             && !call.is_distinct
             && matches!(call.arguments, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
@@ -383,7 +383,7 @@ impl Binder<'_> {
     }
 
     /// Spark's ranks are ints. `None` without `OVER`, for which all dialects have the same error.
-    pub(super) fn spark_window_function(&mut self, call: &Written) -> Result<Option<Expr>> {
+    pub(super) fn spark_window_function(&mut self, call: &CallSyntax) -> Result<Option<Expr>> {
         let Some((function, over)) = self.functions.window(&call.name).zip(call.over) else { return Ok(None) };
         let value = self.window_function(&function, call, over)?;
         let is_rank = ["dense_rank", "ntile", "rank", "row_number"].contains(&call.name.as_str());

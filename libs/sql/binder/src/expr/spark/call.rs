@@ -12,8 +12,8 @@ use tarn_spark::{Argument, Function, Kind, OnFailure, Resolved, types};
 use super::access::{NamedValue, own_name};
 use crate::Binder;
 use crate::error::{Fault, Result, invalid, unsupported};
-use crate::expr::call::Written;
-use crate::expr::{Meeting, depends_on_the_run, plain_arguments};
+use crate::expr::call::CallSyntax;
+use crate::expr::{CoercionReason, depends_on_the_run, plain_arguments};
 
 /// The functions that compute an argument only for the rows that need it.
 const CHOOSING: [&str; 5] = ["coalesce", "decode", "if", "nanvl", "nvl2"];
@@ -30,7 +30,7 @@ pub(super) fn wrong_arguments(function: &Function, name: &str, arguments: &[Expr
 
 impl Binder<'_> {
     /// `None` if Spark has no function of that name.
-    pub(in crate::expr) fn spark_function(&mut self, call: &Written) -> Result<Option<Expr>> {
+    pub(in crate::expr) fn spark_function(&mut self, call: &CallSyntax) -> Result<Option<Expr>> {
         let name = call.name.as_str();
         let Some(function) = tarn_spark::by_name(name) else { return Ok(None) };
         match function.kind {
@@ -166,7 +166,7 @@ impl Binder<'_> {
                 return Ok(Some(Expr::kernel(sizes::CHECKED, vec![joined], DataType::Utf8)));
             }
             ("array", _) if all_are(|kind| !kind.is_nested() && !kind.is_null()) => {
-                ("make_array", self.unify(arguments.to_vec(), Meeting::Listed, "the items of an array")?)
+                ("make_array", self.unify(arguments.to_vec(), CoercionReason::Listed, "the items of an array")?)
             }
             // The second argument is computed only for NaN.
             ("nanvl", [value, other]) => {

@@ -10,7 +10,7 @@ use tarn_spark::{OnFailure, Sequence, steps, types};
 use super::{Arithmetic, step};
 use crate::Binder;
 use crate::error::{Result, invalid, one_of};
-use crate::expr::Meeting;
+use crate::expr::CoercionReason;
 
 impl Binder<'_> {
     /// `None` if the function is none of these, or has no form with so many arguments. `written` is the name that the
@@ -184,7 +184,8 @@ impl Binder<'_> {
 
     /// `greatest` and `least`
     fn extreme(&mut self, function: &str, arguments: &[Expr]) -> Result<Expr> {
-        let values = self.unify(arguments.to_vec(), Meeting::Compared, &format!("the arguments of {function}"))?;
+        let values =
+            self.unify(arguments.to_vec(), CoercionReason::Compared, &format!("the arguments of {function}"))?;
         if !values[0].data_type().is_nested() && !values[0].data_type().is_null() {
             return self.call(function, values);
         }

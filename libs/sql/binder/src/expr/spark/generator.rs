@@ -11,8 +11,8 @@ use super::lambda::numbered;
 use super::step;
 use crate::Binder;
 use crate::error::{Result, invalid};
-use crate::expr::call::Written;
-use crate::expr::{Meeting, item_type};
+use crate::expr::call::CallSyntax;
+use crate::expr::{CoercionReason, item_type};
 
 /// A bound call of a generator.
 pub(crate) struct Generated {
@@ -28,7 +28,7 @@ impl Binder<'_> {
     /// `None` unless the expression is a call of a generator.
     pub(crate) fn generator(&mut self, expr: &ast::Expr) -> Result<Option<Generated>> {
         let (ast::Expr::Function(call), None) = (expr, self.time_window_for(expr)) else { return Ok(None) };
-        let call = Written::new(call)?;
+        let call = CallSyntax::new(call)?;
         let generated = self.generator_called(&call.name, call.arguments)?;
         generated.iter().try_for_each(|_| call.check_plain()).map(|()| generated)
     }
@@ -119,7 +119,7 @@ impl Binder<'_> {
         for column in 0..width {
             let cells = (0..count)
                 .map(|row| values.get(row * width + column).cloned().unwrap_or(Expr::literal(ScalarValue::Null)));
-            let cells = self.unify(cells.collect(), Meeting::Listed, "the values in a column of stack")?;
+            let cells = self.unify(cells.collect(), CoercionReason::Listed, "the values in a column of stack")?;
             rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push((Some(format!("col{column}")), cell)));
         }
         self.list_of_rows(rows)

@@ -15,7 +15,7 @@ use crate::error::Result;
 const SECONDS_PER_DAY: i64 = 24 * 60 * 60;
 
 /// The types that the operands must get, and that of the result.
-struct Typing {
+struct OperationTypes {
     left: DataType,
     right: DataType,
     result: DataType,
@@ -43,7 +43,7 @@ impl Binder<'_> {
             return self.time_arithmetic(right, operator, left, on_failure);
         }
         let typing = self.typing(&first, operator, &second, right.as_literal());
-        let Typing { left: left_type, right: right_type, result } =
+        let OperationTypes { left: left_type, right: right_type, result } =
             typing.ok_or_else(|| operator.mismatch(&left, &right))?;
         let (left, right) = (self.convert(left, &left_type)?, self.convert(right, &right_type)?);
         let days = match right.as_literal() {
@@ -67,10 +67,10 @@ impl Binder<'_> {
         operator: Arithmetic,
         right: &DataType,
         literal: Option<&ScalarValue>,
-    ) -> Option<Typing> {
+    ) -> Option<OperationTypes> {
         use DataType::{Date32, Duration, Float64, Int32, Int64, Null, Timestamp, Utf8};
         let typing = |left: &DataType, right: &DataType, result: &DataType| {
-            Some(Typing { left: left.clone(), right: right.clone(), result: result.clone() })
+            Some(OperationTypes { left: left.clone(), right: right.clone(), result: result.clone() })
         };
         let instant = &self.instant_type();
         let has_hours = matches!(literal, Some(ScalarValue::IntervalMonthDayNano(Some(span))) if span.nanoseconds != 0);

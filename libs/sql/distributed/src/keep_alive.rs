@@ -21,14 +21,14 @@ const INTERVAL: Duration = Duration::from_secs(60);
 
 type Messages = BoxStream<'static, CoordinatorToWorkerMsg>;
 
-pub(crate) struct Reminder {
+pub(crate) struct KeepAlive {
     channel: BoxCloneSyncChannel,
     task_key: TaskKey,
     worker: Url,
     context: Arc<TaskContext>,
 }
 
-impl Reminder {
+impl KeepAlive {
     pub(crate) fn new(channel: BoxCloneSyncChannel, plan: &SetPlanRequest, context: Arc<TaskContext>) -> Self {
         Self { channel, task_key: plan.task_key, worker: plan.target_worker_url.clone(), context }
     }

@@ -1,7 +1,6 @@
 //! `ON CONFLICT COMBINE`: rows that get each column from the side that changed it.
 //!
-//! Such a row is called a *blend*. A blend is a new version of the target's, and the only one whose values a merge
-//! itself writes.
+//! A combined row is a new version of the target's row. It is the only kind of row whose values a merge itself writes.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,10 +15,10 @@ use tarn_table::{Origin, RowSet, Selection, Table};
 use super::copies::WRITER_BYTES;
 use super::files::MergeFiles;
 use super::groups::LinkedRows;
-use super::rows::Blend;
+use super::rows::CombinedRow;
 use super::untraced::comparable_columns;
 use crate::Workspace;
-use crate::sides::{Input, Side, Sides, Three};
+use crate::sides::{Input, Side, Sides, ThreeVersions};
 
 /// How many values of each version have their fingerprints in memory at once.
 const MAX_CELLS: usize = 1 << 20;
@@ -34,10 +33,10 @@ pub(super) enum Choice {
 }
 
 /// Compares the columns of conflicting rows.
-pub(super) struct Blender<'a> {
+pub(super) struct Combiner<'a> {
     files: &'a MergeFiles,
     columns: Vec<NestedFieldRef>,
-    /// The positions of the columns that hold the key. The key's columns count as one column, or a blend could make the
+    /// The positions of the columns that hold the key. The key's columns count as one column, or a combined row could make the
     /// key of another row.
     key: Vec<usize>,
     /// The side that gets a column which both have changed.
@@ -45,7 +44,7 @@ pub(super) struct Blender<'a> {
     fingerprints: Fingerprints,
 }
 
-impl<'a> Blender<'a> {
+impl<'a> Combiner<'a> {
     pub(super) fn new(files: &'a MergeFiles, schema: &Schema, favoured: Option<Side>) -> Self {
         let (columns, key) = (comparable_columns(files, schema), crate::values::identifier_columns(schema));
         let key = (0..columns.len()).filter(|at| key.iter().any(|own| own.id == columns[*at].id)).collect();
@@ -64,9 +63,9 @@ impl<'a> Blender<'a> {
         let (mut choices, mut known) = (Vec::new(), HashSet::new());
         for chunk in groups.chunks(MAX_CELLS.div_ceil(self.columns.len())) {
             let rows = RowSet::from_iter(chunk.iter().copied().filter(is_pair).flat_map(super::groups::identities));
-            let Three { base, source, target } = self.files.select_rows(&rows);
+            let ThreeVersions { base, source, target } = self.files.select_rows(&rows);
             let (base, source, target) = futures::try_join!(self.cells(base), self.cells(source), self.cells(target))?;
-            let cells = Three { base, source, target };
+            let cells = ThreeVersions { base, source, target };
             choices.extend(chunk.iter().copied().map(|group| {
                 let cells_in = |input| cells.at(input).get(&Some(group).filter(is_pair)?.at(input).first()?.version);
                 self.choose_columns(
@@ -131,14 +130,14 @@ impl<'a> Blender<'a> {
     }
 }
 
-/// Writes the blended rows as new files of `merged`.
+/// Writes the combined rows as new files of `merged`.
 pub(super) async fn write(
     workspace: &Workspace,
     files: &MergeFiles,
     merged: &Table,
-    blends: &[Blend],
+    combined: &[CombinedRow],
 ) -> Result<Vec<DataFile>> {
-    if blends.is_empty() {
+    if combined.is_empty() {
         return Ok(Vec::new());
     }
     let (metadata, _slot) = (merged.metadata(), workspace.copy_slots.acquire().await);
@@ -148,15 +147,16 @@ pub(super) async fn write(
         TableWriter::new(workspace.durable.clone(), metadata, [merged.columns(), &lineage].concat(), WRITER_BYTES)?
             .unsorted();
     let convert = writer.converter(Conversion::default());
-    let select =
-        |side: Side, blends: &[Blend]| files.select(side, &blends.iter().map(|blend| blend.versions[side]).collect());
-    let at_once = select(Side::Source, blends).rows_at_once().min(select(Side::Target, blends).rows_at_once());
-    for chunk in blends.chunks(at_once) {
-        let versions = Sides::from_fn(|side| Vec::from_iter(chunk.iter().map(|blend| blend.versions[side])));
+    let select = |side: Side, combined: &[CombinedRow]| {
+        files.select(side, &combined.iter().map(|row| row.versions[side]).collect())
+    };
+    let at_once = select(Side::Source, combined).rows_at_once().min(select(Side::Target, combined).rows_at_once());
+    for chunk in combined.chunks(at_once) {
+        let versions = Sides::from_fn(|side| Vec::from_iter(chunk.iter().map(|row| row.versions[side])));
         let source = select(Side::Source, chunk).fetch(&own, &versions.source).await?;
         let mut arrays = select(Side::Target, chunk).fetch(&[&own[..], &lineage].concat(), &versions.target).await?;
         for (at, theirs) in source.iter().enumerate() {
-            let from_source = BooleanArray::from(Vec::from_iter(chunk.iter().map(|blend| blend.from_source[at])));
+            let from_source = BooleanArray::from(Vec::from_iter(chunk.iter().map(|row| row.from_source[at])));
             arrays[at] = arrow::compute::kernels::zip::zip(&from_source, theirs, &arrays[at]).map_err(from_arrow)?;
         }
         // The row keeps the target's identity and row id, and its values are new.

@@ -13,22 +13,22 @@ use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
 
-use super::{Recipe, forward_signature};
+use super::{AccumulatorFactory, forward_signature};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Afresh {
+struct WithoutShortcuts {
     function: Arc<AggregateUDF>,
     name: String,
 }
 
 /// Wraps a function so that it takes no shortcuts. The wrapper has a name of its own, or a worker would take it for the
 /// wrapped function.
-pub fn afresh(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+pub fn without_shortcuts(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     let name = format!("plain_{}", function.name());
-    Arc::new(AggregateUDF::new_from_impl(Afresh { function, name }))
+    Arc::new(AggregateUDF::new_from_impl(WithoutShortcuts { function, name }))
 }
 
-impl AggregateUDFImpl for Afresh {
+impl AggregateUDFImpl for WithoutShortcuts {
     forward_signature!();
 
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -40,14 +40,14 @@ impl AggregateUDFImpl for Afresh {
     }
 
     fn create_sliding_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Frame { recipe: Recipe::new(&self.function, &arguments), rows: Vec::new() }))
+        Ok(Box::new(Frame { recipe: AccumulatorFactory::new(&self.function, &arguments), rows: Vec::new() }))
     }
 }
 
 /// Keeps a sliding window's rows, and aggregates them afresh for each result.
 #[derive(Debug)]
 struct Frame {
-    recipe: Recipe,
+    recipe: AccumulatorFactory,
     rows: Vec<ArrayRef>,
 }
 
