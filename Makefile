@@ -7,7 +7,7 @@ export PROTOC := $(TOOLS)/servers/bin/protoc
 # The profile of `make bench`, `make differential` and `make dist`.
 PROFILE ?= release
 
-.PHONY: test test-rust test-e2e test-python test-compose test-long test-install soak simulate differential fuzz bench lint build dist wheel docs freeze tools long-tools browser
+.PHONY: test test-rust test-e2e test-python test-compose test-long test-install test-image soak simulate differential fuzz bench lint build dist wheel docs freeze tools long-tools browser
 
 # The comparison with the `iceberg` crate is a workspace of its own.
 ORACLE = --manifest-path e2e-tests/oracle/Cargo.toml --locked --target-dir $(TARGET)
@@ -40,6 +40,13 @@ test-long: build long-tools wheel
 # The two ways to install, from the last commit and with no protoc. They are built unoptimised, which is quicker.
 test-install: tools
 	$(PYTHON) -m pytest e2e-tests -m install
+
+# Builds deploy/Dockerfile, and runs the demo and the tests of `make test-compose` on that image. IMAGE_FLAGS go to
+# `docker build`.
+test-image: build
+	docker build --file deploy/Dockerfile --tag tarn-under-test $(IMAGE_FLAGS) .
+	docker run --rm tarn-under-test tarn demo
+	TARN_TEST_IMAGE=tarn-under-test $(PYTHON) -m pytest e2e-tests --compose
 
 # Ten minutes of mixed load from 64 clients, on an optimised build.
 soak: tools

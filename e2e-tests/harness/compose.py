@@ -71,6 +71,8 @@ class Stack:
             # The tests' tables are small, and should still be spread.
             "TARN_DISTRIBUTE_ABOVE": "1MiB",
         }
+        if image := os.environ.get("TARN_TEST_IMAGE"):
+            self.environment["TARN_IMAGE"] = image
 
     def compose(self, *arguments: object, **options: Any) -> str:
         command = [DEPLOY_TOOLS / "docker-compose", "--env-file", os.devnull, *arguments]
