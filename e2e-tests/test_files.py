@@ -119,10 +119,90 @@ def test_merge_into_reads_text_in_the_types_of_its_table(sql, outside):
     assert sql("SELECT code FROM t") == [("1.1",)]
 
 
+CODES = "code,price\n1.1,9\n1.10,100\n2.5,20\nNA,3\n"
+CODE_ROWS = [("1.1", 9), ("1.10", 100), ("2.5", 20), ("NA", 3)]
+
+
+def test_text_keeps_its_spelling_on_any_way_into_a_text_column(sql, outside):
+    (outside / "codes.csv").write_text(CODES)
+    codes = f"read_csv('{outside}/codes.csv')"
+    sql(f"CREATE TEMPORARY VIEW codes AS FROM {codes}")
+    sql("CREATE TABLE t (code STRING, price INT)")
+    latest = f"SELECT *, row_number() OVER (PARTITION BY code ORDER BY price DESC) AS n FROM {codes}"
+    for statement in [
+        f"INSERT INTO t SELECT trim(code), price FROM {codes}",
+        f"INSERT INTO t SELECT CAST(code AS STRING), price + 0 FROM {codes} WHERE price > 2",
+        f"INSERT INTO t WITH s AS (FROM {codes}) SELECT DISTINCT * FROM (FROM s) WHERE code IS NOT NULL",
+        f"INSERT INTO t SELECT * FROM {codes} WHERE price < 10 UNION ALL SELECT * FROM {codes} WHERE price >= 10",
+        f"INSERT INTO t SELECT code, max(price) FROM {codes} GROUP BY code",
+        f"INSERT INTO t BY NAME SELECT price, (code) AS code FROM {codes} ORDER BY price",
+        "INSERT INTO t FROM codes",
+        f"MERGE INTO t USING (FROM ({latest}) WHERE n = 1) s ON t.code = s.code WHEN NOT MATCHED THEN INSERT *",
+        f"MERGE INTO t USING {codes} s(c, p) ON (code, 1) = (c, 1) WHEN NOT MATCHED THEN INSERT VALUES (upper(c), p)",
+    ]:
+        sql("TRUNCATE TABLE t")
+        sql(statement)
+        assert sql("FROM t ORDER BY 1") == CODE_ROWS, statement
+
+
+def test_a_code_in_a_file_matches_only_the_same_text(sql, outside):
+    (outside / "one.csv").write_text("code,price\n1.10,7\n")
+    one = f"read_csv('{outside}/one.csv')"
+    sql("CREATE TABLE t (code STRING, price INT)")
+    for statement, left in [
+        (f"DELETE FROM t WHERE code IN (SELECT code FROM {one})", []),
+        (f"DELETE FROM t WHERE EXISTS (SELECT 1 FROM {one} s WHERE s.code = t.code)", []),
+        (f"UPDATE t SET price = 7 WHERE code = (SELECT code FROM {one})", [("1.10", 7)]),
+        (
+            f"WITH s AS (SELECT *, 1 AS x FROM {one}) MERGE INTO t USING s ON t.code = s.code "
+            "WHEN MATCHED THEN UPDATE SET code = coalesce(s.code, t.code), price = s.price",
+            [("1.10", 7)],
+        ),
+    ]:
+        sql("INSERT OVERWRITE t VALUES ('1.1', 1), ('1.10', 2)")
+        sql(statement)
+        assert sql("FROM t ORDER BY 1") == [("1.1", 1), *left], statement
+    assert sql(f"SELECT s.code, t.price FROM {one} s JOIN t USING (code)") == [("1.10", 7)]
+    with sql.adbc.cursor() as cursor:
+        cursor.execute(f"SELECT s.code FROM {one} s JOIN t ON t.code = s.code WHERE t.price > ?", [0])
+        assert cursor.fetchall() == [("1.10",)]
+
+
+def test_a_tables_types_do_not_change_what_a_query_computes(sql, outside):
+    (outside / "limits.csv").write_text("id,qty,most,amount\n1,9,10,16777217.5\n2,100,20,0.25\n")
+    limits = f"read_csv('{outside}/limits.csv')"
+    sql("CREATE TABLE texts (id STRING, qty STRING, most STRING, amount DOUBLE)")
+    sql(f"INSERT INTO texts SELECT * FROM {limits} WHERE qty > most")
+    assert sql("FROM texts") == [("2", "100", "20", 0.25)]
+    sql("CREATE TABLE numbers (exact DECIMAL(18, 2), rough FLOAT)")
+    sql(f"INSERT INTO numbers SELECT amount, amount FROM {limits} WHERE id = 1")
+    assert sql("FROM numbers") == [(Decimal("16777217.50"), 16777218)]
+    shown = sql(f"SELECT amount, 'is ' || amount FROM {limits} WHERE id = 2")
+    assert shown == [(Decimal("0.25"), "is 0.25")]
+
+    sql("CREATE TABLE whole (n INT)")
+    refused(sql, f"INSERT INTO whole WITH s AS (FROM {limits}) SELECT amount FROM s", "does not fit INT")
+
+
+def test_a_column_that_is_used_as_text_and_as_a_number_needs_a_type(sql, outside):
+    (outside / "codes.csv").write_text(CODES)
+    sql("CREATE TABLE t (code STRING, price INT)")
+    for statement in [
+        "INSERT INTO t SELECT code, price FROM {} WHERE code > 2",
+        "INSERT INTO t SELECT max(code), price FROM {} GROUP BY price",
+        "DELETE FROM t WHERE code IN (SELECT code FROM {} ORDER BY code LIMIT 1)",
+    ]:
+        refused(sql, statement.format(f"read_csv('{outside}/codes.csv')"), "type => 'code=STRING' or type => 'code=DEC")
+    sql(f"INSERT INTO t FROM read_csv('{outside}/codes.csv', type => 'Code=DECIMAL(3, 2)') WHERE code > 2")
+    assert sql("FROM t") == [("2.50", 20)]
+
+
 def test_an_insert_by_position_does_not_take_a_row_of_words_for_the_header(sql, outside):
     sql("CREATE TABLE t (name STRING, city STRING)")
     (outside / "people.csv").write_text("Ann,Oslo\nBob,Lima\n")
-    refused(sql, f"INSERT INTO t FROM read_csv('{outside}/people.csv')", "names none of the table's columns")
+    for source in ["FROM {}", "WITH s AS (FROM {}) SELECT * FROM s", "SELECT DISTINCT * FROM {}"]:
+        people = source.format(f"read_csv('{outside}/people.csv')")
+        refused(sql, f"INSERT INTO t {people}", "names none of the table's columns")
     sql(f"INSERT INTO t FROM read_csv('{outside}/people.csv', header_line => 0)")
     assert sql("FROM t ORDER BY 1") == [("Ann", "Oslo"), ("Bob", "Lima")]
 

@@ -15,7 +15,7 @@ pub(crate) fn check(bytes: &[u8]) -> bool {
     let Ok(table) = decode_metadata(bytes) else { return false };
     let properties = table.properties();
     let _ = (WriteSettings::new(properties, table.current_schema()), CommitSettings::new(properties));
-    let _ = (MaintenanceSettings::new(properties), name_mapping(&table), Earlier::from_metadata(&table));
+    let _ = (MaintenanceSettings::new(properties), name_mapping(&table), EarlierSnapshots::from_metadata(&table));
     for spec in table.partition_specs_iter() {
         let Ok(partitioning) = Partitioning::new(&table, spec.spec_id()) else { continue };
         let partition = partitioning.columns.iter().map(|column| {

@@ -1,6 +1,6 @@
 //! The terms in which a table is partitioned and sorted.
 
-use tarn_format::{Alteration, NullOrder, SortDirection, Transform as Stored};
+use tarn_format::{Alteration, NullOrder, SortDirection, SortTerm, Transform as Stored};
 
 use crate::Name;
 
@@ -128,7 +128,8 @@ impl SortKey {
 pub(crate) fn order(keys: &[SortKey]) -> crate::error::Fallible<Alteration> {
     let stored = keys.iter().map(|key| {
         let direction = if key.descending { SortDirection::Descending } else { SortDirection::Ascending };
-        Ok((key.term.known()?, direction, if key.nulls_first { NullOrder::First } else { NullOrder::Last }))
+        let null_order = if key.nulls_first { NullOrder::First } else { NullOrder::Last };
+        Ok(SortTerm { term: key.term.known()?, direction, null_order })
     });
     stored.collect::<crate::error::Fallible<_>>().map(Alteration::Order)
 }

@@ -3,12 +3,22 @@
 use std::collections::HashMap;
 
 fn is_separator(mark: char) -> bool {
-    mark.is_whitespace() || mark.is_control() || mark == '\u{feff}' || (mark.is_ascii_punctuation() && mark != '_')
+    let is_punctuation = (mark.is_ascii_punctuation() && mark != '_') || symbol_word(mark).is_some();
+    mark.is_whitespace() || mark.is_control() || mark == '\u{feff}' || is_punctuation
 }
 
 /// The symbols that say what a column holds, and their words.
-const SYMBOLS: [(char, &str); 6] =
-    [('%', "pct"), ('$', "dollar"), ('#', "num"), ('+', "plus"), ('<', "lt"), ('>', "gt")];
+const SYMBOLS: [(char, &str); 9] = [
+    ('%', "pct"),
+    ('$', "dollar"),
+    ('€', "euro"),
+    ('£', "pound"),
+    ('¥', "yen"),
+    ('#', "num"),
+    ('+', "plus"),
+    ('<', "lt"),
+    ('>', "gt"),
+];
 
 /// Punctuation gets a word only where two headers differ in nothing else.
 const PUNCTUATION: [(&str, &str); 19] = [

@@ -1,5 +1,6 @@
 //! The options of an import, by which the user says how the files are to be read.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use arrow::datatypes::DataType;
@@ -35,8 +36,11 @@ pub struct Options {
     pub nulls: Vec<String>,
     /// Types for the columns that no table has yet.
     pub types: Vec<(String, DataType)>,
-    /// Types for the columns that `types` does not name. Unlike there, a name that the files lack is no error.
-    pub preferred_types: Vec<(String, DataType)>,
+    /// Types in place of the inferred ones, by the exact names that the columns get. A type in `types` wins.
+    pub preferred_types: BTreeMap<String, DataType>,
+    /// The columns that the rows will fill by position. A header that looks like a row of data must name one of them,
+    /// since nobody would notice if it were a row.
+    pub expected_names: Vec<String>,
     /// Columns of the files to leave out.
     pub exclude: Vec<String>,
     /// Whether a column that the table lacks is read as a new one. If not, it is an error.

@@ -65,19 +65,13 @@ pub(crate) fn column_uses(
                 names[slot]
             ))),
             (None, Some((_, kind))) => Ok(ColumnUse::Given(Field::new(&names[slot], (*kind).clone(), true).into())),
-            (None, None) => Ok(match preferred_type(&names[slot], options) {
+            (None, None) => Ok(match options.preferred_types.get(&names[slot]) {
                 Some(kind) => ColumnUse::Given(Field::new(&names[slot], kind.clone(), true).into()),
                 None => ColumnUse::Inferred(names[slot].clone()),
             }),
         }
     };
     keys.spellings().iter().enumerate().map(column_use).collect()
-}
-
-/// If several types are preferred for one column, text wins, since it keeps every value as it is written.
-fn preferred_type<'a>(name: &str, options: &'a Options) -> Option<&'a DataType> {
-    let preferred = options.preferred_types.iter().filter(|(column, _)| column.to_lowercase() == name);
-    preferred.map(|(_, kind)| kind).max_by_key(|kind| kind.is_string())
 }
 
 fn listed(names: &[String]) -> String {

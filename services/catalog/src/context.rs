@@ -9,7 +9,7 @@ use tarn_format::{TableMetadata, TableUpdate, ViewMetadata};
 use tarn_history::{Commit, Content, Entry, History, Key};
 use tarn_rpc::LakeClient;
 use tarn_store::{Location, S3Config, S3Signer, Vendor};
-use tarn_table::{Folder, Places, Table, TableIo, new_folder};
+use tarn_table::{AllowedLocations, Folder, Table, TableIo, new_folder};
 use tarn_writer::{Action, LakeApi};
 use uuid::Uuid;
 
@@ -21,7 +21,7 @@ pub(crate) const LOCATION: &str = "location";
 pub(crate) struct Context {
     pub(crate) history: History,
     /// Where files may lie.
-    pub(crate) places: Places,
+    pub(crate) places: AllowedLocations,
     /// How the engine reaches S3.
     pub(crate) s3: S3Config,
     /// Commits in the caller's name.

@@ -19,7 +19,7 @@ use tarn_proto::catalog::v1::catalog_service_server::{CatalogService, CatalogSer
 use tarn_rpc::LakeClient;
 use tarn_server::AllowArgs;
 use tarn_store::{S3Config, S3Signer, Vendor};
-use tarn_table::{Places, TableIo};
+use tarn_table::{AllowedLocations, TableIo};
 
 /// The flags of the catalog service.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -38,7 +38,7 @@ pub struct CatalogArgs {
 pub struct Catalog {
     history: History,
     holders: Holders,
-    places: Places,
+    places: AllowedLocations,
     /// How programs outside the cluster reach S3.
     s3: S3Config,
     vending_role: Option<String>,
@@ -49,7 +49,8 @@ impl Catalog {
     pub fn new(history: History, args: &CatalogArgs, allow: &AllowArgs) -> Self {
         let own = history.lake().storage().s3();
         let s3 = S3Config { endpoint: args.s3_public_endpoint.clone().or(own.endpoint), ..own };
-        let places = Places { warehouse: history.lake().warehouse().clone(), allowed: allow.allow_location.clone() };
+        let places =
+            AllowedLocations { warehouse: history.lake().warehouse().clone(), allowed: allow.allow_location.clone() };
         Self { holders: Holders::new(history.clone()), history, places, s3, vending_role: args.s3_vending_role.clone() }
     }
 

@@ -15,7 +15,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use prost::Message;
 use tarn_error::{Detail, Error, ErrorKind, SqlPosition};
-use tarn_transport::{Stamp, Stamped, from_status};
+use tarn_transport::{CallHeaders, Stamped, from_status};
 use tonic::metadata::AsciiMetadataValue;
 
 use crate::embedded::Embedded;
@@ -101,7 +101,7 @@ impl Client {
     }
 
     pub(crate) fn resume(link: Link, state: State) -> Self {
-        let flight = FlightServiceClient::new(Stamp(link.credential.clone()).on(link.channel()))
+        let flight = FlightServiceClient::new(CallHeaders(link.credential.clone()).on(link.channel()))
             .max_decoding_message_size(tarn_transport::MAX_MESSAGE_BYTES);
         let folder = std::env::current_dir().ok().filter(|_| link.is_local);
         let folder =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tarn_binder::{Binder, Context, Parameters, TableRows};
 use tarn_error::{Error, Result};
-use tarn_format::{Filter, NullOrder, SortDirection, Term, Transform};
+use tarn_format::{Filter, NullOrder, SortDirection, SortTerm, Term, Transform};
 use tarn_maintenance::Strategy;
 use tarn_operators::{Engine, TableScan};
 use tarn_optimizer::simplify_condition;
@@ -38,8 +38,11 @@ fn order(table: &Table, text: &str) -> Result<Strategy> {
             Strategy::Sort(keys.iter().map(|key| Ok(tarn_table::sort_field(schema, key)?.0)).collect::<Result<_>>()?)
         }
         Ordering::Z(columns) => {
-            let key =
-                |column| (Term { column, transform: Transform::Identity }, SortDirection::Ascending, NullOrder::First);
+            let key = |column| SortTerm {
+                term: Term { column, transform: Transform::Identity },
+                direction: SortDirection::Ascending,
+                null_order: NullOrder::First,
+            };
             let fields = columns.into_iter().map(|column| {
                 tarn_table::sort_field(schema, &key(column)).map(|(field, kind)| (field.source_id, kind))
             });

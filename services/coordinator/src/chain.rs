@@ -8,20 +8,25 @@ use std::sync::Arc;
 use tarn_error::{Error, Result};
 use tarn_history::{Change, Commit, Draft, Hash, Landing, Ref, TransactionName};
 use tarn_merge::{PreparedCommit, Workspace};
-use tarn_table::Places;
+use tarn_table::AllowedLocations;
 
 use crate::changes::Changes;
 use crate::request::{Applied, MergeKind, Operation, Request, Work, writable};
 
 pub(crate) struct Chain<'a> {
     workspace: Workspace,
-    places: &'a Places,
+    places: &'a AllowedLocations,
     current: Option<&'a Ref>,
     landing: Landing<'a>,
 }
 
 impl<'a> Chain<'a> {
-    pub(crate) fn new(workspace: &Workspace, places: &'a Places, name: &str, current: Option<&'a Ref>) -> Self {
+    pub(crate) fn new(
+        workspace: &Workspace,
+        places: &'a AllowedLocations,
+        name: &str,
+        current: Option<&'a Ref>,
+    ) -> Self {
         let mut workspace = workspace.staged();
         // A transaction takes row ids from its branch's range. A range of its own would cost a write to both stores.
         workspace.row_ids = workspace.row_ids.on(TransactionName::branch_of(name));

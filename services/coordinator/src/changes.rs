@@ -13,8 +13,8 @@ use tarn_history::{
 use tarn_merge::{Workspace, notes};
 use tarn_store::Location;
 use tarn_table::{
-    ClientLimits, Folder, Intent, Places, RowChange, Table, TableEdit, check_not_for_connecting, check_primary_key,
-    primary_key,
+    AllowedLocations, ClientLimits, Folder, Intent, RowChange, Table, TableEdit, check_not_for_connecting,
+    check_primary_key, primary_key,
 };
 use tarn_writer::{Action, Change};
 use uuid::Uuid;
@@ -25,7 +25,7 @@ use crate::updates::{classify, expires, kind_of};
 /// A draft commit on top of a branch's head, to which a writer's changes are applied one by one.
 pub(crate) struct Changes<'a> {
     workspace: &'a Workspace,
-    places: &'a Places,
+    places: &'a AllowedLocations,
     /// The request, or the first of several appends by one author.
     request: &'a Request,
     draft: Draft,
@@ -64,7 +64,7 @@ fn refuse_check_properties<'a>(mut names: impl Iterator<Item = &'a String>) -> R
 impl<'a> Changes<'a> {
     pub(crate) fn new(
         workspace: &'a Workspace,
-        places: &'a Places,
+        places: &'a AllowedLocations,
         request: &'a Request,
         head: Arc<Commit>,
         oldest_file: i64,

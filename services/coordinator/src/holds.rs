@@ -18,12 +18,12 @@ const MAX_HOLD: Duration = Duration::from_secs(600);
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
-pub(crate) struct Holds(Locks<RwLock<()>>);
+pub(crate) struct TableLocks(Locks<RwLock<()>>);
 
 /// A hold on a table, which ends when this value is dropped.
 pub(crate) type Hold = oneshot::Sender<()>;
 
-impl Holds {
+impl TableLocks {
     /// Waits for the commits that are under way, and makes later ones wait for at most `time`.
     pub(crate) async fn hold(&self, branch: &str, key: &Key, time: Duration) -> Hold {
         let guard = self.0.for_name(&lock_name(branch, key)).write_owned().await;

@@ -42,7 +42,7 @@ pub use tarn_proto::coordinator::v1::coordinator_service_server::SERVICE_NAME;
 use tarn_proto::coordinator::v1::coordinator_service_server::{CoordinatorService, CoordinatorServiceServer};
 use tarn_rpc::CheckClient;
 use tarn_store::Location;
-use tarn_table::{Places, TableIo};
+use tarn_table::{AllowedLocations, TableIo};
 
 /// The flags of the coordinator.
 #[derive(clap::Args, Clone, Debug)]
@@ -75,11 +75,11 @@ struct Coordinator {
     holders: Holders,
     max_transactions: usize,
     workspace: Workspace,
-    places: Arc<Places>,
+    places: Arc<AllowedLocations>,
     queues: Arc<queues::Queues>,
     preparations: Arc<preparation::Preparations>,
-    turns: Arc<turns::Turns>,
-    holds: Arc<holds::Holds>,
+    turns: Arc<turns::TableQueues>,
+    holds: Arc<holds::TableLocks>,
     gates: Arc<gates::Gates>,
     checker: checks::Checker,
     _stamp_pruner: Arc<tarn_store::StampPruner>,
@@ -107,7 +107,8 @@ pub async fn server(
     let world = io.storage().world();
     let (request_id, time_micros) = (world.new_id().to_string(), world.now_micros());
     history.initialize(&Provenance { request_id, author: "tarn".to_owned(), time_micros }).await?;
-    let places = Arc::new(Places { warehouse: history.lake().warehouse().clone(), allowed: allowed.to_vec() });
+    let places =
+        Arc::new(AllowedLocations { warehouse: history.lake().warehouse().clone(), allowed: allowed.to_vec() });
     let (holders, max_transactions) = (Holders::new(history.clone()), args.max_transactions);
     let stamp_pruner = Arc::new(history.lake().start_pruning_stamps());
     let workspace = Workspace::new(history, io);

@@ -10,7 +10,7 @@ use tarn_error::{Detail, Error, Result};
 use tarn_history::{Behaviors, Commit, Draft, Entry, EntryChange, Hash, Key, Ref, TransactionName};
 use tarn_rpc::Source;
 use tarn_store::Location;
-use tarn_table::Places;
+use tarn_table::AllowedLocations;
 use tarn_writer::{Action, Change};
 use uuid::Uuid;
 
@@ -21,7 +21,7 @@ use crate::request::{MergeKind, Operation, RefChange, Work};
 pub(crate) struct Permit {
     caller: Caller,
     /// Where the request's files may lie, if the caller may not use every location that the lake allows.
-    places: Option<Places>,
+    places: Option<AllowedLocations>,
     /// Whether the request may change names for which the caller has no write grant.
     changes_any: bool,
 }
@@ -31,7 +31,7 @@ impl Permit {
         &self.caller
     }
 
-    pub(crate) fn places<'a>(&'a self, all: &'a Places) -> &'a Places {
+    pub(crate) fn places<'a>(&'a self, all: &'a AllowedLocations) -> &'a AllowedLocations {
         self.places.as_ref().unwrap_or(all)
     }
 
@@ -258,7 +258,12 @@ impl Coordinator {
     /// Where the request's files may lie, or `None` for every location that the lake allows.
     ///
     /// Only a table's admins may name files outside the warehouse, except for files in the table's own folder.
-    async fn allowed_places(&self, caller: &Caller, read: &Ref, changes: &[Change]) -> Result<Option<Places>> {
+    async fn allowed_places(
+        &self,
+        caller: &Caller,
+        read: &Ref,
+        changes: &[Change],
+    ) -> Result<Option<AllowedLocations>> {
         let (history, rights) = (&self.workspace.history, caller.on(&read.name));
         if self.places.allowed.is_empty() || changes.iter().all(|change| rights.allows(Level::Admin, &change.key)) {
             return Ok(None);
@@ -274,6 +279,6 @@ impl Coordinator {
                 allowed.extend(self.places.allowed.iter().any(|prefix| folder.is_within(prefix)).then_some(folder));
             }
         }
-        Ok(Some(Places { warehouse: self.places.warehouse.clone(), allowed }))
+        Ok(Some(AllowedLocations { warehouse: self.places.warehouse.clone(), allowed }))
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tarn_auth::Caller;
 use tarn_error::{Error, ErrorKind, Result};
 use tarn_history::{Commit, Hash, Ref};
-use tarn_merge::{Job, Order, Task, Workspace};
+use tarn_merge::{MergeJob, Order, Task, Workspace};
 use tarn_rpc::{MergeRequest, Merged};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -39,7 +39,7 @@ pub(crate) struct Admission<'a> {
 struct Preview {
     target: String,
     source: Hash,
-    job: Arc<Job>,
+    job: Arc<MergeJob>,
 }
 
 impl Default for Preparations {
@@ -65,7 +65,7 @@ impl Preparations {
     }
 
     /// Takes over the job of a recent dry run of this merge, or makes a new one. No other request shares the job.
-    pub(crate) fn job(&self, target: &str, source: Hash) -> Arc<Job> {
+    pub(crate) fn job(&self, target: &str, source: Hash) -> Arc<MergeJob> {
         let mut previews = self.previews();
         let position = previews.iter().position(|preview| preview.target == target && preview.source == source);
         position.and_then(|position| previews.remove(position)).map(|preview| preview.job).unwrap_or_default()

@@ -11,7 +11,7 @@ use tarn_history::{
     Behaviors, Cutoff, Hash, History, Key, MAIN, NewState, Observed, Provenance, Ref, RefKind, Resolutions,
     TransactionName,
 };
-use tarn_merge::{Job, Order, Task};
+use tarn_merge::{MergeJob, Order, Task};
 use tarn_rpc::Source;
 use tarn_store::{Storage, World};
 use tarn_table::{Intent, PRIMARY_KEY, RowChange, Table};
@@ -36,7 +36,7 @@ pub(crate) struct Request {
     pub(crate) operation: Operation,
     pub(crate) permit: Permit,
     /// What has been worked out for a [`Work::Merge`].
-    pub(crate) job: Arc<Job>,
+    pub(crate) job: Arc<MergeJob>,
     /// The results of a merge's checks.
     pub(crate) verdict: Mutex<Verdict>,
     /// The versions of tables whose primary keys were tested before the request queued.

@@ -23,9 +23,9 @@ impl<L: Default> Locks<L> {
 }
 
 #[derive(Default)]
-pub(crate) struct Turns(Locks<tokio::sync::Mutex<()>>);
+pub(crate) struct TableQueues(Locks<tokio::sync::Mutex<()>>);
 
-impl Turns {
+impl TableQueues {
     /// Whether a request holds or awaits the turn.
     pub(crate) fn is_busy(&self, name: &str) -> bool {
         Arc::strong_count(&self.0.for_name(name)) > 1

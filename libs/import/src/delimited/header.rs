@@ -12,14 +12,14 @@ const MAX_TITLE_ROWS: usize = 30;
 /// end a preamble.
 const MAX_ROWS_ABOVE_BLANK: usize = 5;
 
-/// The first rows that are not blank.
-pub(crate) struct Rows<'a> {
+/// Looks for the header among the first rows that are not blank.
+pub(crate) struct HeaderDetector<'a> {
     rows: &'a [Row],
     /// How many columns have a value in some row.
     used: usize,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> HeaderDetector<'a> {
     pub(crate) fn new(rows: &'a [Row]) -> Self {
         let width = score(rows).map_or(1, |(_, width)| width);
         Self { rows, used: (0..width).filter(|index| rows.iter().any(|row| !row.get(*index).is_empty())).count() }
@@ -90,8 +90,8 @@ impl<'a> Rows<'a> {
         Ok(line)
     }
 
-    /// Checks a header that nothing tells from the rows below it, as in a file of only words. If the file has no header
-    /// after all, its first row would be lost. So this fails wherever there is a sign of that, and otherwise returns a note.
+    /// Checks a header that looks like a row of data, as in a file of only words. If the file has no header after all,
+    /// its first row would be lost. So this fails wherever there is a sign of that, and otherwise returns a note.
     ///
     /// `columns` are those of the table that the file is loaded into, if there is one.
     pub(crate) fn check_assumed_header(
@@ -101,9 +101,10 @@ impl<'a> Rows<'a> {
         options: &Options,
         place: &FilePosition,
     ) -> Result<Option<String>> {
-        let Some((header, below)) = self.rows.split_first() else { return Ok(None) };
-        let names_a_column = |field| find_column(field, columns.iter().map(String::as_str)).is_some();
-        if header.line != line || self.heads_values(0) || header.fields().any(names_a_column) {
+        let Some(index) = self.rows.iter().position(|row| row.line == line) else { return Ok(None) };
+        let (header, below) = (&self.rows[index], &self.rows[index + 1..]);
+        let known = columns.iter().chain(&options.expected_names).map(String::as_str);
+        if self.heads_values(index) || header.fields().any(|field| find_column(field, known.clone()).is_some()) {
             return Ok(None);
         }
         let doubt = |sign: String| {
@@ -111,11 +112,12 @@ impl<'a> Rows<'a> {
                 "{sign}; use --header-line 0 if the file has no header, or --header-line {line} if this is it"
             )))
         };
-        if options.matches_by_position {
+        if !options.expected_names.is_empty() {
             return doubt("this row names none of the table's columns, and looks like the rows below it".to_owned());
         }
         let is_also_a_value = |(column, field): &(usize, &str)| {
-            !field.is_empty() && below.iter().any(|row| row.get(*column) == *field && !is_repeat(row, header))
+            let is_repeated_header = |row: &Row| header.len() > 1 && is_repeat(row, header);
+            !field.is_empty() && below.iter().any(|row| row.get(*column) == *field && !is_repeated_header(row))
         };
         match header.fields().enumerate().find(is_also_a_value) {
             Some((_, field)) => doubt(format!("{} is also a value of its own column", quote(field))),

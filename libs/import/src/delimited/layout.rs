@@ -1,6 +1,6 @@
 //! Finds the delimiter and the header of delimited text, from its first rows.
 
-use crate::delimited::header::Rows;
+use crate::delimited::header::HeaderDetector;
 use crate::delimited::records::Dialect;
 use crate::delimited::sample::{Row, is_typed, sample, score};
 use crate::text::Text;
@@ -48,7 +48,7 @@ impl Layout {
         let (header_line, header_note) = match options.header_line {
             Some(line) => (line, None),
             None => {
-                let rows = Rows::new(&rows);
+                let rows = HeaderDetector::new(&rows);
                 let line = rows.header_line(&text.place)?;
                 (line, rows.check_assumed_header(line, columns, options, &text.place)?)
             }

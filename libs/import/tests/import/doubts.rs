@@ -12,6 +12,7 @@ fn header(line: u64) -> Options {
 fn headers_that_differ_in_symbols_find_their_own_columns() {
     for (headers, names) in [
         (["Change ($)", "Change (%)"], ["change_dollar", "change_pct"]),
+        (["Tax (€)", "Tax (£)"], ["tax_euro", "tax_pound"]),
         (["A+", "A"], ["a_plus", "a"]),
         (["Name*", "Name"], ["name_star", "name"]),
         (["a.b", "a/b"], ["a_dot_b", "a_slash_b"]),
@@ -28,6 +29,10 @@ fn headers_that_differ_in_symbols_find_their_own_columns() {
     }
     let into = |columns| import(vec![file("f", "Change (%)\n5\n")], Options::default(), Some(&table(columns)));
     assert_has(&into(&[("change", "int")]).unwrap().notes, &["\"Change (%)\" fills change"]);
+    for name in ["preis", "preis_€"] {
+        let found = import(vec![file("f", "Preis (€)\n5\n")], Options::default(), Some(&table(&[(name, "int")])));
+        assert_eq!(found.unwrap().columns, format!("{name} INT"));
+    }
     assert_has(&into(&[("change_dollar", "int")]).unwrap_err(), &["no such column"]);
     assert_has(&into(&[("change", "int"), ("change_dollar", "int")]).unwrap_err(), &["no such column"]);
 }
@@ -115,14 +120,17 @@ fn a_first_row_of_only_words_is_not_lost_unnoticed() {
     );
     assert_eq!(read("name,city\nAnn,Oslo\nname,city\nBob,Lima\n").rows, ["Ann|Oslo", "Bob|Lima"]);
 
-    let table = table(&[("name", "string"), ("city", "string")]);
-    let by_position = |content, header_line| {
-        let options = Options { matches_by_position: true, header_line, ..Options::default() };
-        import(vec![file("f", content)], options, Some(&table))
-    };
-    assert_has(&by_position(people, None).unwrap_err(), &["names none of the table's columns", "--header-line 0"]);
-    assert_eq!(by_position(people, Some(0)).unwrap().rows, ["Ann|Oslo", "Bob|Lima"]);
-    let named = by_position("Name,Town\nAnn,Oslo\n", None).unwrap();
+    assert_has(&refusal("red\nblue\nred\ngreen\n"), &["\"red\" is also a value"]);
+    assert_has(&refusal("# export\nAnn,Oslo\nBob,Lima\nCy,Oslo\n"), &["f, line 2", "--header-line 0"]);
+
+    let by_position = Options { expected_names: vec!["name".into(), "city".into()], ..Options::default() };
+    for content in [people, "People\n\nAnn,Oslo\nBob,Lima\n"] {
+        let refusal = with(by_position.clone(), content).unwrap_err();
+        assert_has(&refusal, &["names none of the table's columns", "--header-line 0"]);
+    }
+    let headless = Options { header_line: Some(0), ..by_position.clone() };
+    assert_eq!(with(headless, people).unwrap().rows, ["Ann|Oslo", "Bob|Lima"]);
+    let named = with(by_position, "Name,Town\nAnn,Oslo\n").unwrap();
     assert_eq!((named.rows, named.notes), (vec!["Ann|Oslo".to_owned()], String::new()));
 }
 

@@ -46,7 +46,7 @@ pub enum Alteration {
     /// Drops a partition field, adds one with an optional name, or both.
     Partitioning { drop: Option<Term>, add: Option<(Term, Option<String>)> },
     /// Sets the order in which rows are written.
-    Order(Vec<(Term, SortDirection, NullOrder)>),
+    Order(Vec<SortTerm>),
     /// Sets properties, among them `format-version`.
     SetProperties(HashMap<String, String>),
     /// Removes properties.
@@ -70,4 +70,15 @@ pub enum ColumnChange {
     Required(bool),
     /// Sets what an insert gives the column by default.
     Default(Option<Literal>),
+}
+
+/// One key of a sort order, with its column by name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SortTerm {
+    /// What is sorted by.
+    pub term: Term,
+    /// Whether the least value comes first or last.
+    pub direction: SortDirection,
+    /// Whether NULL comes first or last.
+    pub null_order: NullOrder,
 }

@@ -83,12 +83,18 @@ pub struct DataFile {
 }
 
 /// Identifies a file within a table. Deletion vectors share a path, and differ in their offset.
-pub type FileId = (String, Option<i64>);
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileId {
+    /// Where the file is.
+    pub path: String,
+    /// Where a deletion vector starts in its file.
+    pub content_offset: Option<i64>,
+}
 
 impl DataFile {
     /// The id that tells this file from the table's other files.
     pub fn id(&self) -> FileId {
-        (self.path.clone(), self.content_offset)
+        FileId { path: self.path.clone(), content_offset: self.content_offset }
     }
 
     /// The one data file that these position deletes refer to, if there is only one.

@@ -28,7 +28,7 @@ mod value;
 mod view;
 mod window;
 
-pub use alteration::{Alteration, ColumnChange, Path, Position, Term};
+pub use alteration::{Alteration, ColumnChange, Path, Position, SortTerm, Term};
 pub use file::{ColumnMetrics, DataFile, FileContent, FileFormat, FileId, FileTask, MetricsMode};
 pub use filter::{Comparison, Filter, Span, Test};
 pub use manifest::{
@@ -56,6 +56,6 @@ pub use view::{
     ViewOrigin, ViewQuery, adopt_view, guarded_against_spark, same_query, update_view, view_with_properties,
 };
 pub use window::{
-    Earlier, Listed, WINDOW_PROPERTIES, all_snapshots, encode_definition, expire_snapshots, slide_window,
+    EarlierSnapshots, Listed, WINDOW_PROPERTIES, all_snapshots, encode_definition, expire_snapshots, slide_window,
     snapshot_window, widen_window, without_history, without_window,
 };

@@ -86,18 +86,23 @@ impl PartitionColumn {
     /// Spark's `CREATE OR REPLACE` may give a column any other type under the same id. Then the type in `schema`
     /// counts.
     fn new(field: &PartitionField, metadata: &TableMetadata, schema: &Schema) -> Self {
+        struct Types {
+            source_type: PrimitiveType,
+            result_type: PrimitiveType,
+        }
         let types_in = |schema: &Schema| {
             let source = schema.field_by_id(field.source_id)?.field_type.as_primitive_type()?;
-            Some((source.clone(), field.transform.result_type(source).ok()?))
+            Some(Types { source_type: source.clone(), result_type: field.transform.result_type(source).ok()? })
         };
         let types = match (types_in(schema), metadata.schemas_newest_first().find_map(|schema| types_in(schema))) {
-            (Some(own), Some(newest)) if !own.0.widens_to(&newest.0) => Some(own),
+            (Some(own), Some(newest)) if !own.source_type.widens_to(&newest.source_type) => Some(own),
             (own, newest) => newest.or(own),
         };
         // With no schema left that has the source, the values can be compared with one another, and with nothing else.
         let transform =
             if types.is_some() || field.transform == Transform::Void { field.transform } else { Transform::Unknown };
-        let (source_type, result_type) = types.unwrap_or((PrimitiveType::String, PrimitiveType::String));
+        let Types { source_type, result_type } =
+            types.unwrap_or(Types { source_type: PrimitiveType::String, result_type: PrimitiveType::String });
         Self {
             field_id: field.field_id,
             name: field.name.clone(),

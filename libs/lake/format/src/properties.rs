@@ -153,8 +153,12 @@ pub struct CommitSettings {
     pub manifest_bytes: i64,
     /// How often a statement that conflicts is run again, where that is limited.
     pub retries: Option<usize>,
-    /// The shortest and longest wait between runs, and the time for all of them, where they are set.
-    pub waits_ms: [Option<u64>; 3],
+    /// The shortest wait between two runs of a statement, if it is set.
+    pub min_wait_ms: Option<u64>,
+    /// The longest wait between two runs, if it is set.
+    pub max_wait_ms: Option<u64>,
+    /// The time for all runs together, if it is set.
+    pub total_timeout_ms: Option<u64>,
     /// Whether another engine's plain append lands although other commits have come first.
     pub accepts_stale_appends: bool,
 }
@@ -170,7 +174,9 @@ impl CommitSettings {
             merge_count: merges.then_some(merge_count),
             manifest_bytes: parse(properties, "commit.manifest.target-size-bytes", NUMBER)?.unwrap_or(8 << 20),
             retries: parse(properties, "commit.retry.num-retries", NUMBER)?,
-            waits_ms: [wait("min-wait")?, wait("max-wait")?, wait("total-timeout")?],
+            min_wait_ms: wait("min-wait")?,
+            max_wait_ms: wait("max-wait")?,
+            total_timeout_ms: wait("total-timeout")?,
             accepts_stale_appends: choice(properties, "tarn.commit.accept-stale-appends", ["false", "true"])? == "true",
         })
     }

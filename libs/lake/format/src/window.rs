@@ -15,14 +15,14 @@ const EARLIER_FILE: &str = "tarn.earlier-metadata";
 const EARLIER_FROM: &str = "tarn.earlier-from-ms";
 const EARLIER_UNTIL: &str = "tarn.earlier-until-ms";
 const EARLIER_EXPIRED: &str = "tarn.earlier-expired";
-/// The table properties that hold an [`Earlier`]. Only Tarn sets them.
+/// The table properties that hold an [`EarlierSnapshots`]. Only Tarn sets them.
 pub const WINDOW_PROPERTIES: [&str; 4] = [EARLIER_FILE, EARLIER_FROM, EARLIER_UNTIL, EARLIER_EXPIRED];
 const WINDOW: &str = "tarn.snapshot-window";
 const DEFAULT_WINDOW: usize = 100;
 
 /// The snapshots from before the window.
 #[derive(Clone, Debug)]
-pub struct Earlier {
+pub struct EarlierSnapshots {
     /// The metadata file that lists the latest of these snapshots. That file may name an earlier one in turn.
     pub file: String,
     /// The time of the oldest snapshot that is kept. Any older snapshot in the earlier files has expired.
@@ -33,7 +33,7 @@ pub struct Earlier {
     expired: BTreeSet<i64>,
 }
 
-impl Earlier {
+impl EarlierSnapshots {
     /// `None` if the window has all snapshots.
     pub fn from_metadata(metadata: &TableMetadata) -> Result<Option<Self>> {
         let properties = metadata.properties();
@@ -102,7 +102,7 @@ pub fn slide_window(
     let mut ids: Vec<_> = metadata.snapshots().map(|snapshot| (snapshot.timestamp_ms, snapshot.snapshot_id)).collect();
     ids.sort_unstable();
     ids.truncate(ids.len() - window);
-    let known = Earlier::from_metadata(&metadata)?;
+    let known = EarlierSnapshots::from_metadata(&metadata)?;
     let would_stay =
         |id: &i64| previous.snapshot_by_id(*id).is_some_and(|old| known.as_ref().is_none_or(|known| known.keeps(old)));
     let mut old: BTreeMap<_, _> =
@@ -115,11 +115,11 @@ pub fn slide_window(
     }
     let from_ms = old.values().copied().fold(i64::MAX, i64::min);
     let mut earlier =
-        known.unwrap_or(Earlier { file: String::new(), from_ms, until_ms: from_ms, expired: BTreeSet::new() });
+        known.unwrap_or(EarlierSnapshots { file: String::new(), from_ms, until_ms: from_ms, expired: BTreeSet::new() });
     (earlier.file, earlier.until_ms) =
         (previous_file.to_owned(), old.values().copied().fold(earlier.until_ms, i64::max));
     metadata.leave_out(|id| old.contains_key(&id));
-    Earlier::write(Some(earlier), &mut metadata);
+    EarlierSnapshots::write(Some(earlier), &mut metadata);
     Ok(metadata)
 }
 
@@ -127,7 +127,7 @@ pub fn slide_window(
 pub fn expire_snapshots(metadata: &TableMetadata, earlier: &Listed, ids: &[i64]) -> Result<TableMetadata> {
     let named: HashSet<_> = metadata.refs.values().map(|named| named.snapshot_id).collect();
     let ids: HashSet<_> = ids.iter().copied().filter(|id| !named.contains(id)).collect();
-    let rest = Earlier::from_metadata(metadata)?.and_then(|known| {
+    let rest = EarlierSnapshots::from_metadata(metadata)?.and_then(|known| {
         let listed = earlier.snapshots.values().filter(|snapshot| known.keeps(snapshot));
         let (gone, kept): (Vec<_>, Vec<_>) = listed.partition(|snapshot| ids.contains(&snapshot.snapshot_id));
         let outside = kept.iter().filter(|snapshot| metadata.snapshot_by_id(snapshot.snapshot_id).is_none());
@@ -135,17 +135,17 @@ pub fn expire_snapshots(metadata: &TableMetadata, earlier: &Listed, ids: &[i64])
         let listed = earlier.snapshots.values();
         let expired = listed.filter(|snapshot| !known.keeps(snapshot)).chain(gone);
         let expired = expired.filter(|snapshot| snapshot.timestamp_ms >= from_ms).map(|snapshot| snapshot.snapshot_id);
-        Some(Earlier { from_ms, expired: expired.collect(), ..known.clone() })
+        Some(EarlierSnapshots { from_ms, expired: expired.collect(), ..known.clone() })
     });
     let mut metadata = metadata.clone();
     metadata.remove_snapshots(|id| ids.contains(&id));
-    Earlier::write(rest, &mut metadata);
+    EarlierSnapshots::write(rest, &mut metadata);
     Ok(metadata)
 }
 
 /// The snapshots in the window and those before it that have not expired, by id.
 pub fn all_snapshots(metadata: &TableMetadata, earlier: &Listed) -> Result<BTreeMap<i64, SnapshotRef>> {
-    let known = Earlier::from_metadata(metadata)?;
+    let known = EarlierSnapshots::from_metadata(metadata)?;
     let listed = earlier.snapshots.values();
     let kept = listed.filter(|snapshot| known.as_ref().is_some_and(|known| known.keeps(snapshot)));
     Ok(kept.chain(metadata.snapshots()).map(|snapshot| (snapshot.snapshot_id, snapshot.clone())).collect())
@@ -168,7 +168,7 @@ pub fn widen_window(metadata: &TableMetadata, earlier: &Listed) -> Result<TableM
 /// also lists only the snapshots that its refs name.
 pub fn without_window(metadata: &TableMetadata, only_named: bool) -> TableMetadata {
     let mut plain = metadata.clone();
-    Earlier::write(None, &mut plain);
+    EarlierSnapshots::write(None, &mut plain);
     plain.snapshots.retain(|id, _| !only_named || metadata.refs.values().any(|named| named.snapshot_id == *id));
     plain
 }

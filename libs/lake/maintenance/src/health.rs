@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tarn_error::Result;
-use tarn_format::{Earlier, FileContent, Filter, FormatVersion, MaintenanceSettings};
+use tarn_format::{EarlierSnapshots, FileContent, Filter, FormatVersion, MaintenanceSettings};
 use tarn_table::{FILES_PER_MANIFEST, Table};
 
 use crate::deletes::{dangling, delete_files, has_scattered_deletes};
@@ -107,7 +107,7 @@ impl DueMaintenance {
             .into_iter()
             .filter_map(|(id, time)| metadata.snapshot_by_id(id).map(|_| time))
             .chain(metadata.snapshots().map(|snapshot| snapshot.timestamp_ms))
-            .chain(Earlier::from_metadata(metadata)?.map(|earlier| earlier.from_ms))
+            .chain(EarlierSnapshots::from_metadata(metadata)?.map(|earlier| earlier.from_ms))
             .map(|time| time.saturating_add_unsigned(age))
             .collect();
         let earlier_ms = now_ms.saturating_sub_unsigned(settings.max_snapshot_age_ms / 10);

@@ -17,8 +17,8 @@ use uuid::Uuid;
 
 use crate::Workspace;
 use crate::base::{Base, DISPUTED};
-use crate::past::Past;
-use crate::plans::Plans;
+use crate::past::HistorySinceBase;
+use crate::plan_cache::PlanCache;
 use crate::purpose::MergePurpose;
 use crate::sides::Sides;
 use crate::three_way::ThreeWay;
@@ -52,9 +52,9 @@ impl Base {
         heads: Sides<Arc<Commit>>,
         disputed_rows: &mut BTreeMap<Uuid, RowSet>,
     ) -> Result<Arc<Commit>> {
-        let (workspace, plans) = (&self.workspace, Plans::default());
+        let (workspace, plans) = (&self.workspace, PlanCache::default());
         let mut draft = workspace.history.merge_draft(heads.target.clone(), heads.source.clone());
-        let past = Past::load(&workspace.history, self.commits.clone(), heads).await?;
+        let past = HistorySinceBase::load(&workspace.history, self.commits.clone(), heads).await?;
         let merge = ThreeWay::new(workspace, MergePurpose::CommonBase, self, &past, &plans);
         let outcome = merge.apply(&Behaviors::default(), &mut draft).await?;
         let mut disputed = outcome.disputed;

@@ -17,8 +17,8 @@ use tokio::sync::Mutex;
 
 use crate::base::Base;
 use crate::names::{CONCURRENT_TABLES, CatalogOutcome};
-use crate::past::Past;
-use crate::plans::Plans;
+use crate::past::HistorySinceBase;
+use crate::plan_cache::PlanCache;
 use crate::purpose::{MergePurpose, Stage};
 use crate::sides::Sides;
 use crate::table::ConflictListing;
@@ -80,9 +80,9 @@ pub struct PreparedCommit {
 
 /// What has been worked out for a task so far. A job may be run against several heads of its branch.
 #[derive(Default)]
-pub struct Job {
+pub struct MergeJob {
     ancestry: Mutex<Option<Ancestry>>,
-    plans: Plans,
+    plans: PlanCache,
     steps: Mutex<Vec<MergeStep>>,
 }
 
@@ -90,10 +90,10 @@ pub struct Job {
 #[derive(Clone)]
 struct Ancestry {
     base: Arc<Base>,
-    past: Arc<Past>,
+    past: Arc<HistorySinceBase>,
 }
 
-impl Job {
+impl MergeJob {
     /// Says what the task would do, or fails with its conflicts.
     pub async fn preview(&self, workspace: &Workspace, order: &Order, target: &Arc<Commit>) -> Result<Vec<MergeStep>> {
         Box::pin(self.run(&workspace.scratch(), order, target, Stage::Preview)).await?;
@@ -228,7 +228,7 @@ impl Job {
             Some(past) if history.reaches(from_ref(&heads.target), &past.heads().target).await.unwrap_or(false) => {
                 Arc::new(past.advanced_to(history, &heads.target).await?)
             }
-            _ => Arc::new(Past::load(history, bases, heads).await?),
+            _ => Arc::new(HistorySinceBase::load(history, bases, heads).await?),
         };
         Ok(known.insert(Ancestry { base, past }).clone())
     }

@@ -12,7 +12,7 @@
 //!
 //! # How a merge runs
 //!
-//! A [`Job`] finds the base (`common_base`), reads what each side has done since (`past`), and lists what the source
+//! A [`MergeJob`] finds the base (`common_base`), reads what each side has done since (`past`), and lists what the source
 //! has changed (`subjects`). `names` then decides each namespace, table and view. A table that needs more than a choice
 //! of one side goes through `tables` to the folder `table`, which plans its rows and writes its files.
 //!
@@ -35,6 +35,7 @@
 #![warn(clippy::unwrap_used)]
 
 mod base;
+mod bring_table;
 mod common_base;
 mod conflict;
 mod event;
@@ -42,7 +43,7 @@ mod job;
 mod names;
 pub mod notes;
 mod past;
-mod plans;
+mod plan_cache;
 mod purpose;
 mod restore;
 mod retention;
@@ -50,11 +51,10 @@ pub mod review;
 mod sides;
 mod subjects;
 mod table;
-mod tables;
 mod three_way;
 mod values;
 mod views;
 mod workspace;
 
-pub use crate::job::{Job, Order, PreparedCommit, Task};
+pub use crate::job::{MergeJob, Order, PreparedCommit, Task};
 pub use crate::workspace::Workspace;

@@ -1,5 +1,5 @@
 //! The rules for the catalog: whether each namespace, table and view exists after the merge, and under which name. The
-//! content of tables is left to [`crate::tables`], and that of views to [`crate::views`].
+//! content of tables is left to [`crate::bring_table`], and that of views to [`crate::views`].
 //!
 //! A table or view is followed by its UUID, so that a rename and an edit both land.
 

@@ -56,7 +56,7 @@ pub(crate) fn are_for_combined_rows(notes: &RowNotes) -> bool {
 /// count under the files that they came from, so such a file could stand for any other.
 fn shrunk_files(table: &Table, change: &RowChange) -> Option<stored::FileKeys> {
     let deletes = change.added.iter().filter(|file| file.content != FileContent::Data).map(DataFile::deletes_from);
-    let paths = deletes.chain(change.removed.iter().map(|(path, _)| Some(path.as_str())));
+    let paths = deletes.chain(change.removed.iter().map(|file| Some(file.path.as_str())));
     let keys: Vec<_> =
         paths.map(|path| path.filter(|path| !table.has_origins(path)).map(file_key)).collect::<Option<_>>()?;
     (keys.len() <= MAX_SHRUNK_FILES).then_some(stored::FileKeys { keys })

@@ -38,7 +38,7 @@ impl Events {
 
 /// The histories of a merge's two sides, as far as they differ from the base's.
 #[derive(Clone)]
-pub(crate) struct Past {
+pub(crate) struct HistorySinceBase {
     history: History,
     bases: Vec<Arc<Commit>>,
     heads: Sides<Arc<Commit>>,
@@ -69,7 +69,7 @@ struct Arrival<'a> {
     copy: Option<&'a Event>,
 }
 
-impl Past {
+impl HistorySinceBase {
     pub(crate) async fn load(history: &History, bases: Vec<Arc<Commit>>, heads: Sides<Arc<Commit>>) -> Result<Self> {
         let (since, lacked, source_skips) = Default::default();
         let mut past = Self { history: history.clone(), bases, heads, since, lacked, source_skips };

@@ -1,6 +1,6 @@
 //! The state of one three-way merge, and the values that its steps hand to one another.
 //!
-//! [`crate::subjects`] finds each [`MergeSubject`]. [`crate::names`], [`crate::tables`] and [`crate::views`] turn each
+//! [`crate::subjects`] finds each [`MergeSubject`]. [`crate::names`], [`crate::bring_table`] and [`crate::views`] turn each
 //! into a [`ResolvedEntry`].
 
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use tokio::sync::OnceCell;
 
 use crate::Workspace;
 use crate::base::Base;
-use crate::past::{Past, SharedChange};
-use crate::plans::Plans;
+use crate::past::{HistorySinceBase, SharedChange};
+use crate::plan_cache::PlanCache;
 use crate::purpose::{MergePurpose, Stage};
 use crate::retention::Need;
 use crate::sides::ThreeVersions;
@@ -26,8 +26,8 @@ pub(crate) struct ThreeWay<'a> {
     pub(crate) workspace: &'a Workspace,
     pub(crate) purpose: MergePurpose,
     pub(crate) base: &'a Base,
-    pub(crate) past: &'a Past,
-    pub(crate) plans: &'a Plans,
+    pub(crate) past: &'a HistorySinceBase,
+    pub(crate) plans: &'a PlanCache,
     pub(crate) stage: Stage,
     pub(crate) on_conflict: Resolutions,
     /// What follows the table's name in a call of `merge_conflicts` for this merge, if that can list its conflicts.
@@ -78,8 +78,8 @@ impl<'a> ThreeWay<'a> {
         workspace: &'a Workspace,
         purpose: MergePurpose,
         base: &'a Base,
-        past: &'a Past,
-        plans: &'a Plans,
+        past: &'a HistorySinceBase,
+        plans: &'a PlanCache,
     ) -> Self {
         // The swap that lands a transaction requires that its hidden branch is still there.
         let source_until = OnceCell::new_with(matches!(purpose, MergePurpose::Transaction).then_some(i64::MAX));

@@ -13,7 +13,7 @@ use crate::decoder::BatchColumn;
 use crate::error::from_arrow;
 use crate::origins::{Origins, origin_column};
 use crate::parquet_file::ParquetFile;
-use crate::picker::Picker;
+use crate::picker::RowPicker;
 use crate::project::{Constants, project_column};
 
 pub(crate) struct ColumnSources {
@@ -90,7 +90,7 @@ impl StoredBatch<'_> {
     pub(crate) fn dictionary(
         &self,
         column: usize,
-        picker: Option<&Picker>,
+        picker: Option<&RowPicker>,
     ) -> Result<Option<DictionaryArray<Int32Type>>> {
         let ColumnSource { field, root } = &self.sources.columns[column];
         let is_text = field.field_type.as_primitive_type() == Some(&tarn_format::PrimitiveType::String);
@@ -111,11 +111,11 @@ impl StoredBatch<'_> {
     }
 
     /// A text column as a dictionary array, which uses the file's own dictionary if it has one.
-    pub(crate) fn column_as_dictionary(&self, column: usize, picker: Option<&Picker>) -> Result<ArrayRef> {
+    pub(crate) fn column_as_dictionary(&self, column: usize, picker: Option<&RowPicker>) -> Result<ArrayRef> {
         if let Some(stored) = self.dictionary(column, picker)? {
             return Ok(Arc::new(stored));
         }
-        let (field, rows) = (&self.sources.columns[column].field, picker.map_or(self.rows(), Picker::count));
+        let (field, rows) = (&self.sources.columns[column].field, picker.map_or(self.rows(), RowPicker::count));
         let (keys, values) = match self.sources.constants.contains_key(&field.id) {
             true => (vec![0; rows], project_column(field, None, &self.sources.constants, 1)?),
             false => (Vec::from_iter(0..rows as i32), self.column(column, picker)?),
@@ -124,7 +124,7 @@ impl StoredBatch<'_> {
     }
 
     /// A column as the table has it, of all rows or of those that `picker` takes.
-    pub(crate) fn column(&self, column: usize, picker: Option<&Picker>) -> Result<ArrayRef> {
+    pub(crate) fn column(&self, column: usize, picker: Option<&RowPicker>) -> Result<ArrayRef> {
         let ColumnSource { field, root } = &self.sources.columns[column];
         let pick = |array: ArrayRef| picker.map_or(Ok(array.clone()), |picker| picker.filter(&array));
         let positions = || pick(Arc::new(Int64Array::from_iter_values(self.positions.clone())));
@@ -138,7 +138,7 @@ impl StoredBatch<'_> {
         let array = match root.and_then(|root| self.columns[root].as_ref()) {
             Some(stored) => self.convert(column, expand(stored.rows(picker)?)?)?,
             None => {
-                let rows = picker.map_or(self.rows(), Picker::count);
+                let rows = picker.map_or(self.rows(), RowPicker::count);
                 project_column(field, None, &self.sources.constants, rows)?
             }
         };

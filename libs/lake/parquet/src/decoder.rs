@@ -13,7 +13,7 @@ use crate::error::{from_arrow, from_parquet, too_few_rows, unless_panic};
 use crate::fetched::Fetched;
 use crate::pages::{PagedBatch, PagedColumn};
 use crate::parquet_file::ParquetFile;
-use crate::picker::Picker;
+use crate::picker::RowPicker;
 use crate::stripes::Stripes;
 
 /// If the library starts anew further on, it reads the dictionaries again. Starting anew costs about as much as
@@ -35,7 +35,7 @@ impl BatchColumn {
     }
 
     /// All rows, or those that `picker` takes.
-    pub(crate) fn rows(&self, picker: Option<&Picker>) -> Result<ArrayRef> {
+    pub(crate) fn rows(&self, picker: Option<&RowPicker>) -> Result<ArrayRef> {
         match (self, picker) {
             (Self::Decoded(array), None) => Ok(array.clone()),
             (Self::Decoded(array), Some(picker)) => picker.filter(array),

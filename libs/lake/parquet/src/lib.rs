@@ -77,7 +77,7 @@ pub use origins::{
     sidecar,
 };
 pub use pack_writer::{PackTarget, PackWriter};
-pub use reader::{Demand, FileRead, OpenFile, Part, shown_schema};
+pub use reader::{FileRead, OpenFile, Part, ScanPushdown, shown_schema};
 pub use row_filter::RowTest;
 pub use size::{batch_bytes, may_be_large, row_bytes};
 pub use sort_keys::{RowOrder, SortKeys};

@@ -11,7 +11,7 @@ use crate::error::from_arrow;
 
 /// The rows to take. Decoded columns and those that are still in their pages need them in different forms, and each form
 /// is made when it is first needed.
-pub(crate) struct Picker {
+pub(crate) struct RowPicker {
     mask: BooleanBuffer,
     count: usize,
     /// How many columns the rows will be taken from.
@@ -20,7 +20,7 @@ pub(crate) struct Picker {
     rows: OnceLock<Vec<u32>>,
 }
 
-impl Picker {
+impl RowPicker {
     /// `count` bits of the mask must be set.
     pub(crate) fn new(mask: BooleanBuffer, count: usize, columns: usize) -> Self {
         Self { mask, count, columns, predicate: OnceLock::new(), rows: OnceLock::new() }

@@ -55,7 +55,7 @@ pub struct Part {
 
 /// What a query adds to a read.
 #[derive(Clone, Default)]
-pub struct Demand {
+pub struct ScanPushdown {
     /// Rows that fail one of these are left out, unless it is optional. The tests are applied in this order.
     pub tests: Vec<Arc<dyn RowTest>>,
     /// How many of the last columns are read only for the tests.
@@ -80,7 +80,7 @@ pub struct OpenFile {
     pub batches: BoxStream<'static, Result<RecordBatch>>,
 }
 
-/// The schema of the batches for a [`Demand`], given that of all the columns that are read.
+/// The schema of the batches for a [`ScanPushdown`], given that of all the columns that are read.
 pub fn shown_schema(read: &Schema, hidden: usize, dictionaries: &[usize]) -> arrow::datatypes::SchemaRef {
     let mut fields = read.fields()[..read.fields().len().saturating_sub(hidden)].to_vec();
     dictionaries.iter().for_each(|at| fields[*at] = retyped(&fields[*at], text_dictionary()));
@@ -138,11 +138,11 @@ impl FileRead {
 
     /// Opens part of a file.
     pub fn open(self: Arc<Self>, task: &FileTask, part: Part) -> BoxFuture<'_, Result<OpenFile>> {
-        Box::pin(async move { self.open_for(task, part, Demand::default()).await })
+        Box::pin(async move { self.open_for(task, part, ScanPushdown::default()).await })
     }
 
     /// Opens part of a file for a query, and fetches its first row group.
-    pub async fn open_for(&self, task: &FileTask, part: Part, demand: Demand) -> Result<OpenFile> {
+    pub async fn open_for(&self, task: &FileTask, part: Part, demand: ScanPushdown) -> Result<OpenFile> {
         let cached = demand.cache.map(|caches| CachedFile::new(caches, &self.metadata, task));
         let opening = ParquetFile::open(&self.storage, &task.file, self.mapping.as_ref(), cached.clone());
         let (mut file, mut deleted, keys) =

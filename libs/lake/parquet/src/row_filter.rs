@@ -9,7 +9,7 @@ use tarn_error::Result;
 
 use crate::column_sources::StoredBatch;
 use crate::error::from_arrow;
-use crate::picker::Picker;
+use crate::picker::RowPicker;
 
 /// If fewer than one row in this many is left, a test gets only the rows that are left.
 const ROWS_PER_TESTED: usize = 5;
@@ -65,9 +65,9 @@ impl KeptRows {
     }
 
     /// What picks these rows from so many columns.
-    pub(crate) fn picker(&self, columns: usize) -> Option<Picker> {
+    pub(crate) fn picker(&self, columns: usize) -> Option<RowPicker> {
         let Self::Some { mask, count } = self else { return None };
-        Some(Picker::new(mask.clone(), *count, columns))
+        Some(RowPicker::new(mask.clone(), *count, columns))
     }
 }
 
@@ -103,7 +103,7 @@ impl RowFilter {
         Ok(passing)
     }
 
-    fn test_rows(&mut self, stored: &StoredBatch<'_>, picker: Option<&Picker>) -> Result<BooleanBuffer> {
+    fn test_rows(&mut self, stored: &StoredBatch<'_>, picker: Option<&RowPicker>) -> Result<BooleanBuffer> {
         if let [column] = *self.columns()
             && let Some(dictionary) = stored.dictionary(column, picker)?
         {

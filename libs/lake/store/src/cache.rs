@@ -1,24 +1,27 @@
-//! The in-memory cache that the lake's crates use, and the one budget of memory that their caches share.
+//! The in-memory cache that all crates use, and the one budget of memory that their caches share.
 //!
-//! A lake's files never change, so an entry is never wrong and nothing invalidates one. To add a cache, add a
-//! [`CacheShare`] and give it some parts of the budget.
+//! A key holds all that its value depends on, such as the path of a file that never changes. So an entry is never wrong,
+//! and nothing invalidates one. To add a cache, add a [`CacheShare`] and give it some parts of the budget. Values that do go
+//! out of date, such as temporary credentials, do not belong here.
 
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Duration;
 
 use moka::policy::EvictionPolicy;
 use tarn_error::Result;
 
 use crate::Probation;
 
-/// The memory that all caches of metadata may take together.
-const BUDGET_BYTES: u64 = 864 << 20;
+/// The memory that all caches of metadata and of plans may take together.
+const BUDGET_BYTES: u64 = 960 << 20;
 /// The budget is cut into this many equal parts, which the constants of [`CacheShare`] hand out.
-const BUDGET_PARTS: u64 = 27;
+const BUDGET_PARTS: u64 = 30;
 /// The memory that an entry takes besides its value.
 const ENTRY_BYTES: usize = 1024;
 /// A decoded column of this size comes from a large file, which compaction is not about to replace.
 const LASTING_COLUMN_BYTES: usize = 128 << 10;
+const IDLE_TIME: Duration = Duration::from_secs(60);
 
 /// How much memory one cache may take, and which entries it keeps.
 #[derive(Clone, Copy)]
@@ -37,6 +40,8 @@ enum Policy {
     Recent,
     /// The entries that were used last, with each new one on [`Probation`].
     RecentAfterProbation,
+    /// The entries that were used last, and within [`IDLE_TIME`].
+    RecentUntilIdle,
     /// The entries that are used most often.
     Frequent,
     /// The entries that are used most often, with each new one on [`Probation`] unless it is a large column.
@@ -64,11 +69,21 @@ impl CacheShare {
     pub const BLOOM_FILTERS: Self = Self::from_parts(2, Some("bloom_filters"));
     /// The positions that are deleted from a data file, for queries.
     pub const DELETED_POSITIONS: Self = Self::from_parts(2, Some("deletes"));
+    /// Parsed statements.
+    pub const STATEMENTS: Self = Self::for_sql("statements");
+    /// Bound queries.
+    pub const PLANS: Self = Self::for_sql("plans");
+    /// The bound queries of views.
+    pub const VIEW_PLANS: Self = Self::for_sql("view_plans");
 
     /// The origins of the files that one scan reads. This cache ends with its scan, so it is outside the budget.
     pub const ORIGINS_OF_ONE_SCAN: Self = Self { bytes: 128 << 20, label: None, policy: Policy::Recent };
-    /// The unused row ids of 65,536 pairs of a branch and a table. The entries are tiny, and outside the budget.
-    pub const ROW_ID_RANGES: Self = Self { bytes: 65_536 * ENTRY_BYTES as u64, label: None, policy: Policy::Frequent };
+    /// The unused row ids of pairs of a branch and a table.
+    pub const ROW_ID_RANGES: Self = Self::for_tiny_entries(65_536);
+    /// Keyed digests of the passwords that were right.
+    pub const PASSWORDS: Self = Self::for_tiny_entries(10_000);
+    /// The commits that a ref of some grant is known to have held.
+    pub const READABLE_COMMITS: Self = Self::for_tiny_entries(100_000);
 
     /// Decoded columns. The operator chooses this size with `--data-cache`, on top of the budget.
     ///
@@ -84,6 +99,16 @@ impl CacheShare {
     const fn from_parts(parts: u64, label: Option<&'static str>) -> Self {
         Self { bytes: BUDGET_BYTES / BUDGET_PARTS * parts, label, policy: Policy::RecentAfterProbation }
     }
+
+    /// A plan keeps the metadata of its tables in memory, so one that is no longer used must go soon.
+    const fn for_sql(label: &'static str) -> Self {
+        Self { policy: Policy::RecentUntilIdle, ..Self::from_parts(1, Some(label)) }
+    }
+
+    /// Room for a number of entries whose values weigh nothing. Such a cache is outside the budget.
+    const fn for_tiny_entries(count: u64) -> Self {
+        Self { bytes: count * ENTRY_BYTES as u64, label: None, policy: Policy::Frequent }
+    }
 }
 
 const _: () = assert!(
@@ -97,6 +122,9 @@ const _: () = assert!(
         + CacheShare::FOOTERS.bytes
         + CacheShare::BLOOM_FILTERS.bytes
         + CacheShare::DELETED_POSITIONS.bytes
+        + CacheShare::STATEMENTS.bytes
+        + CacheShare::PLANS.bytes
+        + CacheShare::VIEW_PLANS.bytes
         == BUDGET_BYTES / BUDGET_PARTS * BUDGET_PARTS,
     "the shares must add up to the budget"
 );
@@ -136,6 +164,7 @@ where
             Policy::RecentAfterProbation => {
                 builder.eviction_policy(EvictionPolicy::lru()).expire_after(Probation::for_all())
             }
+            Policy::RecentUntilIdle => builder.eviction_policy(EvictionPolicy::lru()).time_to_idle(IDLE_TIME),
             Policy::Frequent => builder.eviction_policy(EvictionPolicy::tiny_lfu()),
             Policy::FrequentAfterProbation => builder
                 .eviction_policy(EvictionPolicy::tiny_lfu())

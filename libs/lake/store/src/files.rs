@@ -87,7 +87,7 @@ pub(crate) trait Files: std::fmt::Debug + Send + Sync {
 
     async fn put(&self, location: &Location, bytes: Bytes, if_present: IfPresent) -> Result<()>;
 
-    fn upload(self: Arc<Self>, location: &Location) -> Box<dyn Writing>;
+    fn upload(self: Arc<Self>, location: &Location) -> Box<dyn PendingWrite>;
 
     /// Deletes files that lie in `folder`, and goes on past those that it cannot. A missing file counts as deleted.
     async fn delete(&self, folder: &Location, files: Vec<Location>) -> Result<Vec<Undeleted>>;
@@ -95,7 +95,7 @@ pub(crate) trait Files: std::fmt::Debug + Send + Sync {
 
 /// A file that is being written. The file exists only once it is finished.
 #[async_trait]
-pub(crate) trait Writing: Send {
+pub(crate) trait PendingWrite: Send {
     async fn write(&mut self, bytes: Bytes) -> Result<()>;
 
     async fn finish(&mut self, if_present: IfPresent) -> Result<()>;
@@ -108,7 +108,7 @@ pub(crate) struct BufferedUpload<Store> {
 }
 
 #[async_trait]
-impl<Store: FnMut(Bytes) -> F + Send, F: Future<Output = Result<()>> + Send> Writing for BufferedUpload<Store> {
+impl<Store: FnMut(Bytes) -> F + Send, F: Future<Output = Result<()>> + Send> PendingWrite for BufferedUpload<Store> {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.bytes.extend_from_slice(&bytes);
         Ok(())

@@ -18,7 +18,7 @@ use tokio::task::JoinHandle;
 
 use crate::disk::{Folders, PendingFile, blocking};
 use crate::error::{from_io, missing_file, too_short};
-use crate::files::{Depth, Files, IfPresent, Part, Undeleted, Writing};
+use crate::files::{Depth, Files, IfPresent, Part, PendingWrite, Undeleted};
 use crate::{Location, StoredFile};
 
 const ENTRIES_PER_READ: usize = 1000;
@@ -117,7 +117,7 @@ impl Files for LocalFiles {
         if_present.outcome(location, written.await.map_err(|error| unwritten(location, error))?)
     }
 
-    fn upload(self: Arc<Self>, location: &Location) -> Box<dyn Writing> {
+    fn upload(self: Arc<Self>, location: &Location) -> Box<dyn PendingWrite> {
         Box::new(LocalUpload {
             folders: self.0.clone(),
             location: location.clone(),
@@ -171,7 +171,7 @@ impl LocalUpload {
 }
 
 #[async_trait]
-impl Writing for LocalUpload {
+impl PendingWrite for LocalUpload {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.held.push(bytes);
         if self.held.iter().map(Bytes::len).sum::<usize>() >= MIN_WRITE_BYTES {

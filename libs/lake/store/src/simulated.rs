@@ -12,7 +12,7 @@ use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt
 use tarn_error::{Error, ErrorKind, Result};
 
 use crate::error::missing_file;
-use crate::files::{BufferedUpload, Depth, Files, IfPresent, Part, Undeleted, Writing};
+use crate::files::{BufferedUpload, Depth, Files, IfPresent, Part, PendingWrite, Undeleted};
 use crate::{Location, StoredFile};
 
 #[derive(Debug)]
@@ -73,7 +73,7 @@ impl Files for Simulated {
         }
     }
 
-    fn upload(self: Arc<Self>, location: &Location) -> Box<dyn Writing> {
+    fn upload(self: Arc<Self>, location: &Location) -> Box<dyn PendingWrite> {
         let location = location.clone();
         let store = move |bytes| {
             let (files, location) = (self.clone(), location.clone());

@@ -12,7 +12,7 @@ use tarn_error::{Detail, Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 
 use crate::error::from_io;
-use crate::files::{BufferedUpload, Depth, Files, IfPresent, Part, Writing};
+use crate::files::{BufferedUpload, Depth, Files, IfPresent, Part, PendingWrite};
 use crate::local::LocalFiles;
 use crate::s3::Bucket;
 use crate::simulated::Simulated;
@@ -214,7 +214,7 @@ impl Storage {
 /// A file that is being written. The file exists only after [`Upload::finish`], and must be dropped after any failure.
 pub struct Upload {
     location: Location,
-    file: Box<dyn Writing>,
+    file: Box<dyn PendingWrite>,
 }
 
 impl Upload {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tarn_error::{Error, Result};
 use tarn_format::{
-    Alteration, ColumnChange, LAST_ADDED, MAIN_BRANCH, NAME_MAPPING, NestedFieldRef, NullOrder, Path, PrimitiveType,
-    Schema, SortDirection, SortField, SortOrder, StructType, TableMetadata, TableRequirement, TableUpdate, Term,
-    Transform, Type, UnboundPartitionField, UnboundPartitionSpec, children,
+    Alteration, ColumnChange, LAST_ADDED, MAIN_BRANCH, NAME_MAPPING, NestedFieldRef, Path, PrimitiveType, Schema,
+    SortField, SortOrder, SortTerm, StructType, TableMetadata, TableRequirement, TableUpdate, Term, Transform, Type,
+    UnboundPartitionField, UnboundPartitionSpec, children,
 };
 
 use crate::define::partition_field;
@@ -121,7 +121,7 @@ impl TableDefinition {
 /// Resolves one key of a sort order. Also returns the type of its column.
 pub fn sort_field(
     schema: &Schema,
-    (term, direction, null_order): &(Term, SortDirection, NullOrder),
+    SortTerm { term, direction, null_order }: &SortTerm,
 ) -> Result<(SortField, PrimitiveType)> {
     let source_id = source_id(schema, &term.column)?;
     let kind = schema.field_by_id(source_id).and_then(|field| field.field_type.as_primitive_type());

@@ -120,7 +120,7 @@ impl RowChange {
         if self.intent == Intent::Compaction {
             return Box::pin(self.follow_deletes(read, head)).await.map(Cow::Owned);
         }
-        let removed = self.removed.iter().map(|(path, _)| path.as_str());
+        let removed = self.removed.iter().map(|file| file.path.as_str());
         let touched: HashSet<_> =
             removed.chain(self.added.iter().filter_map(DataFile::deletes_from)).map(canonical).collect();
         let specs = head.specs();

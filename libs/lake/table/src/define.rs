@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use tarn_error::{Error, Result};
 use tarn_format::{
-    CommitSettings, FormatVersion, NestedFieldRef, NewTable, NullOrder, Path, RowOperation, Schema, SortDirection,
-    SortField, SortOrder, TableMetadata, Term, Transform, UnboundPartitionField, UnboundPartitionSpec, WriteSettings,
+    CommitSettings, FormatVersion, NestedFieldRef, NewTable, Path, RowOperation, Schema, SortField, SortOrder,
+    SortTerm, TableMetadata, Term, Transform, UnboundPartitionField, UnboundPartitionSpec, WriteSettings,
 };
 use tarn_store::{Location, RealWorld, World};
 use uuid::Uuid;
@@ -29,7 +29,7 @@ pub struct TableDefinition {
     /// The partitioning.
     pub partitioning: Vec<Term>,
     /// The keys by which rows are sorted when they are written.
-    pub order: Vec<(Term, SortDirection, NullOrder)>,
+    pub order: Vec<SortTerm>,
     /// The identifier fields.
     pub identifiers: Vec<Path>,
     /// The table properties, and `format-version`.
@@ -48,7 +48,10 @@ impl TableDefinition {
             columns: columns.to_vec(),
             partitioning: partitioning.filter_map(|field| term(field.source_id, field.transform)).collect(),
             order: order
-                .filter_map(|key| Some((term(key.source_id, key.transform)?, key.direction, key.null_order)))
+                .filter_map(|key| {
+                    let term = term(key.source_id, key.transform)?;
+                    Some(SortTerm { term, direction: key.direction, null_order: key.null_order })
+                })
                 .collect(),
             identifiers: schema.identifier_field_ids().filter_map(|id| path_to(columns, id)).collect(),
             properties: HashMap::new(),

@@ -14,6 +14,7 @@
 
 #![warn(clippy::unwrap_used)]
 
+mod allowed_locations;
 mod alter;
 mod change;
 mod columns;
@@ -25,7 +26,6 @@ mod follow;
 mod io;
 mod manifests;
 mod partitions;
-mod places;
 mod primary_key;
 mod properties;
 mod register;
@@ -38,6 +38,7 @@ mod selection;
 mod summary;
 mod table;
 
+pub use allowed_locations::AllowedLocations;
 pub use alter::{
     alter, definition_unchanged, field_counter, ids_needed, order_updates, schema_updates, sort_field, spec_updates,
 };
@@ -49,7 +50,6 @@ pub use folders::{Folder, namespace_folder, new_folder};
 pub use io::TableIo;
 pub use manifests::FILES_PER_MANIFEST;
 pub use partitions::{Overwritten, PartitionTerm, terms};
-pub use places::Places;
 pub use primary_key::{PRIMARY_KEY, check_primary_key, is_enforced, primary_key};
 pub use properties::{NESSIE_PREFIX, check_not_for_connecting, complete_properties, is_for_connecting};
 pub use restate::Restated;

@@ -52,7 +52,7 @@ impl<'a> NextManifests<'a> {
         self.rewrite(ManifestContent::Deletes, is_spent).await?;
         let found: HashSet<_> = self.removed().map(DataFile::id).collect();
         match files.iter().find(|id| !found.contains(*id)) {
-            Some((path, _)) => Err(Error::stale(format!("it no longer has the file {path}"))),
+            Some(FileId { path, .. }) => Err(Error::stale(format!("it no longer has the file {path}"))),
             None => Ok(()),
         }
     }

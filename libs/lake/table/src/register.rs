@@ -9,14 +9,14 @@ use uuid::Uuid;
 
 use crate::properties::{DELETES_METADATA, NESSIE_PREFIX, PATH_PROPERTIES, is_for_connecting};
 use crate::scan::check_readable;
-use crate::{Places, Table, new_folder};
+use crate::{AllowedLocations, Table, new_folder};
 
 impl Table {
     /// Checks that all files of all snapshots lie outside the warehouse, are allowed and can be read. No other is opened.
     ///
     /// Returns the table without the old snapshots that have lost their manifest list or a manifest, as happens when
     /// another engine's clean-up stops halfway. Nobody could read those.
-    pub async fn with_checked_outside_files(&self, places: &Places) -> Result<Self> {
+    pub async fn with_checked_outside_files(&self, places: &AllowedLocations) -> Result<Self> {
         if self.metadata().is_encrypted() {
             return Err(Error::unsupported("the table is encrypted"));
         }
@@ -34,7 +34,12 @@ impl Table {
     }
 
     /// `checked` has the manifests that have passed.
-    async fn check_snapshot(&self, snapshot: &Snapshot, places: &Places, checked: &mut HashSet<String>) -> Result<()> {
+    async fn check_snapshot(
+        &self,
+        snapshot: &Snapshot,
+        places: &AllowedLocations,
+        checked: &mut HashSet<String>,
+    ) -> Result<()> {
         for path in snapshot.manifest_list.iter().chain(snapshot.manifests.iter().flatten()) {
             places.check_outside(path)?;
         }

@@ -6,7 +6,7 @@ use tarn_parquet::all_positions;
 
 use crate::{HeldFile, RowChange, Table};
 
-/// A data file, and what is to be live in it.
+/// A data file, and the positions of its rows that must stay undeleted.
 pub struct Restated<'a> {
     /// The file.
     pub file: DataFile,

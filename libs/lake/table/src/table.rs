@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use tarn_error::{Error, ErrorKind, Result};
-use tarn_format::{Earlier, Listed, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
+use tarn_format::{EarlierSnapshots, Listed, MAIN_BRANCH, SchemaRef, SnapshotRef, TableMetadata};
 use tarn_store::{Location, Storage};
 
 use crate::TableIo;
@@ -82,14 +82,14 @@ impl Table {
     /// The metadata files that hold snapshots from before the window, newest first, and what they list.
     pub async fn earlier_versions(&self) -> Result<(Vec<Location>, Listed)> {
         let (mut files, mut listed, mut seen) = (Vec::new(), Listed::default(), HashSet::new());
-        let mut next = Earlier::from_metadata(&self.metadata)?;
+        let mut next = EarlierSnapshots::from_metadata(&self.metadata)?;
         let from_ms = next.as_ref().map_or(i64::MAX, |earlier| earlier.from_ms);
         while let Some(earlier) =
             next.filter(|earlier| earlier.until_ms >= from_ms && seen.insert(earlier.file.clone()))
         {
             let file = earlier.file.parse()?;
             let version = self.io.load(&file).await?.metadata;
-            next = Earlier::from_metadata(&version)?;
+            next = EarlierSnapshots::from_metadata(&version)?;
             files.push(file);
             listed.add(&version);
         }

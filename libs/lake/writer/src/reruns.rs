@@ -96,14 +96,16 @@ struct Backoff {
 
 impl Backoff {
     fn new(settings: &CommitSettings) -> Self {
-        let [min_wait, max_wait, timeout] = settings.waits_ms;
         let duration =
             |ms: Option<u64>, default: u64| Duration::from_millis(ms.unwrap_or(default).min(u32::MAX.into()));
         let delays = ExponentialBuilder::new()
-            .with_min_delay(duration(min_wait, DEFAULT_MIN_WAIT_MS))
-            .with_max_delay(duration(max_wait, DEFAULT_MAX_WAIT_MS))
+            .with_min_delay(duration(settings.min_wait_ms, DEFAULT_MIN_WAIT_MS))
+            .with_max_delay(duration(settings.max_wait_ms, DEFAULT_MAX_WAIT_MS))
             .with_jitter()
             .with_max_times(settings.retries.unwrap_or(usize::MAX));
-        Self { delays: delays.build(), deadline: Instant::now() + duration(timeout, DEFAULT_TIMEOUT_MS) }
+        Self {
+            delays: delays.build(),
+            deadline: Instant::now() + duration(settings.total_timeout_ms, DEFAULT_TIMEOUT_MS),
+        }
     }
 }

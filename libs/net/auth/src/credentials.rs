@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
-use moka::sync::Cache;
 use sha2::{Digest, Sha256};
 use tarn_error::{Error, Result};
+use tarn_store::{Cache, CacheShare};
 use tokio::sync::Semaphore;
 
 use crate::Signer;
@@ -18,7 +18,6 @@ const TOKEN_HASH_PREFIX: &str = "sha256:";
 /// How many passwords are checked at once. Each check takes a core and 19 MiB. The limit also bounds how fast passwords
 /// can be guessed.
 const CHECKS_AT_ONCE: usize = 2;
-const MAX_REMEMBERED: u64 = 10_000;
 
 /// The hash that is checked for a name without a password, so that the time of a refusal does not tell which users
 /// exist.
@@ -70,7 +69,7 @@ pub(crate) struct Passwords {
 impl Passwords {
     pub(crate) fn new() -> Self {
         let (signer, permits) = (Signer::new(&rand::random::<[u8; 32]>()), Arc::new(Semaphore::new(CHECKS_AT_ONCE)));
-        Self { verified: Cache::new(MAX_REMEMBERED), signer, permits }
+        Self { verified: Cache::new(CacheShare::PASSWORDS, |()| 0), signer, permits }
     }
 
     pub(crate) async fn matches(&self, password: &str, hash: Option<&str>) -> bool {
@@ -80,7 +79,7 @@ impl Passwords {
         }
         let permit = self.permits.clone().acquire_owned().await;
         // A client opens many connections at once, so another may have verified this password meanwhile.
-        if self.verified.contains_key(&digest) {
+        if self.verified.contains(&digest) {
             return true;
         }
         let (password, hash) = (password.to_owned(), hash.map(str::to_owned));

@@ -5,15 +5,13 @@
 
 use std::sync::Arc;
 
-use moka::sync::Cache;
 use tarn_error::Result;
 use tarn_history::{Commit, Hash, History, Key, Ref};
+use tarn_store::{Cache, CacheShare};
 
 use crate::pattern::Pattern;
 use crate::rights::RefGrant;
 use crate::{Caller, Level, Rights};
-
-const MAX_KNOWN: u64 = 100_000;
 
 /// Finds the refs that hold a commit. Clones share one cache.
 #[derive(Clone)]
@@ -26,7 +24,7 @@ pub struct Holders {
 impl Holders {
     /// Makes a search over the refs of `history`.
     pub fn new(history: History) -> Self {
-        Self { history, known: Cache::new(MAX_KNOWN) }
+        Self { history, known: Cache::new(CacheShare::READABLE_COMMITS, |()| 0) }
     }
 
     /// Caches that a ref holds its commit, which the caller has just read there. A later call by hash then needs no

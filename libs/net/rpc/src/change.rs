@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tarn_error::{Error, Result};
 use tarn_format::{
-    TableRequirement, TableUpdate, decode_enum, decode_file, decode_filter, encode_enum, encode_file, encode_filter,
+    FileId, TableRequirement, TableUpdate, decode_enum, decode_file, decode_filter, encode_enum, encode_file,
+    encode_filter,
 };
 use tarn_history::Key;
 use tarn_proto::coordinator::v1 as proto;
@@ -55,7 +56,7 @@ pub fn encode_change(Change { key, action }: Change) -> Result<proto::Change> {
                 added: added.into_iter().map(encode_file).collect(),
                 removed: removed
                     .into_iter()
-                    .map(|(path, content_offset)| proto::FileId { path, content_offset })
+                    .map(|FileId { path, content_offset }| proto::FileId { path, content_offset })
                     .collect(),
                 read: read.map(encode_filter),
                 overwritten: overwritten.map(encode_filter),
@@ -106,7 +107,11 @@ pub fn decode_change(change: proto::Change) -> Result<Change> {
         Some(ProtoAction::WriteRows(write)) => Action::WriteRows(RowChange {
             intent: decode_enum(&INTENTS, write.intent, "valid intent")?,
             added: write.added.into_iter().map(decode_file).collect::<Result<_>>()?,
-            removed: write.removed.into_iter().map(|file| (file.path, file.content_offset)).collect(),
+            removed: write
+                .removed
+                .into_iter()
+                .map(|proto::FileId { path, content_offset }| FileId { path, content_offset })
+                .collect(),
             read: write.read.map(decode_filter).transpose()?,
             overwritten: write.overwritten.map(decode_filter).transpose()?,
             imported: write.imported,

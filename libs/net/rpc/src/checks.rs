@@ -10,7 +10,7 @@ use tarn_history::{CheckResult, CheckStatus};
 use tarn_proto::coordinator::v1 as proto;
 use tarn_proto::query::v1::check_service_client::CheckServiceClient;
 use tarn_proto::query::v1::{RunCheckRequest, RunCheckResponse};
-use tarn_transport::{Credential, Stamp};
+use tarn_transport::{CallHeaders, Credential};
 
 use crate::{Replicas, retry};
 
@@ -31,20 +31,20 @@ const STATUSES: [(CheckStatus, proto::CheckStatus); 4] = [
 #[derive(Clone)]
 pub struct CheckClient {
     replicas: Replicas,
-    stamp: Stamp,
+    headers: CallHeaders,
 }
 
 impl CheckClient {
     /// Makes a client of these replicas, whose calls show `credential`.
     pub fn new(replicas: impl Into<Replicas>, credential: Option<Credential>) -> Self {
-        Self { replicas: replicas.into(), stamp: Stamp(credential) }
+        Self { replicas: replicas.into(), headers: CallHeaders(credential) }
     }
 
     /// Runs one check. The same check goes to the same replica each time, which may have its tables cached.
     pub async fn run(&self, request: &RunCheckRequest) -> Result<RunCheckResponse> {
         let timeout = Duration::from_millis(request.timeout_millis).saturating_add(ANSWER_TIME);
         let send = |channel| {
-            let mut client = CheckServiceClient::new(self.stamp.on(channel));
+            let mut client = CheckServiceClient::new(self.headers.on(channel));
             retry::once(SERVICE, timeout, async move { client.run_check(request.clone()).await })
         };
         let mut tries = 0..;

@@ -11,7 +11,7 @@ use tarn_history::{CheckResult, Entry, Hash, Key, MergeStep, Ref, RefKind, Resol
 use tarn_proto::coordinator::v1 as proto;
 use tarn_records::lake::v1 as lake;
 use tarn_store::{RealWorld, World};
-use tarn_transport::{Credential, Stamp};
+use tarn_transport::{CallHeaders, Credential};
 use tarn_writer::{Change, Label, LakeApi, Landed, Turn};
 use uuid::Uuid;
 
@@ -32,7 +32,7 @@ pub struct LakeClient {
     pub(crate) coordinators: Replicas,
     pub(crate) world: Arc<dyn World>,
     pub(crate) author: Arc<str>,
-    pub(crate) stamp: Stamp,
+    pub(crate) headers: CallHeaders,
 }
 
 impl LakeClient {
@@ -44,7 +44,7 @@ impl LakeClient {
             coordinators: coordinators.into(),
             world: Arc::new(RealWorld),
             author: ANONYMOUS.into(),
-            stamp: Stamp::default(),
+            headers: CallHeaders::default(),
         }
     }
 
@@ -57,7 +57,7 @@ impl LakeClient {
     /// A copy of the client that sends `credential` with each call.
     #[must_use]
     pub fn showing(&self, credential: Option<Credential>) -> Self {
-        Self { stamp: Stamp(credential), ..self.clone() }
+        Self { headers: CallHeaders(credential), ..self.clone() }
     }
 
     /// Makes `tarn` the author of the client's commits.

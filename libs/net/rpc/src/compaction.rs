@@ -9,7 +9,7 @@ use tarn_proto::compaction::v1::{
     CancelJobRequest, CheckLakeRequest, CheckLakeResponse, Job, ListJobsRequest, ResumeGcRequest, RunJobRequest,
     RunJobResponse, Task,
 };
-use tarn_transport::{Credential, MAX_MESSAGE_BYTES, Stamp, Stamped};
+use tarn_transport::{CallHeaders, Credential, MAX_MESSAGE_BYTES, Stamped};
 use tonic::{Response, Status};
 
 use crate::{Replicas, retry};
@@ -22,19 +22,19 @@ const RETRIES: usize = 10;
 #[derive(Clone)]
 pub struct CompactionClient {
     replicas: Replicas,
-    stamp: Stamp,
+    headers: CallHeaders,
 }
 
 impl CompactionClient {
     /// Makes a client of these replicas.
     pub fn new(replicas: impl Into<Replicas>) -> Self {
-        Self { replicas: replicas.into(), stamp: Stamp::default() }
+        Self { replicas: replicas.into(), headers: CallHeaders::default() }
     }
 
     /// A copy of the client that sends `credential` with each call.
     #[must_use]
     pub fn showing(&self, credential: Option<Credential>) -> Self {
-        Self { replicas: self.replicas.clone(), stamp: Stamp(credential) }
+        Self { replicas: self.replicas.clone(), headers: CallHeaders(credential) }
     }
 
     /// Runs a job to its end.
@@ -70,8 +70,9 @@ impl CompactionClient {
         F: Future<Output = Result<Response<T>, Status>>,
     {
         let send = |channel| {
-            let answer =
-                call(CompactionServiceClient::new(self.stamp.on(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES));
+            let answer = call(
+                CompactionServiceClient::new(self.headers.on(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            );
             answer.map(|answer| retry::answered(SERVICE, answer))
         };
         let (mut tries, none) = (0.., || Err(retry::not_running(SERVICE)));

@@ -64,7 +64,7 @@ impl LakeClient {
             once(
                 "catalog",
                 CALL_TIMEOUT,
-                call(CatalogServiceClient::new(self.stamp.on(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES)),
+                call(CatalogServiceClient::new(self.headers.on(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES)),
             )
         };
         let mut turns = self.catalog_turn.fetch_add(1, Ordering::Relaxed)..;
@@ -107,7 +107,7 @@ impl LakeClient {
             once(
                 "coordinator",
                 timeout,
-                call(Client::new(self.stamp.on(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES)),
+                call(Client::new(self.headers.on(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES)),
             )
         };
         self.coordinators.call("coordinator", name, failures, call).await

@@ -94,19 +94,19 @@ impl std::fmt::Debug for Credential {
 
 /// A gRPC interceptor that adds two headers to each call: the current trace, and the credential if there is one.
 #[derive(Clone, Default)]
-pub struct Stamp(pub Option<Credential>);
+pub struct CallHeaders(pub Option<Credential>);
 
-/// A channel whose calls get the headers of a [`Stamp`].
-pub type Stamped = InterceptedService<Route, Stamp>;
+/// A channel whose calls get the headers of a [`CallHeaders`].
+pub type Stamped = InterceptedService<Route, CallHeaders>;
 
-impl Stamp {
+impl CallHeaders {
     /// Adds the headers to each call of `channel`.
     pub fn on(&self, channel: impl Into<Route>) -> Stamped {
         InterceptedService::new(channel.into(), self.clone())
     }
 }
 
-impl Interceptor for Stamp {
+impl Interceptor for CallHeaders {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         if let Some(parent) = tarn_telemetry::trace_parent().and_then(|parent| parent.parse().ok()) {
             request.metadata_mut().insert(tarn_telemetry::TRACE_HEADER, parent);

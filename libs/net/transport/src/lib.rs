@@ -9,7 +9,7 @@ mod details;
 mod route;
 mod status;
 
-pub use channel::{CONNECTION_WINDOW_BYTES, Credential, Stamp, Stamped, Trust, connect};
+pub use channel::{CONNECTION_WINDOW_BYTES, CallHeaders, Credential, Stamped, Trust, connect};
 pub use route::Route;
 pub use status::{code_of, from_status, kind_of, to_status};
 

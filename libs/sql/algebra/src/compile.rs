@@ -31,7 +31,7 @@ type Compiled = Arc<dyn PhysicalExpr>;
 
 /// Where a plan will run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum ExecutionScope {
     /// The plan's operators may share memory.
     OneProcess,
     /// The plan's operators may be sent to other replicas.
@@ -81,7 +81,7 @@ pub struct Compiler<'a> {
     /// The statement's clock and settings.
     pub environment: &'a Environment,
     /// Where the expressions will run.
-    pub reach: Reach,
+    pub execution_scope: ExecutionScope,
 }
 
 /// What lies above an expression, up to the nearest subroutine.
@@ -99,15 +99,18 @@ pub fn evaluate(expr: &Expr, environment: &Environment) -> Result<ArrayRef> {
     }
     let one_row = RecordBatchOptions::new().with_row_count(Some(1));
     let row = RecordBatch::try_new_with_options(NO_COLUMNS.schema.clone(), Vec::new(), &one_row)?;
-    Compiler { environment, reach: Reach::OneProcess }.compile(expr, &NO_COLUMNS)?.evaluate(&row)?.into_array(1)
+    Compiler { environment, execution_scope: ExecutionScope::OneProcess }
+        .compile(expr, &NO_COLUMNS)?
+        .evaluate(&row)?
+        .into_array(1)
 }
 
 impl Compiler<'_> {
     /// Compiles an expression for batches that have `layout`.
     pub fn compile(&self, expr: &Expr, layout: &Layout) -> Result<Compiled> {
-        match self.reach {
-            Reach::OneProcess => self.node(expr, layout, Enclosing::default()),
-            Reach::Replicas => self.node(&without_variables(expr)?, layout, Enclosing::default()),
+        match self.execution_scope {
+            ExecutionScope::OneProcess => self.node(expr, layout, Enclosing::default()),
+            ExecutionScope::Replicas => self.node(&without_variables(expr)?, layout, Enclosing::default()),
         }
     }
 
@@ -128,7 +131,7 @@ impl Compiler<'_> {
     fn node(&self, expr: &Expr, layout: &Layout, above: Enclosing) -> Result<Compiled> {
         self.environment.check()?;
         let is_case = matches!(expr.op(), Op::Case);
-        if self.reach == Reach::Replicas {
+        if self.execution_scope == ExecutionScope::Replicas {
             if above.operators > MAX_SENT_DEPTH || above.cases > MAX_SENT_CASES {
                 return not_impl_err!("an expression is too deep to be sent to other replicas");
             }
@@ -192,7 +195,7 @@ impl Compiler<'_> {
             (Op::Let(variable), [value, body]) => {
                 self.subroutine(vec![(variable, compile(value)?)], body, expr, layout)?
             }
-            (Op::Each(_) | Op::Fold { .. }, _) if self.reach == Reach::Replicas => {
+            (Op::Each(_) | Op::Fold { .. }, _) if self.execution_scope == ExecutionScope::Replicas => {
                 return not_impl_err!("a lambda cannot be sent to other replicas");
             }
             (Op::Each(item), [list, body]) => self.subroutine(vec![(item, compile(list)?)], body, expr, layout)?,

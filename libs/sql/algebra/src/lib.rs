@@ -23,7 +23,7 @@ mod types;
 mod walk;
 
 pub use column::{Column, ColumnSet, Names};
-pub use compile::{Compiler, Layout, Reach, evaluate, schema_of};
+pub use compile::{Compiler, ExecutionScope, Layout, evaluate, schema_of};
 pub use environment::{Environment, SessionNames};
 pub use error::{from_datafusion, passed_through, to_datafusion};
 pub use expr::{Expr, Op, Subquery, SubqueryKind};

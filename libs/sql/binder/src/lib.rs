@@ -23,5 +23,5 @@ mod view;
 
 pub use binder::{Binder, Context, ParameterTypes, Parameters, Table, TableRows};
 pub use names::column_advice;
-pub use row_change::{Assignment, ClauseOutput, RowChanges, Target};
+pub use row_change::{Assignment, ClauseOutput, RowChanges, Target, field_at};
 pub use view::View;

@@ -328,7 +328,8 @@ fn path_in(fields: &[NestedFieldRef], words: &[&str]) -> Option<Vec<usize>> {
     }
 }
 
-fn field_at<'a>(columns: &'a [NestedFieldRef], path: &[usize]) -> &'a Arc<tarn_format::NestedField> {
+/// The column or the field that an [`Assignment::path`] leads to.
+pub fn field_at<'a>(columns: &'a [NestedFieldRef], path: &[usize]) -> &'a Arc<tarn_format::NestedField> {
     path[1..].iter().fold(&columns[path[0]], |outer, position| match outer.field_type.as_ref() {
         Type::Struct(inner) => &inner.fields()[*position],
         _ => outer,

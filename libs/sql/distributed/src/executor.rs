@@ -13,7 +13,7 @@ use datafusion_distributed::DistributedExec;
 use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use tarn_algebra::{Query, Reach, schema_of, to_datafusion};
+use tarn_algebra::{ExecutionScope, Query, schema_of, to_datafusion};
 use tarn_format::DataFile;
 use tarn_operators::memory::{self, FirstRows};
 use tarn_operators::{Engine, spool};
@@ -102,7 +102,7 @@ impl Executor {
         loop {
             let turn = OptionFuture::from(attempt.waits_for_turn().then(|| turns.wait())).await;
             let (job, run, first_rows) =
-                (Job { footprint: attempt.footprint, ..*job }, turns.start(), FirstRows::default());
+                (Job { operator_choice: attempt.operator_choice, ..*job }, turns.start(), FirstRows::default());
             let started = async {
                 let batches = self.start(&job, &attempt, &first_rows).await.map_err(unpack_error)?;
                 let mut batches = batches.map_err(unpack_error).fuse();
@@ -131,7 +131,7 @@ impl Executor {
 
     async fn start(&self, job: &Job<'_>, attempt: &Attempt<'_>, first_rows: &FirstRows) -> Result<Batches> {
         let state = attempt.state.as_ref();
-        let local = job.plan(state, Reach::OneProcess, &std::convert::identity).await?;
+        let local = job.plan(state, ExecutionScope::OneProcess, &std::convert::identity).await?;
         local.apply(|node| {
             node.downcast_ref().into_iter().for_each(tarn_operators::ScanExec::count_pruning);
             Ok(TreeNodeRecursion::Continue)
@@ -148,8 +148,9 @@ impl Executor {
             tracing::info!(reason, "a large statement runs on one replica");
         }
         PLANS.of(["local"]).inc();
-        let local =
-            job.measured(job.written(memory::guard(crate::pace::pace_joins(local)?, first_rows)?, Reach::OneProcess)?);
+        let local = job.measured(
+            job.written(memory::guard(crate::pace::pace_joins(local)?, first_rows)?, ExecutionScope::OneProcess)?,
+        );
         Ok(execute_stream(local, state.task_ctx())?.boxed())
     }
 

@@ -7,7 +7,7 @@ use datafusion::catalog::empty::EmptyTable;
 use datafusion::error::Result;
 use datafusion::physical_plan::displayable;
 use datafusion_distributed::display_plan_ascii;
-use tarn_algebra::{Explain, Reach, schema_of};
+use tarn_algebra::{ExecutionScope, Explain, schema_of};
 use tarn_optimizer::Optimized;
 use tarn_optimizer::physical::SharedRows;
 
@@ -24,7 +24,7 @@ impl Executor {
         let (state, mut operators, mut stages) = (self.engine.state(), Vec::new(), Vec::new());
         for (heading, rows) in steps.chain([(String::new(), &query.rows)]) {
             let job = Job { rows, ..Job::new(query, &shared, Purpose::Read) };
-            let local = job.plan(state, Reach::OneProcess, &std::convert::identity).await?;
+            let local = job.plan(state, ExecutionScope::OneProcess, &std::convert::identity).await?;
             let shown = displayable(local.as_ref()).set_show_schema(options.verbose);
             operators.push(match options.as_tree {
                 true => format!("{heading}{}", shown.tree_render()),

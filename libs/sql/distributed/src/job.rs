@@ -7,9 +7,9 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use tarn_algebra::{Environment, Explain, Reach, Relation};
+use tarn_algebra::{Environment, ExecutionScope, Explain, Relation};
 use tarn_optimizer::Optimized;
-use tarn_optimizer::physical::{self, Footprint, SharedRows, Target};
+use tarn_optimizer::physical::{self, OperatorChoice, SharedRows, Target};
 
 use crate::Destination;
 
@@ -21,7 +21,7 @@ pub(crate) struct Job<'a> {
     pub(crate) environment: &'a Environment,
     pub(crate) shared: &'a SharedRows,
     pub(crate) purpose: Purpose<'a>,
-    pub(crate) footprint: Footprint,
+    pub(crate) operator_choice: OperatorChoice,
 }
 
 #[derive(Clone, Copy)]
@@ -35,25 +35,33 @@ pub(crate) enum Purpose<'a> {
 impl<'a> Job<'a> {
     /// The last part of a query, after its steps have given `shared`.
     pub(crate) fn new(query: &'a Optimized, shared: &'a SharedRows, purpose: Purpose<'a>) -> Self {
-        Self { rows: &query.rows, environment: &query.environment, shared, purpose, footprint: Footprint::Fast }
+        Self {
+            rows: &query.rows,
+            environment: &query.environment,
+            shared,
+            purpose,
+            operator_choice: OperatorChoice::Fast,
+        }
     }
 
     /// The operators that give the rows.
     pub(crate) async fn plan(
         &self,
         session: &SessionState,
-        reach: Reach,
+        execution_scope: ExecutionScope,
         adjust_scan: &(dyn Fn(Node) -> Node + Sync),
     ) -> Result<Node> {
-        let Self { environment, shared, footprint, .. } = *self;
-        let target = Target { session, environment, reach, footprint, shared, adjust_scan };
+        let Self { environment, shared, operator_choice, .. } = *self;
+        let target = Target { session, environment, execution_scope, operator_choice, shared, adjust_scan };
         physical::plan(self.rows, &target).await
     }
 
     /// Adds the operators that write the rows, if they are to be written.
-    pub(crate) fn written(&self, rows: Node, reach: Reach) -> Result<Node> {
+    pub(crate) fn written(&self, rows: Node, execution_scope: ExecutionScope) -> Result<Node> {
         match self.purpose {
-            Purpose::Write(destination) => destination.over(rows, &self.environment.zone, reach == Reach::Replicas),
+            Purpose::Write(destination) => {
+                destination.over(rows, &self.environment.zone, execution_scope == ExecutionScope::Replicas)
+            }
             Purpose::Read | Purpose::Analyze(_) => Ok(rows),
         }
     }

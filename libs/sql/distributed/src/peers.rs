@@ -17,7 +17,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use http::HeaderMap;
 use tarn_rpc::Replicas;
-use tarn_transport::{Credential, Stamp};
+use tarn_transport::{CallHeaders, Credential};
 use tonic::body::Body;
 use tower::ServiceExt;
 use url::Url;
@@ -90,7 +90,7 @@ impl ChannelResolver for Links {
         let found =
             self.peers.replicas.members().into_iter().find(|(address, _)| url(address).as_ref() == Some(wanted));
         let (address, channel) = found.ok_or_else(|| lost(wanted.authority(), "it is no longer listed"))?;
-        let channel = Stamp(Some(self.password.clone())).on(channel);
+        let channel = CallHeaders(Some(self.password.clone())).on(channel);
         let channel = ServiceExt::<http::Request<Body>>::map_response(channel, |response| response.map(Body::new));
         let channel = BoxCloneSyncChannel::new(channel);
         Ok(Box::new(Link { address, client: create_worker_client(channel.clone()), channel }))

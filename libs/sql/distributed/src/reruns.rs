@@ -8,8 +8,8 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use tarn_algebra::{Expr, Operation, Relation, passed_through};
 use tarn_error::Detail;
-use tarn_operators::memory::Turns;
-use tarn_optimizer::physical::Footprint;
+use tarn_operators::memory::MemoryQueue;
+use tarn_optimizer::physical::OperatorChoice;
 use tarn_parquet::BATCH_BYTES;
 use tarn_telemetry::metrics::RERUNS;
 
@@ -27,7 +27,7 @@ const MAX_TURNS: usize = 8;
 /// How the next run of a plan is to go.
 pub(crate) struct Attempt<'a> {
     pub(crate) state: Cow<'a, SessionState>,
-    pub(crate) footprint: Footprint,
+    pub(crate) operator_choice: OperatorChoice,
     losses: usize,
     turns: usize,
 }
@@ -35,7 +35,8 @@ pub(crate) struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     /// Many operators and functions copy a constant for each row of a batch, so large constants make for small batches.
     pub(crate) fn first(state: &'a SessionState, rows: &Relation) -> Self {
-        let mut attempt = Self { state: Cow::Borrowed(state), footprint: Footprint::Fast, losses: 0, turns: 0 };
+        let mut attempt =
+            Self { state: Cow::Borrowed(state), operator_choice: OperatorChoice::Fast, losses: 0, turns: 0 };
         let exprs = rows.plan.operations().into_iter().flat_map(Operation::exprs).flat_map(Expr::nodes);
         let largest = exprs.filter_map(Expr::as_literal).map(ScalarValue::size).max().unwrap_or(0);
         while largest * attempt.state.config().batch_size() > BATCH_BYTES && attempt.shrink() {}
@@ -52,7 +53,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Prepares another run after `error`. Returns false if none could help.
-    pub(crate) async fn try_again(&mut self, error: &DataFusionError, was_alone: bool, turns: &Turns) -> bool {
+    pub(crate) async fn try_again(&mut self, error: &DataFusionError, was_alone: bool, turns: &MemoryQueue) -> bool {
         let reason = match error.find_root() {
             _ if is_loss(error) && self.may_spread() => {
                 self.losses += 1;
@@ -63,14 +64,14 @@ impl<'a> Attempt<'a> {
             }
             // A hash join puts one side into a single batch, whose text columns hold 2 GiB each.
             DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::OffsetOverflowError(_)) => {
-                self.footprint = Footprint::Lean;
+                self.operator_choice = OperatorChoice::Spillable;
                 if !self.shrink() {
                     return false;
                 }
                 "memory"
             }
-            DataFusionError::ResourcesExhausted(_) if self.footprint == Footprint::Fast => {
-                self.footprint = Footprint::Lean;
+            DataFusionError::ResourcesExhausted(_) if self.operator_choice == OperatorChoice::Fast => {
+                self.operator_choice = OperatorChoice::Spillable;
                 self.shrink();
                 "memory"
             }

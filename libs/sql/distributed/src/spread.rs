@@ -15,7 +15,7 @@ use datafusion_distributed::{
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, Worker, WorkerQueryContext,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tarn_algebra::{Reach, to_datafusion};
+use tarn_algebra::{ExecutionScope, to_datafusion};
 use tarn_operators::{Engine, Replica, ScanExec, divide, total_cost};
 use tarn_parquet::Zone;
 
@@ -79,8 +79,8 @@ impl DistributedPlanner {
         let partitions = local.config().target_partitions().max(2);
         let mut session = local.clone();
         session.config_mut().options_mut().execution.target_partitions = partitions;
-        let plan = job.plan(&session, Reach::Replicas, &|scan| widen(scan, task_bytes, partitions)).await?;
-        let plan = job.written(plan, Reach::Replicas)?;
+        let plan = job.plan(&session, ExecutionScope::Replicas, &|scan| widen(scan, task_bytes, partitions)).await?;
+        let plan = job.written(plan, ExecutionScope::Replicas)?;
         let arrival = self.engine.worker_state(SessionStateBuilder::new().with_default_features(), zone)?;
         let (sent, codec) = (plan.clone(), self.codec.clone());
         job.environment.run_blocking(move |_| check_portable(&sent, &codec, &arrival)).await?;

@@ -67,7 +67,14 @@ struct Changes {
 /// The positions that only one version has.
 struct Side {
     change: &'static str,
-    files: Vec<(Arc<FileRead>, FileTask, Positions)>,
+    files: Vec<RowsInFile>,
+}
+
+#[derive(Clone)]
+struct RowsInFile {
+    read: Arc<FileRead>,
+    task: FileTask,
+    positions: Positions,
 }
 
 /// For each row of the smaller side, how many copies have not been matched yet.
@@ -110,11 +117,12 @@ impl Changes {
                 [&tarn_table::columns_as_in(&self.columns, schema)[..], &origin_columns()].concat(),
             )?;
             let only_here = rows[own].without(&rows[1 - own]);
-            let only_here = files
-                .values()
-                .filter_map(|held| held[own].as_ref())
-                .map(|held| (read.clone(), held.task.clone(), held.positions_of(&only_here)));
-            side.files.extend(only_here.filter(|(.., positions)| !positions.is_empty()));
+            let only_here = files.values().filter_map(|held| held[own].as_ref()).map(|held| RowsInFile {
+                read: read.clone(),
+                task: held.task.clone(),
+                positions: held.positions_of(&only_here),
+            });
+            side.files.extend(only_here.filter(|file| !file.positions.is_empty()));
         }
         Ok(sides)
     }
@@ -145,12 +153,12 @@ impl Changes {
 
 impl Side {
     fn len(&self) -> u64 {
-        self.files.iter().map(|(.., positions)| positions.len()).sum()
+        self.files.iter().map(|file| file.positions.len()).sum()
     }
 
     fn rows(&self) -> Batches {
         let opened = stream::iter(self.files.clone())
-            .then(|(read, task, positions)| async move { read.rows_at(&task, &positions).await });
+            .then(|RowsInFile { read, task, positions }| async move { read.rows_at(&task, &positions).await });
         opened.try_flatten().map_err(to_datafusion).boxed()
     }
 }

@@ -13,7 +13,7 @@ use tarn_algebra::Environment;
 use tarn_functions::FunctionTable;
 use tarn_parquet::{ReadCache, Zone};
 
-use crate::memory::{Pool, Turns};
+use crate::memory::{MemoryQueue, Pool};
 
 /// How many spill files are merged at once. Without a limit, the first sort to merge its spills takes all memory, and
 /// the others fail.
@@ -25,7 +25,7 @@ pub struct Engine {
     state: Arc<SessionState>,
     task_context: Arc<TaskContext>,
     cache: Arc<ReadCache>,
-    turns: Arc<Turns>,
+    turns: Arc<MemoryQueue>,
 }
 
 impl Engine {
@@ -48,7 +48,7 @@ impl Engine {
             task_context: state.task_ctx(),
             state: Arc::new(state),
             cache,
-            turns: Arc::new(Turns::new(pool, memory_limit)),
+            turns: Arc::new(MemoryQueue::new(pool, memory_limit)),
         })
     }
 
@@ -58,7 +58,7 @@ impl Engine {
     }
 
     /// Tracks the plans that run, and those that wait for memory.
-    pub fn turns(&self) -> &Arc<Turns> {
+    pub fn turns(&self) -> &Arc<MemoryQueue> {
         &self.turns
     }
 

@@ -18,7 +18,7 @@ use crate::streamed::Batches;
 use crate::{filters, streamed};
 
 /// A table that has some columns of its own, followed by those of a table of the lake.
-pub struct Narrowed {
+pub struct PushdownTable {
     /// All columns of this table.
     pub schema: SchemaRef,
     /// The schema of the table of the lake.
@@ -29,7 +29,7 @@ pub struct Narrowed {
     pub start: Arc<dyn Fn(Vec<usize>, Filter) -> Batches + Send + Sync>,
 }
 
-impl Narrowed {
+impl PushdownTable {
     /// The operator for a scan. The scan's conditions only let it skip files, and must be tested above it.
     pub async fn plan(&self, scan: &Scan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = &scan.columns[scan.columns.len() - self.table.as_struct().fields().len()..];
@@ -41,14 +41,14 @@ impl Narrowed {
     }
 }
 
-impl fmt::Debug for Narrowed {
+impl fmt::Debug for PushdownTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Narrowed")
     }
 }
 
 #[async_trait]
-impl TableProvider for Narrowed {
+impl TableProvider for PushdownTable {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }

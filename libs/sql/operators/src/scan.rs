@@ -26,7 +26,7 @@ use tarn_telemetry::metrics::{SCAN_ROWS, count_parts};
 
 use crate::key_set::KeyFilter;
 use crate::predicates::Predicates;
-use crate::share::ShareReader;
+use crate::split_reader::SplitReader;
 use crate::splits::{Split, share_out};
 use crate::top_bound::{TopBound, TopBounds};
 
@@ -230,7 +230,7 @@ impl ExecutionPlan for ScanExec {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let share = self.shares.get(partition).ok_or_else(|| internal_datafusion_err!("no partition {partition}"))?;
         let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
-        let reader = ShareReader {
+        let reader = SplitReader {
             predicates: Predicates::new(&self.source.conditions, &self.source.read_schema(), &self.source.zone)?,
             source: self.source.clone(),
             keys: self.keys.clone(),

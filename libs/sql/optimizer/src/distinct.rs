@@ -11,7 +11,7 @@ use tarn_algebra::{AggregateCall, Column, Computed, Expr, GroupingSets, Operatio
 use tarn_functions::FunctionTable;
 use tarn_functions::aggregates::without_collecting;
 
-use crate::physical::Footprint;
+use crate::physical::OperatorChoice;
 
 /// The keys of an aggregate with grouping sets are told apart by the bits of one number.
 const MAX_KEYS: usize = 62;
@@ -46,10 +46,10 @@ pub(crate) fn group_twice(mut plan: Plan) -> Plan {
 ///                                                   Aggregate: by the sets [k, v], [k, w] and [k], s := sum(x)
 /// ```
 #[recursive::recursive]
-pub(crate) fn group_by_each(mut plan: Plan, footprint: Footprint) -> Plan {
-    plan.inputs = plan.inputs.into_iter().map(|input| group_by_each(input, footprint)).collect();
+pub(crate) fn group_by_each(mut plan: Plan, operator_choice: OperatorChoice) -> Plan {
+    plan.inputs = plan.inputs.into_iter().map(|input| group_by_each(input, operator_choice)).collect();
     let Operation::Aggregate { keys, sets: None, calls } = &mut plan.operation else { return plan };
-    if keys.is_empty() && footprint != Footprint::Lean {
+    if keys.is_empty() && operator_choice != OperatorChoice::Spillable {
         return plan;
     }
     let own_keys = |call: &AggregateCall| {

@@ -14,9 +14,9 @@
 
 mod dialect;
 mod error;
-mod file_source;
 mod grammar;
 mod limits;
+mod mentions;
 mod names;
 mod null_treatment;
 mod outline;
@@ -29,13 +29,12 @@ mod script;
 mod spark;
 mod statement;
 mod subqueries;
-mod tables;
 mod time_travel;
 mod types;
 mod walk;
 
 pub use dialect::{Dialect, Quoting};
-pub use file_source::{FileSource, MergedColumn, SelectedColumn};
+pub use mentions::{AsOf, FileCall, FileFunction, HistoryFunction, TableMention, Text, name_parts};
 pub use names::{Role, edit_distance, locate, nearest};
 pub use parameters::{Template, as_parameter, parameter_index};
 pub use parse::{parse, parse_expression, parse_name, parse_ordering, parse_type};
@@ -46,7 +45,6 @@ pub use script::{Piece, pieces, split};
 pub use spark::with_portable_quotes;
 pub use sqlparser::ast;
 pub use statement::*;
-pub use tables::{AsOf, FileCall, FileFunction, HistoryFunction, TableMention, Text, name_parts};
 pub use types::column_type;
 pub use walk::has_query;
 use walk::{Tree, rewrite_expressions, walk};

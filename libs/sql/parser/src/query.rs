@@ -6,7 +6,7 @@ use sqlparser::ast::{self, SelectItem, SetExpr};
 use tarn_error::Result;
 
 use crate::error::{syntax, unsupported};
-use crate::{TableMention, tables};
+use crate::{FileCall, TableMention, mentions};
 
 /// A parsed query.
 #[derive(Clone, Debug)]
@@ -21,7 +21,7 @@ pub struct Query {
 
 impl Query {
     pub(crate) fn new(tree: Box<ast::Query>) -> Result<Self> {
-        Ok(Self { tables: tables::mentions(None, &[tree.as_ref()])?, tree: tree.into(), explain: None })
+        Ok(Self { tables: mentions::find_all(None, &[tree.as_ref()])?, tree: tree.into(), explain: None })
     }
 
     /// The query of a statement that sqlparser has read.
@@ -80,6 +80,35 @@ impl Query {
             _ => None,
         });
         items.collect()
+    }
+
+    /// The call, if the query is `SELECT * FROM read_csv(...)` or the like, with no clause that looks at the values.
+    pub fn whole_files(&self) -> Option<&FileCall> {
+        let [TableMention::Files(call)] = &self.tables[..] else { return None };
+        let mut query = self.tree.as_ref();
+        let select = loop {
+            match query.body.as_ref() {
+                _ if query.with.is_some() || query.order_by.is_some() || !query.pipe_operators.is_empty() => {
+                    return None;
+                }
+                SetExpr::Query(inner) => query = inner,
+                SetExpr::Select(select) => break select,
+                _ => return None,
+            }
+        };
+        let is_star = match &select.projection[..] {
+            [SelectItem::Wildcard(options)] => *options == Default::default(),
+            items => items.is_empty(),
+        };
+        let is_one_call = matches!(&select.from[..], [ast::TableWithJoins { relation: ast::TableFactor::Table { alias, .. }, joins }]
+            if joins.is_empty() && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()));
+        let has_clause = select.selection.is_some()
+            || select.group_by != ast::GroupByExpr::Expressions(Vec::new(), Vec::new())
+            || select.having.is_some()
+            || select.qualify.is_some()
+            || select.distinct.is_some()
+            || !select.lateral_views.is_empty();
+        (is_star && is_one_call && !has_clause).then_some(call)
     }
 
     /// Whether a `*` may decide which columns the query's result has.

@@ -30,7 +30,7 @@ pub enum RefStatement {
     /// `SHOW DIFF`
     Diff { from: Revision, to: Revision },
     /// `REVERT COMMIT`, or `CHERRY PICK COMMIT`
-    Replay { commit: String, undo: bool, terms: Terms },
+    Replay { commit: String, undo: bool, terms: MergeClauses },
     /// `RESTORE TABLE`
     Restore { table: Name, to: Revision },
 }
@@ -49,12 +49,12 @@ pub struct Merge {
     /// The behaviors for single tables.
     pub behaviors: Vec<(Name, MergeBehavior)>,
     /// The clauses that end the statement.
-    pub terms: Terms,
+    pub terms: MergeClauses,
 }
 
 /// The clauses that may end a merge, a cherry-pick or a revert.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Terms {
+pub struct MergeClauses {
     /// Each `ON CONFLICT`.
     pub on_conflict: Vec<OnConflict>,
     /// The names after `SKIP CHECK`. Only a merge has any.

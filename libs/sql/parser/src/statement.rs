@@ -134,7 +134,7 @@ pub enum Write {
     /// `DROP TABLE`
     DropTable { name: Name, if_exists: bool },
     /// `ALTER TABLE`. A change that sets a default comes with the expression for it.
-    Alter { table: Name, changes: Vec<(Alteration, Option<Expr>)> },
+    Alter { table: Name, changes: Vec<TableChange> },
     /// `ALTER TABLE|VIEW ... RENAME TO`
     Rename { from: Name, to: Name, only_view: bool },
     /// `ALTER VIEW ... SET|UNSET TBLPROPERTIES`
@@ -180,13 +180,13 @@ pub struct CreateTable {
     /// Whether an existing table is no error.
     pub if_not_exists: bool,
     /// The columns, with field ids of zero, and their defaults. Empty if they come from the query.
-    pub columns: Vec<(NestedField, Option<Expr>)>,
+    pub columns: Vec<ColumnDefinition>,
     /// The partition fields.
     pub partitioning: Vec<Term>,
     /// The table properties. A comment is the property `comment`.
     pub properties: Properties,
     /// The fields by which rows are sorted when they are written.
-    pub order: Vec<(Term, tarn_format::SortDirection, tarn_format::NullOrder)>,
+    pub order: Vec<tarn_format::SortTerm>,
     /// The identifier fields.
     pub identifiers: Vec<Name>,
     /// Whether the identifier fields are a primary key.
@@ -242,7 +242,31 @@ pub struct ViewColumn {
 #[derive(Clone, Debug)]
 pub enum Ordering {
     /// By each key in turn.
-    Keys(Vec<(tarn_format::Term, tarn_format::SortDirection, tarn_format::NullOrder)>),
+    Keys(Vec<tarn_format::SortTerm>),
     /// `zorder(columns)`
     Z(Vec<Name>),
+}
+
+/// A column of `CREATE TABLE` or `ADD COLUMN`.
+#[derive(Clone, Debug)]
+pub struct ColumnDefinition {
+    /// The column, without its default.
+    pub field: NestedField,
+    /// The expression after `DEFAULT`.
+    pub default: Option<Expr>,
+}
+
+/// One change of `ALTER TABLE`.
+#[derive(Clone, Debug)]
+pub struct TableChange {
+    /// The change, without the value of a default.
+    pub alteration: Alteration,
+    /// The expression for the default that the change sets, if it sets one.
+    pub default: Option<Expr>,
+}
+
+impl From<Alteration> for TableChange {
+    fn from(alteration: Alteration) -> Self {
+        Self { alteration, default: None }
+    }
 }

@@ -64,7 +64,7 @@ pub struct CheckOutcome {
 
 /// Keeps a check to its own branch, and notes the names that it looks up there.
 #[derive(Default)]
-pub(crate) struct Confinement(Mutex<NamesRead>);
+pub(crate) struct CheckScope(Mutex<NamesRead>);
 
 #[derive(Default)]
 struct NamesRead {
@@ -73,7 +73,7 @@ struct NamesRead {
     views: BTreeMap<String, String>,
 }
 
-impl Confinement {
+impl CheckScope {
     pub(crate) fn note(&self, key: &Key, revision: &Revision) -> Result<()> {
         if *revision != Revision::default() {
             return Err(Self::refusal(format_args!("{key} on another ref or commit")));
@@ -109,10 +109,10 @@ impl Runner {
     /// The check waits in no queue, since the merge that asked for it may hold up the statements there.
     pub async fn run_check(&self, run: CheckRun, access: &Access) -> Result<CheckOutcome> {
         self.caller.require_admin("run a check with the grants of its author")?;
-        let (stored, confinement) = (self.workspace.history.check(run.check).await?, Arc::<Confinement>::default());
+        let (stored, check_scope) = (self.workspace.history.check(run.check).await?, Arc::<CheckScope>::default());
         let query = stored.query.unwrap_or_default();
         let requester = run.requester.on(&run.reference);
-        let would_leak = || confinement.would_leak(&query, &requester);
+        let would_leak = || check_scope.would_leak(&query, &requester);
         let mut connection = connection_of(&query, &run.reference);
         connection.settings.insert(STATEMENT_TIMEOUT.to_owned(), humantime::format_duration(run.timeout).to_string());
         let proposed_merge =
@@ -120,7 +120,7 @@ impl Runner {
         let author = Self {
             caller: access.delegated(&stored.login)?,
             proposed_merge,
-            confinement: Some(confinement.clone()),
+            check_scope: Some(check_scope.clone()),
             ..self.clone()
         };
 
@@ -143,7 +143,7 @@ impl Runner {
             Err(error) => CheckOutcome { error: Some(error.to_string()), ..Default::default() },
             Ok(found) => found,
         };
-        let read = std::mem::take(&mut confinement.seen().names);
+        let read = std::mem::take(&mut check_scope.seen().names);
         Ok(CheckOutcome { read, ..outcome })
     }
 
@@ -225,11 +225,11 @@ pub(crate) async fn create_check(
         ..Default::default()
     };
     // A check that cannot be bound would block every merge.
-    let confinement = Arc::<Confinement>::default();
-    let confined = Runner { confinement: Some(confinement.clone()), ..lookup.runner.clone() };
+    let check_scope = Arc::<CheckScope>::default();
+    let confined = Runner { check_scope: Some(check_scope.clone()), ..lookup.runner.clone() };
     let connection = connection_of(&query, TransactionName::branch_of(&target.branch.name));
     confined.compiler_at(&connection, target.branch.hash).bind(&create.query).await?;
-    query.views = std::mem::take(&mut confinement.seen().views);
+    query.views = std::mem::take(&mut check_scope.seen().views);
     committer
         .commit(target, "Create check", 0, vec![Action::CreateCheck { query, or_replace: create.or_replace }])
         .await

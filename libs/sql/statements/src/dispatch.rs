@@ -1,4 +1,5 @@
-//! Sends each kind of statement to the function that runs it. A new statement gets an arm here.
+//! Sends each kind of statement to the function that runs it. A new statement gets an arm here, except that a new
+//! `Show` gets one in `show/listing.rs`, and a new `Write` gets one in both `target.rs` and `write.rs`.
 
 use std::sync::Arc;
 

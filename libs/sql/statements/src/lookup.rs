@@ -15,7 +15,7 @@ use tarn_parser::{At, Revision};
 use tarn_rpc::LakeClient;
 use tarn_table::Table;
 
-use crate::checks::Confinement;
+use crate::checks::CheckScope;
 use crate::error::unknown;
 use crate::names::Names;
 use crate::{Connection, Error, Result, Runner, Transaction};
@@ -141,8 +141,8 @@ impl<'a> Lookup<'a> {
     }
 
     pub(crate) async fn entry(&mut self, key: &Key, revision: &Revision) -> Result<Option<Entry>> {
-        if let Some(confinement) = &self.runner.confinement {
-            confinement.note(key, revision)?;
+        if let Some(check_scope) = &self.runner.check_scope {
+            check_scope.note(key, revision)?;
         }
         let (commit, name) = (self.commit(revision).await?, self.complete(revision).0);
         // The catalog would also go by the grants of another ref that holds the same commit.
@@ -197,7 +197,7 @@ impl<'a> Lookup<'a> {
 
     pub(crate) fn missing(&self, noun: &str, key: &Key, revision: &Revision) -> Error {
         let label = self.label(revision);
-        if self.runner.confinement.is_some()
+        if self.runner.check_scope.is_some()
             && self.runner.proposed_merge.as_ref().is_some_and(|merge| !merge.entries.is_empty())
         {
             return unknown::object(noun, key, &format!("{label} after the merge"), None);
@@ -251,7 +251,7 @@ impl<'a> Lookup<'a> {
     }
 
     pub(crate) fn refuse_in_check(&self, what: impl std::fmt::Display) -> Result<()> {
-        if self.runner.confinement.is_some() { Err(Confinement::refusal(what)) } else { Ok(()) }
+        if self.runner.check_scope.is_some() { Err(CheckScope::refusal(what)) } else { Ok(()) }
     }
 }
 

@@ -22,7 +22,7 @@ use tarn_store::Location;
 use tarn_table::TableIo;
 use tarn_transport::Credential;
 
-use crate::checks::Confinement;
+use crate::checks::CheckScope;
 use crate::commit::Committer;
 use crate::dispatch::{Readable, queue_for, resolve_read, submit_statement};
 use crate::dml::ingest::load_rows;
@@ -60,7 +60,7 @@ pub struct Runner {
     /// What a merge would change, while views or checks are tried against that.
     pub(crate) proposed_merge: Option<Arc<ProposedMerge>>,
     /// Present while a check is bound.
-    pub(crate) confinement: Option<Arc<Confinement>>,
+    pub(crate) check_scope: Option<Arc<CheckScope>>,
 }
 
 /// The settings that the operator has chosen.
@@ -153,7 +153,7 @@ impl Runner {
             compaction,
             io,
             proposed_merge: None,
-            confinement: None,
+            check_scope: None,
         })
     }
 

@@ -67,7 +67,8 @@ pub(super) async fn serve_table(
         _ => delegation(checkout, key, table.metadata()).await?,
     };
     let last_id = checkout.context.last_field_id(table.metadata()).await?;
-    let is_whole = snapshots == Snapshots::Recent && tarn_format::Earlier::from_metadata(table.metadata())?.is_none();
+    let is_whole =
+        snapshots == Snapshots::Recent && tarn_format::EarlierSnapshots::from_metadata(table.metadata())?.is_none();
     let snapshots = if is_whole { Snapshots::All } else { snapshots };
     let location = match snapshots == Snapshots::Recent || last_id > table.metadata().last_column_id() {
         true => served_copy(checkout, &stored, table.metadata(), last_id, snapshots).await?,

@@ -9,14 +9,14 @@ pub(super) struct Graph {
 }
 
 /// What stands to the left of a commit, and the rows above and below it where lines join and part.
-pub(super) struct Rows {
+pub(super) struct GraphLines {
     pub(super) above: Option<String>,
     pub(super) own: String,
     pub(super) below: Option<String>,
 }
 
 impl Graph {
-    pub(super) fn add(&mut self, hash: Hash, parents: &[Hash]) -> Rows {
+    pub(super) fn add(&mut self, hash: Hash, parents: &[Hash]) -> GraphLines {
         let leading = Vec::from_iter((0..self.lanes.len()).filter(|lane| self.lanes[*lane] == Some(hash)));
         let lane = leading.first().copied().unwrap_or_else(|| self.free_lane(0));
         let joining = leading.get(1..).unwrap_or_default();
@@ -37,7 +37,7 @@ impl Graph {
             self.lanes[other] = Some(*parent);
             parting.push(other);
         }
-        Rows { above, own, below: self.connect(lane, &parting, ['┬', '╮']) }
+        GraphLines { above, own, below: self.connect(lane, &parting, ['┬', '╮']) }
     }
 
     fn free_lane(&mut self, from: usize) -> usize {

@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Lake;
 use super::commits::Walk;
-use super::graph::{Graph, Rows};
+use super::graph::{Graph, GraphLines};
 use crate::connect::ConnectArgs;
 use crate::terminal::{self, fit, paint, short};
 
@@ -64,7 +64,7 @@ pub(crate) async fn run(Args { mut starts, all, limit, connect, .. }: Args) -> a
         if out.is_terminal() { (terminal::columns(), USUAL_COMMITS) } else { (usize::MAX, usize::MAX) };
     for _ in 0..limit.unwrap_or(usual) {
         let Some((commit, _)) = lake.commits.next(&mut walk).await? else { return Ok(()) };
-        let Rows { above, own, below } = graph.add(commit.hash, &commit.parents);
+        let GraphLines { above, own, below } = graph.add(commit.hash, &commit.parents);
         let (hash, time, subject) = (short(commit.hash), commit.time(), commit.subject());
         let refs = labels.get(&commit.hash).map(|names| format!("({}) ", names.join(", "))).unwrap_or_default();
         let room = width.saturating_sub(format!("{own} {hash} {time} {refs}").width()).max(NARROWEST_SUBJECT);

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use tarn_format::TableUpdate;
 use tarn_history::{Content, Entry, Hash, Key, Ref};
 use tarn_rpc::LakeClient;
-use tarn_table::{Places, TableIo};
+use tarn_table::{AllowedLocations, TableIo};
 use tarn_writer::{Action, Change, Label, LakeApi};
 use uuid::Uuid;
 
@@ -24,7 +24,7 @@ const MAINTENANCE: &str = "tarn.maintenance.enabled";
 pub(super) struct Target {
     pub(super) client: LakeClient,
     pub(super) io: TableIo,
-    pub(super) places: Places,
+    pub(super) places: AllowedLocations,
     pub(super) dry_run: bool,
 }
 

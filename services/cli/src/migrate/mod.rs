@@ -12,7 +12,7 @@ use tarn_error::ErrorKind;
 use tarn_history::{Behavior, Behaviors, Key, MAIN};
 use tarn_rpc::MergeRequest;
 use tarn_store::{S3Config, Storage};
-use tarn_table::{Places, TableIo};
+use tarn_table::{AllowedLocations, TableIo};
 
 use self::copy::{Branch, Outcome, Target, key_of};
 use self::remote::{Item, Items, Reference, Remote};
@@ -60,7 +60,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let client = link.lake();
     let (lake, own) = (client.lake_info().await?, args.target.lake.s3.storage().s3());
     let s3: S3Config = if own.endpoint.is_some() { own } else { S3Config { authorities: own.authorities, ..lake.s3 } };
-    let places = Places { warehouse: lake.warehouse, allowed: lake.allowed };
+    let places = AllowedLocations { warehouse: lake.warehouse, allowed: lake.allowed };
     let target = Target { client, io: TableIo::new(Storage::new(s3)), places, dry_run: args.dry_run };
 
     let main = target.client.get_ref(&args.branch, None).await?;

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tarn_auth::{Caller, Level};
 use tarn_error::{Error, Result};
 use tarn_history::{CheckResult, Checks, Key, Ref};
-use tarn_merge::{Job, Order, PreparedCommit};
+use tarn_merge::{MergeJob, Order, PreparedCommit};
 
 pub(crate) use self::running::Checker;
 use self::running::State;
@@ -25,7 +25,7 @@ pub(crate) struct Candidate<'a> {
     pub(crate) caller: &'a Caller,
     pub(crate) target: &'a Ref,
     pub(crate) order: &'a Order,
-    pub(crate) job: &'a Job,
+    pub(crate) job: &'a MergeJob,
     /// The checks to skip, as the caller names them.
     pub(crate) skipped: &'a [Key],
 }

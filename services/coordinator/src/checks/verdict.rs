@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tarn_auth::Rights;
 use tarn_error::{Detail, Error, ErrorKind, MergeConflict, MergeConflicts, Result};
 use tarn_history::{CheckResult, CheckStatus, Checks, Commit, Entry, Hash, History, Key, MergeAction};
-use tarn_merge::{Job, PreparedCommit};
+use tarn_merge::{MergeJob, PreparedCommit};
 
 use super::may_see;
 use super::running::Finding;
@@ -57,7 +57,7 @@ struct Step {
 
 impl CheckInputs {
     /// The inputs of checks that have read the names `read`. `job` must just have been run against `head`.
-    pub(super) async fn new(history: &History, head: &Commit, job: &Job, read: BTreeSet<Key>) -> Result<Self> {
+    pub(super) async fn new(history: &History, head: &Commit, job: &MergeJob, read: BTreeSet<Key>) -> Result<Self> {
         let (mut names, mut steps) = (read.clone(), Vec::new());
         for step in job.steps().await {
             if step.previous_key.iter().chain([&step.key]).any(|key| read.contains(key)) {
@@ -128,7 +128,7 @@ impl Verdict {
         &self,
         history: &History,
         head: &Commit,
-        job: &Job,
+        job: &MergeJob,
         merge: &mut PreparedCommit,
     ) -> Result<()> {
         self.results()?;

@@ -195,7 +195,7 @@ impl LakeApi for Fixture {
     async fn commit_with(&self, read: &Ref, _: Label, mut changes: Vec<Change>) -> Outcome<Landed> {
         let hash = match changes.remove(0).action {
             Action::WriteRows(change) => {
-                self.compactions.lock().unwrap().push(change.removed.iter().map(|(path, _)| path.clone()).collect());
+                self.compactions.lock().unwrap().push(change.removed.iter().map(|file| file.path.clone()).collect());
                 self.write(&read.name, change).await
             }
             Action::UpdateTable(_, updates) => {

@@ -16,7 +16,7 @@ use tarn_history::{ChangeKind, Commit, Hash, Key, RowNotes, Tracing};
 use tarn_parquet::from_arrow;
 use tarn_table::{FileKey, Origin, RowSet, Selection, Table, all_positions};
 
-use super::output::{Batches, Shown, commit_arrays, commit_fields, schema_of};
+use super::output::{Batches, CommitRedactor, commit_arrays, commit_fields, schema_of};
 use super::steps::TableInCommit;
 use crate::Workspace;
 use crate::notes::decode_delta;
@@ -26,7 +26,7 @@ pub struct Blame {
     workspace: Workspace,
     head: TableInCommit,
     table: Table,
-    shown: Shown,
+    shown: CommitRedactor,
     schema: SchemaRef,
 }
 
@@ -51,7 +51,7 @@ impl Writers {
 
 impl Blame {
     /// Prepares to explain the table `key` of `head`.
-    pub async fn new(workspace: &Workspace, head: Arc<Commit>, key: &Key, shown: Shown) -> Result<Self> {
+    pub async fn new(workspace: &Workspace, head: Arc<Commit>, key: &Key, shown: CommitRedactor) -> Result<Self> {
         let head = TableInCommit::new(&workspace.history, head, key).await?;
         let table = workspace.table(Some(&head.entry)).await?;
         let table = table.ok_or_else(|| Error::not_found(format!("there is no table {key}")))?;

@@ -9,7 +9,7 @@ use tarn_history::{Commit, Key};
 
 use super::output::{Batches, batch, schema_of};
 use crate::table::ConflictListing;
-use crate::{Job, Task, Workspace};
+use crate::{MergeJob, Task, Workspace};
 
 /// The conflicting rows of one table. The rows are looked for only when the batches are read.
 pub struct Conflicts {
@@ -23,7 +23,7 @@ impl Conflicts {
     /// Prepares to list what `task` would meet in the table `key` of `target`. The call fails if the two sides'
     /// definitions conflict, since there are then no columns to compare.
     pub async fn new(workspace: &Workspace, task: &Task, target: &Arc<Commit>, key: &Key) -> Result<Self> {
-        let listing = Box::pin(Job::default().listing(workspace, task, target, key)).await;
+        let listing = Box::pin(MergeJob::default().listing(workspace, task, target, key)).await;
         let listing = listing.map_err(|error| error.context(format_args!("cannot compare the rows of {key}")))?;
         let (listing, names) = listing.unzip();
         let names = names.map_or_else(|| vec![key.clone()], |names| vec![names.source, names.target]);

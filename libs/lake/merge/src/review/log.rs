@@ -12,7 +12,7 @@ use tarn_table::{
     ChangedFiles, HeldFile, RowSet, Selection, Table, columns_as_in, common_columns, live_versions, replaced_column,
 };
 
-use super::output::{Batches, Shown, batch, commit_arrays, commit_fields, schema_of};
+use super::output::{Batches, CommitRedactor, batch, commit_arrays, commit_fields, schema_of};
 use super::steps::{TableInCommit, changes};
 use crate::Workspace;
 use crate::values::{PairedRows, equal_rows, identifier_columns};
@@ -22,7 +22,7 @@ pub struct Log {
     workspace: Workspace,
     head: TableInCommit,
     since: Option<Arc<Commit>>,
-    shown: Shown,
+    shown: CommitRedactor,
     columns: Vec<NestedFieldRef>,
     schema: SchemaRef,
 }
@@ -59,7 +59,7 @@ impl Log {
         since: Option<Arc<Commit>>,
         head: Arc<Commit>,
         key: &Key,
-        shown: Shown,
+        shown: CommitRedactor,
     ) -> Result<Self> {
         let head = TableInCommit::new(&workspace.history, head, key).await?;
         if let Some(since) = &since
@@ -124,7 +124,7 @@ impl Log {
 
     /// The rows of each kind of change.
     async fn changed_rows(&self, step: &TableInCommit) -> Result<Vec<(&'static str, Selection)>> {
-        let Some([mut old, mut new]) = self.versions(step).await? else { return Ok(Vec::new()) };
+        let Some(ChangedSides { mut old, mut new }) = self.versions(step).await? else { return Ok(Vec::new()) };
         let (before, after) =
             (old.table.metadata().current_schema().clone(), new.table.metadata().current_schema().clone());
         let columns = common_columns(after.as_struct().fields(), &before);
@@ -159,7 +159,7 @@ impl Log {
     }
 
     /// The table before and after a commit.
-    async fn versions(&self, step: &TableInCommit) -> Result<Option<[ChangedSide; 2]>> {
+    async fn versions(&self, step: &TableInCommit) -> Result<Option<ChangedSides>> {
         let (Workspace { history, .. }, commit) = (&self.workspace, &step.commit);
         let before = match commit.predecessor() {
             Some(hash) => step.in_commit(history, history.commit(hash).await?).await?,
@@ -175,8 +175,14 @@ impl Log {
             gained = step.notes().map(|(_, notes)| gained.in_files(&notes.new_files)).collect();
         }
         let old = ChangedSide { table: before.unwrap_or_else(|| after.clone()), files: old, own: was.without(&is) };
-        Ok(Some([old, ChangedSide { table: after, files: new, own: gained }]))
+        Ok(Some(ChangedSides { old, new: ChangedSide { table: after, files: new, own: gained } }))
     }
+}
+
+/// A table before and after one commit.
+struct ChangedSides {
+    old: ChangedSide,
+    new: ChangedSide,
 }
 
 /// Rewords the error for a missing file. The files of old versions are deleted in time, so their absence is no damage.

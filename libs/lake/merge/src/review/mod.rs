@@ -12,5 +12,5 @@ mod steps;
 pub use self::blame::Blame;
 pub use self::conflicts::Conflicts;
 pub use self::log::Log;
-pub use self::output::{Batches, Shown};
+pub use self::output::{Batches, CommitRedactor};
 pub use self::steps::commits_of_table;

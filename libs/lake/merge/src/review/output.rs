@@ -14,7 +14,7 @@ use tarn_parquet::{UTC, from_arrow};
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// Makes a commit fit to be shown to the caller, who may not read all that its message names.
-pub type Shown = Arc<dyn Fn(Arc<Commit>) -> Arc<Commit> + Send + Sync>;
+pub type CommitRedactor = Arc<dyn Fn(Arc<Commit>) -> Arc<Commit> + Send + Sync>;
 
 /// The columns that say which commit did something.
 pub(super) fn commit_fields() -> Vec<Field> {

@@ -4,7 +4,7 @@ use tarn_history::{Identity, Resolution};
 use tarn_table::{RowSet, Table};
 
 use crate::Workspace;
-use crate::past::{Past, SharedChange};
+use crate::past::{HistorySinceBase, SharedChange};
 use crate::purpose::MergePurpose;
 use crate::sides::Sides;
 
@@ -22,6 +22,6 @@ pub(crate) struct TableMerge<'a> {
     pub(crate) resolution: Resolution,
     pub(crate) purpose: &'a MergePurpose,
     pub(crate) identity: &'a Identity,
-    pub(crate) past: &'a Past,
+    pub(crate) past: &'a HistorySinceBase,
     pub(crate) workspace: &'a Workspace,
 }

@@ -11,7 +11,7 @@ use tarn_error::{Error, Result};
 use super::ValueLayout;
 use super::data_page::{DataPage, Dictionary, Output};
 use crate::error::from_arrow;
-use crate::picker::Picker;
+use crate::picker::RowPicker;
 
 /// If less than a quarter of the rows are wanted, finding each is quicker than decoding all.
 const ROWS_PER_PICKED: usize = 4;
@@ -44,7 +44,7 @@ impl PagedBatch {
         Ok(self.whole.get_or_init(|| whole).clone())
     }
 
-    pub(crate) fn pick(&self, picker: &Picker) -> Result<ArrayRef> {
+    pub(crate) fn pick(&self, picker: &RowPicker) -> Result<ArrayRef> {
         match self.whole.get().is_none() && picker.count() * ROWS_PER_PICKED < self.rows.len() {
             true => self.decode(Some(picker.rows())),
             false => picker.filter(&self.whole()?),

@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use tarn_format::{FileTask, Filter, NestedField, Positions, PrimitiveType, Type, reserved};
-use tarn_parquet::{Conversion, Demand, FileRead, Part, ReadCache, TableWriter};
+use tarn_parquet::{Conversion, FileRead, Part, ReadCache, ScanPushdown, TableWriter};
 use tarn_store::Storage;
 
 const ROWS: i64 = 150_001;
@@ -35,7 +35,7 @@ async fn write(folder: &std::path::Path) -> (FileRead, FileTask) {
 }
 
 async fn ids(read: &FileRead, task: &FileTask, part: Part, cache: Option<Arc<ReadCache>>) -> Vec<i64> {
-    let file = read.open_for(task, part, Demand { cache, ..Demand::default() }).await.unwrap();
+    let file = read.open_for(task, part, ScanPushdown { cache, ..ScanPushdown::default() }).await.unwrap();
     let mut all = Vec::new();
     for batch in file.batches.try_collect::<Vec<_>>().await.unwrap() {
         let ids = batch.column(0).as_primitive::<Int64Type>().values();

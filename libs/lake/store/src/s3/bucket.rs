@@ -21,7 +21,7 @@ use super::failure::{Answer, Failure};
 use super::retry::{Retries, SILENCE, sending, with_retries, within};
 use super::upload::PartedUpload;
 use super::{Keys, S3Config};
-use crate::files::{Depth, Files, IfPresent, Part, Undeleted, Writing};
+use crate::files::{Depth, Files, IfPresent, Part, PendingWrite, Undeleted};
 use crate::{Location, StoredFile};
 
 const KEYS_PER_DELETE: usize = 1000;
@@ -268,7 +268,7 @@ impl Files for Bucket {
         if_present.outcome(location, self.run("write", location, put).await?)
     }
 
-    fn upload(self: Arc<Self>, location: &Location) -> Box<dyn Writing> {
+    fn upload(self: Arc<Self>, location: &Location) -> Box<dyn PendingWrite> {
         Box::new(PartedUpload::new(Self::clone(&self), location.clone()))
     }
 

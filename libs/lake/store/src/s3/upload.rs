@@ -18,7 +18,7 @@ use super::bucket::content_md5;
 use super::failure::Failure;
 use super::retry::{SILENCE, sending, with_retries, within};
 use crate::Location;
-use crate::files::{Files, IfPresent, Writing};
+use crate::files::{Files, IfPresent, PendingWrite};
 
 /// Some stores require that all parts but the last have one size.
 const PART_BYTES: usize = 8 << 20;
@@ -127,7 +127,7 @@ impl PartedUpload {
 }
 
 #[async_trait]
-impl Writing for PartedUpload {
+impl PendingWrite for PartedUpload {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
         match self.append(bytes).await {
             Err(error) => self.fail(error).await,

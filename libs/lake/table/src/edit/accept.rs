@@ -15,19 +15,19 @@ use tarn_format::{
 use tarn_store::Location;
 
 use super::TableEdit;
-use super::overtaken::Overtaken;
+use super::stale_commit::StaleCommit;
 use crate::change::{ChangedEntries, entries_between};
 use crate::properties::{NESSIE_PREFIX, refuse_reserved};
 use crate::scan::check_readable;
 use crate::schema::unreadable;
-use crate::{Folder, Places, RowIds, Table, TableVersion};
+use crate::{AllowedLocations, Folder, RowIds, Table, TableVersion};
 
 const CONCURRENT_LOOKUPS: usize = 32;
 
 /// The limits that a client's updates are checked against.
 pub struct ClientLimits<'a> {
     /// Where the client's files may lie.
-    pub places: &'a Places,
+    pub places: &'a AllowedLocations,
     /// The branch's row ids.
     pub row_ids: &'a RowIds,
     /// Garbage collection may be deleting the table's unused files that are older than this.
@@ -43,7 +43,7 @@ struct RowIdShift {
 }
 
 impl TableEdit {
-    /// Makes a client's updates, if the requirements hold or [need not](super::overtaken).
+    /// Makes a client's updates, if the requirements hold or [need not](super::stale_commit).
     pub fn accept<'a>(
         self,
         requirements: &'a [TableRequirement],
@@ -53,7 +53,7 @@ impl TableEdit {
         Box::pin(async move {
             let mut failures = requirements.iter().filter_map(|own| Some((own, own.check(&self.metadata).err()?)));
             if let Some((failed, refusal)) = failures.next() {
-                let Some(commit) = Overtaken::new(failed, updates).filter(|_| failures.next().is_none()) else {
+                let Some(commit) = StaleCommit::new(failed, updates).filter(|_| failures.next().is_none()) else {
                     return Err(refusal);
                 };
                 let properties =
@@ -255,7 +255,7 @@ fn removes_main(update: &TableUpdate) -> bool {
 }
 
 /// Refuses what no client may do, and leaves out the properties that are not the table's.
-fn check_update(mut update: TableUpdate, metadata: &TableMetadata, places: &Places) -> Result<TableUpdate> {
+fn check_update(mut update: TableUpdate, metadata: &TableMetadata, places: &AllowedLocations) -> Result<TableUpdate> {
     let check = |path: &str| places.check(path, metadata.uuid()).map(drop);
     match &mut update {
         TableUpdate::AssignUuid { uuid } if *uuid != metadata.uuid() => {

@@ -4,7 +4,7 @@
 //! names. So an edit that is rejected writes nothing, and one that loses its commit leaves only orphans.
 
 mod accept;
-mod overtaken;
+mod stale_commit;
 
 use std::collections::HashSet;
 use std::sync::Arc;

@@ -88,7 +88,8 @@ fn each_intent_and_flag_of_a_row_change_has_its_own_field() {
         [(Intent::Append, 1), (Intent::Delete, 2), (Intent::Update, 3), (Intent::Overwrite, 4), (Intent::Compaction, 5)]
     {
         let (imported, keeps_identities) = (intent == Intent::Append, intent == Intent::Update);
-        let removed = vec![("s3://lake/a.parquet".to_owned(), None), ("s3://lake/b.puffin".to_owned(), Some(0))];
+        let id = |path: &str, content_offset| tarn_format::FileId { path: path.to_owned(), content_offset };
+        let removed = vec![id("s3://lake/a.parquet", None), id("s3://lake/b.puffin", Some(0))];
         let change = RowChange { intent, removed, imported, keeps_identities, ..RowChange::default() };
         let removed = vec![
             proto::FileId { path: "s3://lake/a.parquet".to_owned(), content_offset: None },

@@ -38,7 +38,7 @@ impl Binder<'_> {
     #[recursive::recursive]
     pub(crate) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
         self.context.environment.check()?;
-        self.unplaced_expr(expr).map_err(|fault| fault.at(expr))
+        self.expr_by_kind(expr).map_err(|fault| fault.at(expr))
     }
 
     /// Binds an expression that must be true or false.
@@ -65,7 +65,7 @@ impl Binder<'_> {
         exprs.into_iter().map(|expr| self.expr(expr)).collect()
     }
 
-    fn unplaced_expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
+    fn expr_by_kind(&mut self, expr: &ast::Expr) -> Result<Expr> {
         use ast::Expr as E;
         if self.context.dialect.is_spark()
             && let Some(value) = self.spark_expr(expr)?

@@ -16,7 +16,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
 pub(crate) use pool::Pool;
-pub use turns::{Run, Turns};
+pub use turns::{MemoryQueue, Run};
 pub use wide_rows::FirstRows;
 pub(crate) use wide_rows::{WideRows, check_for_worker};
 

@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(20);
 const MAX_STANDSTILL: Duration = Duration::from_secs(30);
 
 /// The plans that run in one process.
-pub struct Turns {
+pub struct MemoryQueue {
     pool: Arc<dyn MemoryPool>,
     limit: usize,
     started: AtomicUsize,
@@ -26,13 +26,13 @@ pub struct Turns {
 
 /// One run of a plan, until it is dropped.
 pub struct Run {
-    turns: Arc<Turns>,
+    turns: Arc<MemoryQueue>,
     /// The run's position among all runs that have started.
     number: usize,
     started_alone: bool,
 }
 
-impl Turns {
+impl MemoryQueue {
     pub(crate) fn new(pool: Arc<dyn MemoryPool>, limit: usize) -> Self {
         Self { pool, limit, started: AtomicUsize::new(0), running: AtomicUsize::new(0), queue: Mutex::new(()) }
     }

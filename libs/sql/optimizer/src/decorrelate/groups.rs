@@ -4,8 +4,8 @@
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use tarn_algebra::{
-    AggregateCall, Column, ColumnSet, Compiler, Computed, Environment, Expr, JoinKind, Layout, Operation, Plan, Reach,
-    SortKey, schema_of,
+    AggregateCall, Column, ColumnSet, Compiler, Computed, Environment, ExecutionScope, Expr, JoinKind, Layout,
+    Operation, Plan, SortKey, schema_of,
 };
 
 use super::decorrelate;
@@ -66,7 +66,7 @@ fn value_of_no_rows(call: &AggregateCall, environment: &Environment) -> Result<E
     let ordered_by = call.order.iter().map(|key| key.column.clone());
     let columns = ColumnSet::from_iter(call.arguments.iter().flat_map(Expr::columns).chain(ordered_by));
     let schema = schema_of(&columns);
-    let compiler = Compiler { environment, reach: Reach::OneProcess };
+    let compiler = Compiler { environment, execution_scope: ExecutionScope::OneProcess };
     let compiled = compile_aggregate(call, call.column.name(), &Layout::new(&columns, schema), compiler)?;
     Ok(Expr::literal(compiled.create_accumulator()?.evaluate()?))
 }

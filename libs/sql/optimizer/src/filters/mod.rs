@@ -205,7 +205,7 @@ fn push_into_join(
 }
 
 /// The table of a scan, if it takes conditions only as hints.
-pub(crate) fn narrowed_table(scan: &Scan) -> Option<&tarn_operators::Narrowed> {
+pub(crate) fn narrowed_table(scan: &Scan) -> Option<&tarn_operators::PushdownTable> {
     let Source::Table(table) = &scan.source else { return None };
     table.downcast_ref()
 }

@@ -15,7 +15,7 @@ use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
 };
 use datafusion::physical_plan::limit::GlobalLimitExec;
-use tarn_algebra::{ColumnSet, Expr, Join, JoinKind, Layout, Op, Reach, SideRows};
+use tarn_algebra::{ColumnSet, ExecutionScope, Expr, Join, JoinKind, Layout, Op, SideRows};
 
 use super::lower::{Demand, Lowering};
 use super::rows::{Compiled, Rows};
@@ -86,8 +86,9 @@ impl Lowering<'_> {
             let [rows, gate] = sides;
             return gated(rows, gate);
         }
-        let is_merged =
-            self.footprint == super::Footprint::Lean && !matching.keys.is_empty() && !matching.is_null_aware;
+        let is_merged = self.operator_choice == super::OperatorChoice::Spillable
+            && !matching.keys.is_empty()
+            && !matching.is_null_aware;
         let is_swapped = right_rows < left_rows && !matching.is_null_aware && !is_merged;
         let mut columns = sides[0].columns.clone();
         let mut join_type = match &join.kind {
@@ -170,7 +171,7 @@ impl Lowering<'_> {
         // Hashing a row and sending it to another thread take about as long. One thread fills a shared table.
         let is_quicker =
             small_rows.saturating_mul(self.config.execution.target_partitions.saturating_sub(2)) <= large_rows;
-        small_rows < SMALL_SIDE || (self.compiler.reach == Reach::OneProcess && is_quicker)
+        small_rows < SMALL_SIDE || (self.compiler.execution_scope == ExecutionScope::OneProcess && is_quicker)
     }
 
     /// The conditions, compiled for batches that have just the columns that they use.

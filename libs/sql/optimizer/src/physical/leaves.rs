@@ -31,7 +31,7 @@ pub(super) async fn plan_scans(rows: &Relation, target: &Target<'_>) -> Result<V
 
 async fn plan_scan(scan: &Scan, used: &UsedFields, target: &Target<'_>) -> Result<PlannedScan> {
     if let Some(table) = lake_table(scan) {
-        let compiler = Compiler { environment: target.environment, reach: target.reach };
+        let compiler = Compiler { environment: target.environment, execution_scope: target.execution_scope };
         let planned = table.plan(scan, used, compiler, target.session.config().target_partitions()).await?;
         return Ok(PlannedScan { node: (target.adjust_scan)(planned.node), ..planned });
     }

@@ -13,14 +13,14 @@ use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
 use tarn_algebra::{
-    Column, ColumnSet, Compiler, Computed, Expr, Operation, Plan, Reach, Scan, SortKey, Source, Unnested, WorkTableId,
-    schema_of,
+    Column, ColumnSet, Compiler, Computed, ExecutionScope, Expr, Operation, Plan, Scan, SortKey, Source, Unnested,
+    WorkTableId, schema_of,
 };
 use tarn_functions::sizes;
 use tarn_operators::{PlannedScan, RecursionExec, Relay, WorkTable};
 use tarn_parquet::may_be_large;
 
-use super::Footprint;
+use super::OperatorChoice;
 use super::leaves::values;
 use super::repeats::Repeat;
 use super::rows::{Compiled, Rows, sort_keys};
@@ -62,7 +62,7 @@ impl Demand<'_> {
 pub(super) struct Lowering<'a> {
     pub(super) compiler: Compiler<'a>,
     pub(super) config: &'a ConfigOptions,
-    pub(super) footprint: Footprint,
+    pub(super) operator_choice: OperatorChoice,
     /// Inputs are lowered from left to right, so scans are met in this order.
     pub(super) scans: std::vec::IntoIter<PlannedScan>,
     pub(super) work_tables: HashMap<WorkTableId, WorkTable>,
@@ -74,13 +74,13 @@ impl<'a> Lowering<'a> {
     pub(super) fn new(
         compiler: Compiler<'a>,
         config: &'a ConfigOptions,
-        footprint: Footprint,
+        operator_choice: OperatorChoice,
         scans: Vec<PlannedScan>,
     ) -> Self {
         Self {
             compiler,
             config,
-            footprint,
+            operator_choice,
             scans: scans.into_iter(),
             work_tables: HashMap::new(),
             wanted_numbers: HashMap::new(),
@@ -148,9 +148,9 @@ impl<'a> Lowering<'a> {
             }
             Operation::Repeat(id) => {
                 let rows = input(0, None)?;
-                Ok(match self.compiler.reach {
-                    Reach::OneProcess => Rows { node: Relay::over(rows.node, Repeat::whole(*id)), ..rows },
-                    Reach::Replicas => rows,
+                Ok(match self.compiler.execution_scope {
+                    ExecutionScope::OneProcess => Rows { node: Relay::over(rows.node, Repeat::whole(*id)), ..rows },
+                    ExecutionScope::Replicas => rows,
                 })
             }
         }
@@ -176,8 +176,10 @@ impl<'a> Lowering<'a> {
             Some(wanted) => self.at_least_first(rows, &keys[..keys.len().min(1)], wanted)?,
             None => rows,
         };
-        let (keys, most) =
-            (sort_keys(keys, &rows.layout())?, if self.footprint == Footprint::Lean { 0 } else { MAX_TOP_ROWS });
+        let (keys, most) = (
+            sort_keys(keys, &rows.layout())?,
+            if self.operator_choice == OperatorChoice::Spillable { 0 } else { MAX_TOP_ROWS },
+        );
         Ok(rows.sorted_together(keys, wanted.filter(|wanted| *wanted <= most)))
     }
 

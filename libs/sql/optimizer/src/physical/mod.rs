@@ -25,7 +25,7 @@ use datafusion::execution::SessionState;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
 use datafusion::physical_plan::ExecutionPlan;
-use tarn_algebra::{Compiler, Environment, Reach, Relation};
+use tarn_algebra::{Compiler, Environment, ExecutionScope, Relation};
 
 use self::lower::{Demand, Lowering};
 
@@ -36,11 +36,11 @@ pub type SharedRows = HashMap<u64, Arc<dyn TableProvider>>;
 
 /// Which operators a plan has where there is a choice.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Footprint {
+pub enum OperatorChoice {
     /// The fastest operators. Among them, hash joins, top-N sorts and some distinct aggregates cannot spill.
     Fast,
     /// Only operators that can spill.
-    Lean,
+    Spillable,
 }
 
 /// Where and how a plan will run.
@@ -50,9 +50,9 @@ pub struct Target<'a> {
     /// The statement's clock and settings.
     pub environment: &'a Environment,
     /// Whether parts of the plan may go to other replicas.
-    pub reach: Reach,
+    pub execution_scope: ExecutionScope,
     /// Whether speed or memory comes first.
-    pub footprint: Footprint,
+    pub operator_choice: OperatorChoice,
     /// What the plan's scans of shared queries read.
     pub shared: &'a SharedRows,
     /// May repartition the files of a scan, before anything is built on it.
@@ -62,15 +62,16 @@ pub struct Target<'a> {
 /// The operators that give the columns of `rows`, in their order.
 pub async fn plan(rows: &Arc<Relation>, target: &Target<'_>) -> Result<Node> {
     let scans = leaves::plan_scans(rows, target).await?;
-    let (rows, config, reach) = (rows.clone(), target.session.config_options().clone(), target.reach);
-    let footprint = target.footprint;
+    let (rows, config, execution_scope) =
+        (rows.clone(), target.session.config_options().clone(), target.execution_scope);
+    let operator_choice = target.operator_choice;
     let work = move |environment: &Environment| {
-        let mut lowering = Lowering::new(Compiler { environment, reach }, &config, footprint, scans);
-        let plan = crate::distinct::group_by_each(rows.plan.clone(), footprint);
+        let mut lowering = Lowering::new(Compiler { environment, execution_scope }, &config, operator_choice, scans);
+        let plan = crate::distinct::group_by_each(rows.plan.clone(), operator_choice);
         let node = lowering.lower(&plan, Demand::default())?.pick(&rows.columns)?.node;
-        let node = match reach {
-            Reach::OneProcess => repeats::share(key_filters::add(node, environment)?)?,
-            Reach::Replicas => node,
+        let node = match execution_scope {
+            ExecutionScope::OneProcess => repeats::share(key_filters::add(node, environment)?)?,
+            ExecutionScope::Replicas => node,
         };
         EnsureCooperative::new().optimize(node, &config)
     };

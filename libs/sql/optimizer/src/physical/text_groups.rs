@@ -12,7 +12,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::error::Result;
 use tarn_algebra::{
-    AggregateCall, Column, ColumnSet, Computed, Expr, Layout, Operation, Plan, Reach, Source, schema_of,
+    AggregateCall, Column, ColumnSet, Computed, ExecutionScope, Expr, Layout, Operation, Plan, Source, schema_of,
 };
 use tarn_operators::{GroupCall, Relay, ScanExec, TextGroups};
 
@@ -82,7 +82,7 @@ impl Lowering<'_> {
             let is_small = !tarn_parquet::may_be_large(call.column.data_type());
             FUNCTIONS.contains(&call.function.name()) && is_small && !call.is_distinct && call.order.is_empty()
         };
-        if self.compiler.reach != Reach::OneProcess || !calls.iter().all(is_simple) {
+        if self.compiler.execution_scope != ExecutionScope::OneProcess || !calls.iter().all(is_simple) {
             return None;
         }
         let (found, planned) = (TextKeys::find(input, keys, calls)?, self.scans.as_mut_slice().first_mut()?);

@@ -7,7 +7,7 @@ use arrow::compute::SortOptions;
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
-use tarn_algebra::{AggregateCall, Reach, SortKey};
+use tarn_algebra::{AggregateCall, ExecutionScope, SortKey};
 use tarn_operators::{Relay, ScanExec, TopBound, WatchTop};
 
 use super::Node;
@@ -24,7 +24,7 @@ impl Lowering<'_> {
         };
         let bounds = keys.iter().map(bound).collect::<Option<Vec<_>>>();
         // The step of a recursion runs again and again, each time with other rows.
-        let runs_once_here = self.compiler.reach == Reach::OneProcess && self.work_tables.is_empty();
+        let runs_once_here = self.compiler.execution_scope == ExecutionScope::OneProcess && self.work_tables.is_empty();
         let Some(bounds) = bounds.filter(|bounds| !bounds.is_empty() && runs_once_here) else { return Ok(rows) };
         Ok(match push(&rows.node, &bounds)? {
             Some(node) => Rows { node: Relay::over(node, WatchTop(bounds)), ..rows },

@@ -10,10 +10,10 @@ use datafusion::logical_expr::{Operator, WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, create_window_expr};
-use tarn_algebra::{Column, ColumnSet, Expr, Layout, Op, Operation, Plan, Reach, SortKey, WindowCall};
+use tarn_algebra::{Column, ColumnSet, ExecutionScope, Expr, Layout, Op, Operation, Plan, SortKey, WindowCall};
 use tarn_operators::{ForgetExec, GroupTop, Relay, RunningCall, RunningFunction, RunningWindow};
 
-use super::Footprint;
+use super::OperatorChoice;
 use super::key_filters::position;
 use super::lower::Lowering;
 use super::rows::{Compiled, Rows, read_all, sort_keys};
@@ -29,11 +29,11 @@ impl Lowering<'_> {
         order: &[SortKey],
         calls: &[WindowCall],
     ) -> Result<Rows> {
-        let is_here = self.compiler.reach == Reach::OneProcess;
+        let is_here = self.compiler.execution_scope == ExecutionScope::OneProcess;
         let most = only_numbers(calls)
             .filter(|_| is_here)
             .and_then(|column| self.wanted_numbers.remove(column))
-            .filter(|_| self.footprint == Footprint::Fast);
+            .filter(|_| self.operator_choice == OperatorChoice::Fast);
         let rows = match most {
             Some(most) if partition.is_empty() => self.sort(rows, order, Some(most))?,
             None if partition.is_empty() => self.sort(rows, order, None)?,

@@ -23,11 +23,11 @@ use arrow::datatypes::{DataType, Field, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::catalog::MemTable;
 use datafusion::physical_plan::{collect, execute_stream};
-use tarn_algebra::{Reach, Relation, from_datafusion};
+use tarn_algebra::{ExecutionScope, Relation, from_datafusion};
 use tarn_binder::{Binder, Context, Parameters, Table, TableRows};
 use tarn_error::Result;
 use tarn_operators::{Engine, spool};
-use tarn_optimizer::physical::{self, Footprint, SharedRows, Target};
+use tarn_optimizer::physical::{self, OperatorChoice, SharedRows, Target};
 use tarn_optimizer::{Optimized, optimize};
 use tarn_parquet::Zone;
 use tarn_parser::{Dialect, Statement, TableMention};
@@ -75,14 +75,21 @@ async fn plan(sql: &str) -> String {
 }
 
 /// The rows in the order in which they come, with the fastest operators or with those that spill.
-async fn run(query: &Optimized, footprint: Footprint) -> datafusion::error::Result<Vec<String>> {
+async fn run(query: &Optimized, operator_choice: OperatorChoice) -> datafusion::error::Result<Vec<String>> {
     let mut session = engine().state().as_ref().clone();
     session.config_mut().options_mut().execution.target_partitions = 3;
     let operators = async |rows: &Arc<Relation>, shared: &SharedRows| {
         let (environment, adjust_scan) = (&query.environment, &std::convert::identity);
         physical::plan(
             rows,
-            &Target { session: &session, environment, reach: Reach::OneProcess, footprint, shared, adjust_scan },
+            &Target {
+                session: &session,
+                environment,
+                execution_scope: ExecutionScope::OneProcess,
+                operator_choice,
+                shared,
+                adjust_scan,
+            },
         )
         .await
     };
@@ -112,8 +119,8 @@ async fn answer(sql: &str) -> Result<String> {
     let is_outermost = |at: usize| sql[..at].matches('(').count() == sql[..at].matches(')').count();
     let is_ordered = sql.rfind("ORDER BY").is_some_and(is_outermost);
     let mut answers = Vec::new();
-    for footprint in [Footprint::Fast, Footprint::Lean] {
-        let mut rows = run(&query, footprint).await.map_err(|error| from_datafusion(error, "out of memory"))?;
+    for operator_choice in [OperatorChoice::Fast, OperatorChoice::Spillable] {
+        let mut rows = run(&query, operator_choice).await.map_err(|error| from_datafusion(error, "out of memory"))?;
         if !is_ordered {
             rows.sort();
         }

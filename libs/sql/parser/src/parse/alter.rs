@@ -2,15 +2,12 @@
 
 use sqlparser::tokenizer::Token;
 use tarn_error::Result;
-use tarn_format::{Alteration, ColumnChange, NullOrder, Position, SortDirection, Term};
+use tarn_format::{Alteration, ColumnChange, NullOrder, Position, SortDirection, SortTerm};
 
 use super::tables::term;
 use super::{Cursor, columns};
 use crate::error::unsupported;
-use crate::{Name, Properties, Statement, Write};
-
-/// An alteration, and the expression for the default that it sets, if it sets one.
-type Parsed = (Alteration, Option<sqlparser::ast::Expr>);
+use crate::{ColumnDefinition, Name, Properties, Statement, TableChange, Write};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     let write = if cursor.eat("ALTER TABLE") {
@@ -25,30 +22,30 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
             None => Alteration::UnsetProperties(vec![key]),
             Some(text) => Alteration::SetProperties([(key, text)].into()),
         };
-        Write::Alter { table, changes: vec![(change, None)] }
+        Write::Alter { table, changes: vec![change.into()] }
     } else if cursor.eat("COMMENT ON COLUMN") {
         let mut table = cursor.name()?;
         let Some(column) = table.pop().filter(|_| !table.is_empty()) else { return cursor.expected("table.column") };
         let change = Alteration::Column(vec![column], ColumnChange::Comment(cursor.comment()?));
-        Write::Alter { table, changes: vec![(change, None)] }
+        Write::Alter { table, changes: vec![change.into()] }
     } else {
         return Ok(None);
     };
     Ok(Some(Statement::Write(write)))
 }
 
-fn changes(cursor: &mut Cursor) -> Result<Vec<Parsed>> {
+fn changes(cursor: &mut Cursor) -> Result<Vec<TableChange>> {
     if cursor.eat_pair("ADD", &["COLUMN", "COLUMNS"]) {
         return several(cursor, new_column);
     }
     if cursor.eat_pair("DROP", &["COLUMN", "COLUMNS"]) {
-        return several(cursor, |cursor| Ok((Alteration::Column(cursor.name()?, ColumnChange::Drop), None)));
+        return several(cursor, |cursor| Ok(Alteration::Column(cursor.name()?, ColumnChange::Drop).into()));
     }
     if cursor.eat_pair("ALTER", &["COLUMN"]) || cursor.eat_pair("CHANGE", &["COLUMN"]) {
         return Ok(vec![change_column(cursor)?]);
     }
     let changes = if cursor.eat("WRITE") { write_order(cursor)? } else { vec![change(cursor)?] };
-    Ok(changes.into_iter().map(|change| (change, None)).collect())
+    Ok(changes.into_iter().map(TableChange::from).collect())
 }
 
 /// Items with commas between them, in parentheses or not.
@@ -95,17 +92,18 @@ pub(super) fn change(cursor: &mut Cursor) -> Result<Alteration> {
     })
 }
 
-fn new_column(cursor: &mut Cursor) -> Result<Parsed> {
+fn new_column(cursor: &mut Cursor) -> Result<TableChange> {
     if cursor.sees("IF NOT EXISTS") {
         return unsupported("ADD COLUMN IF NOT EXISTS");
     }
     let mut parent: Name = cursor.name()?;
     let name = parent.pop().unwrap_or_default();
-    let (field, default) = columns::definition(cursor, name, parent.len())?;
+    let ColumnDefinition { field, default } = columns::definition(cursor, name, parent.len())?;
     if cursor.sees("PRIMARY KEY") {
         return unsupported("ADD COLUMN ... PRIMARY KEY (fill the column, and then use ADD PRIMARY KEY)");
     }
-    Ok((Alteration::AddColumn(parent, field, position(cursor)?.unwrap_or(Position::Last)), default))
+    let alteration = Alteration::AddColumn(parent, field, position(cursor)?.unwrap_or(Position::Last));
+    Ok(TableChange { alteration, default })
 }
 
 fn position(cursor: &mut Cursor) -> Result<Option<Position>> {
@@ -115,7 +113,7 @@ fn position(cursor: &mut Cursor) -> Result<Option<Position>> {
     }
 }
 
-fn change_column(cursor: &mut Cursor) -> Result<Parsed> {
+fn change_column(cursor: &mut Cursor) -> Result<TableChange> {
     let path = cursor.name()?;
     let default = cursor.eat("SET DEFAULT").then(|| cursor.expr()).transpose()?;
     let change = match () {
@@ -129,7 +127,7 @@ fn change_column(cursor: &mut Cursor) -> Result<Parsed> {
             None => return cursor.expected("TYPE, COMMENT, FIRST, AFTER, DROP NOT NULL, SET DEFAULT or DROP DEFAULT"),
         },
     };
-    Ok((Alteration::Column(path, change), default))
+    Ok(TableChange { alteration: Alteration::Column(path, change), default })
 }
 
 /// `[DISTRIBUTED BY PARTITION] [[LOCALLY] ORDERED BY keys | UNORDERED]`. As in Spark, it sets the distribution mode
@@ -159,10 +157,10 @@ pub(super) fn ordering(cursor: &mut Cursor) -> Result<crate::Ordering> {
     several(cursor, sort_key).map(crate::Ordering::Keys)
 }
 
-pub(super) fn sort_key(cursor: &mut Cursor) -> Result<(Term, SortDirection, NullOrder)> {
+pub(super) fn sort_key(cursor: &mut Cursor) -> Result<SortTerm> {
     let term = term(cursor)?;
     let descending = !cursor.eat("ASC") && cursor.eat("DESC");
     let nulls_first = cursor.eat("NULLS FIRST") || (!cursor.eat("NULLS LAST") && !descending);
     let direction = if descending { SortDirection::Descending } else { SortDirection::Ascending };
-    Ok((term, direction, if nulls_first { NullOrder::First } else { NullOrder::Last }))
+    Ok(SortTerm { term, direction, null_order: if nulls_first { NullOrder::First } else { NullOrder::Last } })
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use sqlparser::ast::Expr;
 use sqlparser::tokenizer::Token;
 use tarn_error::Result;
 use tarn_format::{NestedField, StructType, Type};
 
 use super::Cursor;
+use crate::ColumnDefinition;
 use crate::column_type;
 use crate::error::{syntax, unsupported};
 use crate::types::{list_of, map_of};
@@ -15,23 +15,24 @@ use crate::types::{list_of, map_of};
 /// Deeper types would exceed what JSON parsers allow in a metadata file.
 const MAX_DEPTH: usize = 30;
 
-/// A column with its default.
-pub(super) type Column = (NestedField, Option<Expr>);
-
 /// `name type [NOT NULL] [DEFAULT value] [COMMENT 'text']`
-pub(super) fn column(cursor: &mut Cursor) -> Result<Column> {
+pub(super) fn column(cursor: &mut Cursor) -> Result<ColumnDefinition> {
     let name = cursor.identifier()?;
     definition(cursor, name, 0)
 }
 
 /// What follows a column's name.
-pub(super) fn definition(cursor: &mut Cursor, name: String, depth: usize) -> Result<Column> {
+pub(super) fn definition(cursor: &mut Cursor, name: String, depth: usize) -> Result<ColumnDefinition> {
     let field = NestedField::optional(0, &name, data_type(cursor, &name, depth)?);
-    with_clauses(cursor, (field, None), depth)
+    with_clauses(cursor, ColumnDefinition { field, default: None }, depth)
 }
 
 /// Adds the clauses that may follow a column's type, up to `PRIMARY KEY`.
-pub(super) fn with_clauses(cursor: &mut Cursor, (mut field, mut default): Column, depth: usize) -> Result<Column> {
+pub(super) fn with_clauses(
+    cursor: &mut Cursor,
+    ColumnDefinition { mut field, mut default }: ColumnDefinition,
+    depth: usize,
+) -> Result<ColumnDefinition> {
     loop {
         if cursor.eat("NOT NULL") {
             field.required = true;
@@ -44,7 +45,7 @@ pub(super) fn with_clauses(cursor: &mut Cursor, (mut field, mut default): Column
         } else if let Some(clause) = ["DEFAULT", "UNIQUE", "CHECK", "GENERATED"].iter().find(|c| cursor.sees(c)) {
             return unsupported(format!("{clause} here"));
         } else if field.required || !cursor.eat("NULL") {
-            return Ok((field, default));
+            return Ok(ColumnDefinition { field, default });
         }
     }
 }
@@ -66,7 +67,7 @@ pub(super) fn data_type(cursor: &mut Cursor, column: &str, depth: usize) -> Resu
         Type::Struct(StructType::new(cursor.separated(&Token::Comma, |cursor| {
             let name = cursor.identifier()?;
             cursor.eat_token(&Token::Colon);
-            Ok(Arc::new(definition(cursor, name, depth + 1)?.0))
+            Ok(Arc::new(definition(cursor, name, depth + 1)?.field))
         })?))
     } else {
         let name = cursor.data_type()?;

@@ -4,15 +4,19 @@
 //! `None` for any other.
 
 mod alter;
+mod caching;
+mod call;
+mod checks;
 mod columns;
 mod copy;
 mod cursor;
+mod describe;
 mod namespaces;
-mod objects;
 mod refs;
 mod rows;
 mod settings;
 mod tables;
+mod views;
 
 pub(crate) use cursor::{Cursor, is_word};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -68,7 +72,11 @@ pub(crate) fn any_statement(cursor: &mut Cursor) -> Result<Statement> {
         rows::statement,
         copy::statement,
         alter::statement,
-        objects::statement,
+        views::statement,
+        checks::statement,
+        describe::statement,
+        caching::statement,
+        call::statement,
     ] {
         if let Some(statement) = family(cursor)? {
             cursor.end()?;

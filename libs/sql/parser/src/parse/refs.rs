@@ -8,7 +8,7 @@ use tarn_error::Result;
 use super::Cursor;
 use crate::error::syntax;
 use crate::{
-    At, Merge, MergeBehavior, Name, OnConflict, RefKind, RefStatement, Resolution, Revision, Statement, Terms,
+    At, Merge, MergeBehavior, MergeClauses, Name, OnConflict, RefKind, RefStatement, Resolution, Revision, Statement,
     TransactionStep,
 };
 
@@ -96,8 +96,8 @@ fn merge(cursor: &mut Cursor) -> Result<Merge> {
     Ok(Merge { dry_run, source, target, behavior: default, behaviors, terms: terms(cursor)? })
 }
 
-fn terms(cursor: &mut Cursor) -> Result<Terms> {
-    let mut terms = Terms::default();
+fn terms(cursor: &mut Cursor) -> Result<MergeClauses> {
+    let mut terms = MergeClauses::default();
     loop {
         if cursor.eat("ON CONFLICT") {
             let tables = if cursor.eat("IN") { cursor.separated(&Token::Comma, Cursor::name)? } else { Vec::new() };

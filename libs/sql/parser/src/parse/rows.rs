@@ -8,7 +8,7 @@ use tarn_format::RowOperation;
 use super::Cursor;
 use super::cursor::is_word;
 use crate::error::{syntax, unsupported};
-use crate::{Assignments, Clause, Insert, Match, MergeSource, Name, RowStatement, Statement, Tree, Write, tables};
+use crate::{Assignments, Clause, Insert, Match, MergeSource, Name, RowStatement, Statement, Tree, Write, mentions};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     let with = cursor.with_before(&["INSERT", "DELETE", "UPDATE", "MERGE"])?;
@@ -32,7 +32,7 @@ pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     } else {
         return Ok(None);
     };
-    let tables = tables::mentions(with.as_ref(), &statement.parts())?;
+    let tables = mentions::find_all(with.as_ref(), &statement.parts())?;
     Ok(Some(Statement::Write(Write::Rows(RowStatement { with, tables, ..statement }))))
 }
 

@@ -1,14 +1,13 @@
 //! Parses the statements that create and drop tables.
 
-use sqlparser::ast::Expr;
 use sqlparser::tokenizer::Token;
 use tarn_error::Result;
-use tarn_format::{NestedField, Term, Transform};
+use tarn_format::{Term, Transform};
 
 use super::cursor::set_property;
 use super::{Cursor, columns, is_word};
 use crate::error::{syntax, unsupported};
-use crate::{CreateTable, Name, Properties, Statement, Write};
+use crate::{ColumnDefinition, CreateTable, Name, Properties, Statement, Write};
 
 pub(super) fn statement(cursor: &mut Cursor) -> Result<Option<Statement>> {
     let write = if cursor.eat("CREATE TABLE") {
@@ -88,7 +87,7 @@ fn element(cursor: &mut Cursor, table: &mut CreateTable) -> Result<()> {
     }
     let mut column = columns::column(cursor)?;
     if cursor.eat("PRIMARY KEY") {
-        set_primary_key(table, vec![vec![column.0.name.clone()]])?;
+        set_primary_key(table, vec![vec![column.field.name.clone()]])?;
         column = columns::with_clauses(cursor, column, 0)?;
     }
     table.columns.push(column);
@@ -104,13 +103,13 @@ fn set_primary_key(table: &mut CreateTable, columns: Vec<Name>) -> Result<()> {
 }
 
 /// A field of `PARTITIONED BY`. As in Hive, `day STRING` also adds that column to the table's.
-fn partition_field(cursor: &mut Cursor, columns: &mut Vec<(NestedField, Option<Expr>)>) -> Result<Term> {
+fn partition_field(cursor: &mut Cursor, columns: &mut Vec<ColumnDefinition>) -> Result<Term> {
     if !matches!(cursor.peek(1), Token::Word(_)) {
         return term(cursor);
     }
-    let (field, default) = columns::column(cursor)?;
-    let term = Term { column: vec![field.name.clone()], transform: Transform::Identity };
-    columns.push((field, default));
+    let column = columns::column(cursor)?;
+    let term = Term { column: vec![column.field.name.clone()], transform: Transform::Identity };
+    columns.push(column);
     Ok(term)
 }
 

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `VALUES 1, 2` | `VALUES (1), (2)` |
 //! | `VALUES (1) AS t (a)` or `TABLE t`, as a whole query | `SELECT * FROM ...` |
+//! | `FROM t WHERE ...`, as a whole query | `SELECT * FROM t WHERE ...` |
 //! | `INTERVAL 1 DAY 2 HOURS` | `INTERVAL '1 DAY 2 HOURS'` |
 //! | `SORT BY` and `CLUSTER BY` | `ORDER BY`, since a result that is sorted as a whole is sorted in each part |
 //! | `OVER (DISTRIBUTE BY ...)` | `OVER (PARTITION BY ...)` |
@@ -113,6 +114,9 @@ impl Edits<'_> {
                 self.insert(at, [Token::make_keyword("SELECT"), Token::Mul]);
                 self.replace(at, "FROM");
             }
+            "FROM" if (at == 0 || follows_bracket) && self.filters_without_select(at) => {
+                self.insert(at, [Token::make_keyword("SELECT"), Token::Mul]);
+            }
             "EXTENDED" | "COST" if at == 1 && self.is_one_of(0, &["EXPLAIN"]) => self.replace(at, "VERBOSE"),
             "FORMATTED" if at == 1 && self.is_one_of(0, &["EXPLAIN"]) => self.replaced.extend([(at, None)]),
             "INTERVAL" => self.interval(at + 1),
@@ -143,6 +147,14 @@ impl Edits<'_> {
         }
         let first = || (at + 1..).find(|at| *self.token(*at) != Token::LParen).unwrap_or(at);
         self.is_one_of(at, &PLAIN_FUNCTIONS) && !self.is_one_of(first(), &QUERY_STARTS)
+    }
+
+    /// Whether the query that starts with the `FROM` at this position goes on with `WHERE`.
+    fn filters_without_select(&self, at: usize) -> bool {
+        let ends_tables = |token: &Token| {
+            *token == Token::VerticalBarRightAngleBracket || ["SELECT", "WHERE"].iter().any(|word| is_word(token, word))
+        };
+        self.is_one_of(self.end_of(at, ends_tables), &["WHERE"])
     }
 
     fn starts_query(&self, at: usize) -> bool {

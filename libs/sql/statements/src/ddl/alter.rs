@@ -1,6 +1,7 @@
 //! Runs `ALTER TABLE`.
 
 use tarn_format::{Alteration, ColumnChange, Literal, NestedField};
+use tarn_parser::TableChange;
 use tarn_parser::ast::Expr;
 
 use crate::commit::Committer;
@@ -12,14 +13,14 @@ pub(crate) async fn alter_table(
     compiler: &mut Compiler<'_>,
     committer: &Committer,
     target: &Target,
-    changes: &[(Alteration, Option<Expr>)],
+    changes: &[TableChange],
 ) -> Result<i64> {
     let (key, table) = table_to_change(&mut compiler.lookup, target).await?;
     let refused = |error| Error::from(error).context(format_args!("cannot change {key}"));
     let metadata = table.metadata();
     let mut alterations = Vec::new();
-    for (change, default) in changes {
-        alterations.push(match (change.clone(), default) {
+    for TableChange { alteration, default } in changes {
+        alterations.push(match (alteration.clone(), default) {
             (Alteration::AddColumn(parent, field, position), default) => {
                 Alteration::AddColumn(parent, with_default(compiler, field, default.as_ref())?, position)
             }

@@ -1,11 +1,11 @@
-//! Statements that create, change and drop namespaces and tables.
+//! Runs `CREATE TABLE`, `RENAME TO` and `DROP NAMESPACE`. `ALTER TABLE` is in [`super::alter`].
 
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, TimeUnit};
 use tarn_algebra::{Operation, Source};
 use tarn_error::ErrorKind;
-use tarn_format::{NestedField, NestedFieldRef};
+use tarn_format::NestedFieldRef;
 use tarn_history::{Checks, Content, Entry};
 use tarn_optimizer::Optimized;
 use tarn_parser::{CreateTable, Revision};
@@ -65,7 +65,7 @@ pub(crate) async fn create_table(
         Some(query) => Some(compiler.plan(query).await?),
         None => None,
     };
-    let column = |(field, default): &(NestedField, Option<_>)| {
+    let column = |tarn_parser::ColumnDefinition { field, default }: &_| {
         with_default(compiler, field.clone(), default.as_ref()).map(Arc::new)
     };
     let mut definition = TableDefinition {

@@ -6,6 +6,7 @@ use tarn_format::{DataFile, NestedFieldRef, Transform};
 use tarn_functions::floats::with_one_nan;
 use tarn_history::Key;
 use tarn_operators::StoreRules;
+use tarn_optimizer::optimize;
 use tarn_parser::Insert;
 use tarn_table::{Intent, RowChange, Table};
 use tarn_writer::{Action, count_rows};
@@ -15,9 +16,9 @@ use crate::dml::batch::Batch;
 use crate::dml::files::{Fixed, Input, write_files};
 use crate::dml::hidden_branch::HiddenBranch;
 use crate::dml::new_columns::add_missing;
-use crate::dml::row_change::clear_rows;
+use crate::dml::row_change::{clear_rows, stored_type};
 use crate::dml::values::value_rows;
-use crate::files::FileLoad;
+use crate::files::ColumnTypes;
 use crate::query::compiler::Compiler;
 use crate::target::{Target, table_to_change, write_target};
 use crate::{Error, Result};
@@ -37,8 +38,8 @@ pub(crate) async fn insert_rows(
         Some(names) => find_columns(&key, &table, names)?,
         None => table.columns().iter().filter(|column| !is_fixed(column)).cloned().collect(),
     };
-    compiler.file_load = FileLoad::for_insert(insert, &listed, &compiler.lookup.connection.zone())?;
-    let by_name = if insert.is_by_name { Some(compiler.bind(&insert.source).await?.schema) } else { None };
+    compiler.file_types = ColumnTypes::for_insert(insert, &listed, &compiler.lookup.connection.zone())?;
+    let by_name = if insert.is_by_name { Some(compiler.bind_draft(&insert.source).await?.schema) } else { None };
     let (table, mut actions) = match &by_name {
         Some(loaded) if compiler.lookup.connection.adds_columns() => {
             add_missing(compiler.lookup.lake(), table, loaded).await?
@@ -127,7 +128,9 @@ async fn source_rows(
             value_rows(compiler, &insert.source, columns, batch.map(|batch| batch.parameters), rules).await?,
         ));
     }
-    let plan = compiler.plan(&insert.source).await?;
+    let types = columns.iter().map(|column| stored_type(&compiler.lookup, &column.field_type));
+    let stored_as = (0..).zip(types.collect::<Result<Vec<_>>>()?).collect();
+    let plan = optimize(compiler.bind_stored(&insert.source, &stored_as).await?.into(), &compiler.environment).await?;
     check_width(plan.schema.fields().len())?;
     Ok(Input::Query(Box::new(plan)))
 }

@@ -15,7 +15,7 @@ use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, TryStreamExt};
 use tarn_binder::{Assignment, Binder, ClauseOutput, RowChanges, TableRows, Target};
 use tarn_error::ErrorKind;
-use tarn_format::{Filter, NestedFieldRef, Positions, RowOperation, reserved};
+use tarn_format::{Filter, NestedFieldRef, Positions, RowOperation, Type, reserved};
 use tarn_history::Key;
 use tarn_operators::{Observed, TableScan};
 use tarn_optimizer::optimize;
@@ -24,7 +24,6 @@ use tarn_table::{Intent, RowChange, Table};
 use tarn_writer::{Removal, RowSink, columns_with_lineage};
 
 use crate::dml::files::write_arrays;
-use crate::files::FileLoad;
 use crate::lookup::Lookup;
 use crate::query::compiler::Compiler;
 use crate::query::relations::resolve_tables;
@@ -53,11 +52,34 @@ pub(crate) async fn change_rows(
     statement: &RowStatement,
 ) -> Result<(RowChange, i64)> {
     let (scan, target) = change_target(&compiler.lookup, key, table)?;
-    compiler.file_load = FileLoad::for_merge(statement, table.columns(), &compiler.lookup.connection.zone())?;
-    let (tables, own) = (resolve_tables(compiler, &statement.tables).await?, statement.clone());
-    let changes = compiler.with_binder(tables, move |binder| Ok(binder.bind_row_change(&own, &target)?)).await?;
+    let target = Arc::new(target);
+    let changes = loop {
+        let (tables, own, target) =
+            (resolve_tables(compiler, &statement.tables).await?, statement.clone(), target.clone());
+        let changes = compiler.with_binder(tables, move |binder| Ok(binder.bind_row_change(&own, &target)?)).await?;
+        let stored_as = assigned_types(&compiler.lookup, table, &changes)?;
+        if !compiler.reconsider_files(&changes.query.rows, &stored_as).await? {
+            break changes;
+        }
+    };
     let (change, rows) = apply_changes(compiler, table, &scan, changes, statement.operation).await?;
     Ok((if statement.overwrites { RowChange { intent: Intent::Overwrite, ..change } } else { change }, rows))
+}
+
+/// The type that each new value is stored in, by the position of the query's column that has the value.
+fn assigned_types(lookup: &Lookup<'_>, table: &Table, changes: &RowChanges) -> Result<HashMap<usize, DataType>> {
+    let mut types = HashMap::new();
+    for Assignment { path, source } in changes.clauses.iter().flat_map(|clause| &clause.assignments).flatten() {
+        if let Some(source) = source {
+            types.insert(*source, stored_type(lookup, &tarn_binder::field_at(table.columns(), path).field_type)?);
+        }
+    }
+    Ok(types)
+}
+
+/// The type in which a query sees the values of a table's column or field.
+pub(crate) fn stored_type(lookup: &Lookup<'_>, kind: &Type) -> Result<DataType> {
+    Ok(lookup.connection.zone().label(&tarn_parquet::arrow_type(kind)?))
 }
 
 /// The removal of the rows in which the column at each of these positions has its value.

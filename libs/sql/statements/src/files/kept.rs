@@ -47,8 +47,13 @@ impl OpenedFiles {
         if let Some(entry) = lock().iter().find(|entry| entry.key == key) {
             return Ok(entry.opened.clone());
         }
-        access.caller.audit(format_args!("read the files {path}"));
-        let opened = Arc::new(Opened::new(access.storage, &key.files, key.settings.clone()).await?);
+        let has_same_files =
+            |entry: &&CacheEntry| entry.key.statement_start == statement_start && entry.key.files == key.files;
+        let earlier = lock().iter().find(has_same_files).map(|entry| entry.opened.clone());
+        if earlier.is_none() {
+            access.caller.audit(format_args!("read the files {path}"));
+        }
+        let opened = Arc::new(Opened::new(access.storage, &key.files, key.settings.clone(), earlier.as_deref()).await?);
         let mut kept = lock();
         if kept.len() >= MAX_KEPT {
             kept.pop_front();

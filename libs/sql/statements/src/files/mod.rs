@@ -4,14 +4,15 @@
 //! and moves their bytes.
 
 mod access;
+mod column_types;
+mod column_uses;
 mod copy;
 mod kept;
 mod listing;
-mod load;
 mod read;
 
 pub(crate) use access::FileAccess;
+pub(crate) use column_types::ColumnTypes;
 pub(crate) use copy::Destination;
 pub(crate) use kept::OpenedFiles;
-pub(crate) use load::FileLoad;
 pub(crate) use read::{as_table, read_settings};

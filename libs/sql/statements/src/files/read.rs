@@ -36,19 +36,28 @@ pub(crate) struct ReadSettings {
 /// Files whose columns are settled.
 pub(crate) struct Opened {
     import: Import,
-    /// The copies of files from S3, which are removed with this value.
-    _copies: Vec<TempPath>,
+    copies: Copies,
 }
 
+/// For each file, its temporary copy if it lies in S3. The copies are removed with the last clone.
+type Copies = Arc<[Option<TempPath>]>;
+
 impl Opened {
+    /// `earlier` is another reading of the same files by the same statement, whose copies are used again.
     pub(super) async fn new(
         storage: &Storage,
         files: &[Location],
         ReadSettings { options, table }: ReadSettings,
+        earlier: Option<&Self>,
     ) -> Result<Self> {
-        let downloads = Vec::from_iter(files.iter().map(|file| download(storage, file)));
-        let copies: Vec<_> = futures::stream::iter(downloads).buffered(CONCURRENT_DOWNLOADS).try_collect().await?;
-        let named = Vec::from_iter(files.iter().zip(&copies).map(|(file, copy)| match copy {
+        let copies = match earlier {
+            Some(earlier) => earlier.copies.clone(),
+            None => {
+                let downloads = Vec::from_iter(files.iter().map(|file| download(storage, file)));
+                futures::stream::iter(downloads).buffered(CONCURRENT_DOWNLOADS).try_collect::<Vec<_>>().await?.into()
+            }
+        };
+        let named = Vec::from_iter(files.iter().zip(copies.iter()).map(|(file, copy)| match copy {
             Some(copy) => (file.to_string(), copy.to_path_buf()),
             None => file.local_path().map(|path| (path.display().to_string(), path)).unwrap_or_default(),
         }));
@@ -58,7 +67,7 @@ impl Opened {
             let inputs = named.into_iter().map(|(name, path)| Input::named(&name, path)).collect::<Result<Vec<_>, _>>();
             inputs.and_then(|inputs| Import::plan(inputs, options, table.as_ref(), &progress)).map_err(explained)
         });
-        Ok(Self { import: import.await?, _copies: copies.into_iter().flatten().collect() })
+        Ok(Self { import: import.await?, copies })
     }
 }
 

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use tarn_error::ErrorKind;
 use tarn_format::{Filter, NAME_MAPPING, NestedFieldRef, Partition, TableUpdate, Transform, Value};
 use tarn_store::Location;
-use tarn_table::{Places, RowChange, Table};
+use tarn_table::{AllowedLocations, RowChange, Table};
 use tarn_writer::{Action, count_rows};
 
 use crate::commit::Committer;
@@ -96,8 +96,11 @@ async fn find_files(lookup: &Lookup<'_>, table: &Table, arguments: &Arguments) -
     Ok(found)
 }
 
-pub(crate) fn outside_places(lookup: &Lookup<'_>) -> Places {
-    Places { allowed: lookup.runner.settings.allowed_locations.clone(), warehouse: lookup.runner.warehouse.clone() }
+pub(crate) fn outside_places(lookup: &Lookup<'_>) -> AllowedLocations {
+    AllowedLocations {
+        allowed: lookup.runner.settings.allowed_locations.clone(),
+        warehouse: lookup.runner.warehouse.clone(),
+    }
 }
 
 /// Reads a file's partition from folder names such as `region=north`. Each such folder from the offset `start` on must

@@ -6,28 +6,26 @@
 
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
 
-use moka::policy::EvictionPolicy;
 use tarn_algebra::Query;
 use tarn_binder::View;
 use tarn_parser::{Dialect, Template};
-use tarn_telemetry::metrics::count_lookup;
+use tarn_store::{Cache, CacheShare};
 
 use crate::query::parameters::Arguments;
 
-/// How much SQL each cache holds. A syntax tree or a plan takes about a hundred times the memory of its text.
-const CAPACITY_BYTES: usize = 256 << 10;
-/// A short statement counts as this much, since its plan keeps the metadata of its tables in memory.
-const LEAST_BYTES: usize = 4 << 10;
-const MOST_BYTES: usize = CAPACITY_BYTES / 4;
-const IDLE_TIME: Duration = Duration::from_secs(60);
+/// The memory that a syntax tree or a plan takes for each byte of its SQL, roughly.
+const BYTES_PER_SQL_BYTE: usize = 128;
+/// A short statement counts as this much SQL, since its plan keeps the metadata of its tables in memory.
+const LEAST_SQL_BYTES: usize = 4 << 10;
+/// A longer statement would take more than a quarter of its cache, and is not kept.
+const MOST_SQL_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Caches {
-    pub(crate) templates: Cache<(String, Dialect), Arc<Template>>,
-    pub(crate) queries: Cache<PlanKey, Arc<Query>>,
-    pub(crate) views: Cache<PlanKey, Arc<View>>,
+    pub(crate) templates: SqlCache<(String, Dialect), Arc<Template>>,
+    pub(crate) queries: SqlCache<PlanKey, Arc<Query>>,
+    pub(crate) views: SqlCache<PlanKey, Arc<View>>,
 }
 
 /// All that a bound plan depends on.
@@ -42,40 +40,39 @@ pub(crate) struct PlanKey {
     pub(crate) tables: Vec<Arc<str>>,
 }
 
+/// A cache of what has been made from SQL, weighed by the length of that SQL.
 #[derive(Clone)]
-pub(crate) struct Cache<K, V> {
-    /// The cache's label in the metrics.
-    name: &'static str,
-    /// Each value comes with the size of its SQL.
-    entries: moka::sync::Cache<K, (V, usize)>,
+pub(crate) struct SqlCache<K, V>(Cache<K, Entry<V>>);
+
+#[derive(Clone)]
+struct Entry<V> {
+    value: V,
+    sql_bytes: usize,
 }
 
 impl Caches {
     pub(crate) fn new() -> Self {
-        Self { templates: Cache::new("statements"), queries: Cache::new("plans"), views: Cache::new("view_plans") }
+        Self {
+            templates: SqlCache::new(CacheShare::STATEMENTS),
+            queries: SqlCache::new(CacheShare::PLANS),
+            views: SqlCache::new(CacheShare::VIEW_PLANS),
+        }
     }
 }
 
-impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Cache<K, V> {
-    fn new(name: &'static str) -> Self {
-        let entries = moka::sync::Cache::builder()
-            .eviction_policy(EvictionPolicy::lru())
-            .max_capacity(CAPACITY_BYTES as u64)
-            .weigher(|_, (_, bytes): &(V, usize)| LEAST_BYTES.max(*bytes) as u32)
-            .time_to_idle(IDLE_TIME);
-        Self { name, entries: entries.build() }
+impl<K: Clone + Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> SqlCache<K, V> {
+    fn new(share: CacheShare) -> Self {
+        Self(Cache::new(share, |entry| entry.sql_bytes.max(LEAST_SQL_BYTES) * BYTES_PER_SQL_BYTE))
     }
 
     pub(crate) fn get(&self, key: &K) -> Option<V> {
-        let found = self.entries.get(key);
-        count_lookup(self.name, found.is_some());
-        found.map(|(value, _)| value)
+        self.0.get(key).map(|entry| entry.value)
     }
 
-    /// Caches a value that was made from `bytes` bytes of SQL, unless that SQL is too long.
-    pub(crate) fn keep(&self, key: K, value: V, bytes: usize) {
-        if bytes <= MOST_BYTES {
-            self.entries.insert(key, (value, bytes));
+    /// Caches a value that was made from `sql_bytes` bytes of SQL, unless that SQL is too long.
+    pub(crate) fn keep(&self, key: K, value: V, sql_bytes: usize) {
+        if sql_bytes <= MOST_SQL_BYTES {
+            self.0.insert(key, Entry { value, sql_bytes });
         }
     }
 }

@@ -1,16 +1,18 @@
 //! Parses and binds the parts of a statement. The work happens on a thread of its own, and ends when the statement is
 //! stopped.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use tarn_algebra::{Environment, Query, SessionNames};
+use arrow::datatypes::DataType;
+use tarn_algebra::{Environment, Query, Relation, SessionNames};
 use tarn_binder::{Binder, Context, Table, TableRows};
 use tarn_format::{ViewOrigin, ViewQuery};
 use tarn_optimizer::{Optimized, optimize};
 use tarn_parser::{Dialect, Quoting, Statement, Template, ast};
 
-use crate::files::FileLoad;
+use crate::files::ColumnTypes;
 use crate::lookup::Lookup;
 use crate::query::cache::PlanKey;
 use crate::query::parameters::Arguments;
@@ -41,8 +43,8 @@ pub(crate) struct Compiler<'a> {
     /// The queue that binding has to wait in, unless the statement has been admitted already.
     pub(crate) queue: Option<Queue>,
     pub(crate) views: Views,
-    /// Present if the statement is an `INSERT` or a `MERGE INTO` that loads text files.
-    pub(crate) file_load: Option<FileLoad>,
+    /// The types in which the statement reads text files.
+    pub(crate) file_types: ColumnTypes,
     /// The tables that the statement's queries read. The target of a change counts only if a query names it too.
     pub(crate) tables_read: Vec<uuid::Uuid>,
 }
@@ -53,8 +55,8 @@ impl<'a> Compiler<'a> {
         let mut environment = runner.engine.environment(&connection.zone(), *started);
         let (user, catalog) = (runner.caller.name().to_owned(), runner.settings.catalog.clone());
         environment.names = SessionNames { user, catalog, namespace: connection.namespace.join(".") }.into();
-        let (arguments, views) = Default::default();
-        Self { lookup, environment, arguments, queue: None, views, file_load: None, tables_read: Vec::new() }
+        let (arguments, views, file_types) = Default::default();
+        Self { lookup, environment, arguments, queue: None, views, file_types, tables_read: Vec::new() }
     }
 
     pub(crate) async fn parse(&self, sql: &str) -> Result<Arc<Template>> {
@@ -81,8 +83,40 @@ impl<'a> Compiler<'a> {
     }
 
     pub(crate) async fn bind(&mut self, query: &tarn_parser::Query) -> Result<Query> {
+        self.bind_stored(query, &HashMap::new()).await
+    }
+
+    /// Binds a query whose columns are stored in these types, by their positions.
+    pub(crate) async fn bind_stored(
+        &mut self,
+        query: &tarn_parser::Query,
+        stored_as: &HashMap<usize, DataType>,
+    ) -> Result<Query> {
+        loop {
+            let bound = self.bind_draft(query).await?;
+            if !self.reconsider_files(&bound.rows, stored_as).await? {
+                return Ok(bound);
+            }
+        }
+    }
+
+    /// Binds a query with the types that its files have so far, which is enough to learn the names of its columns.
+    pub(crate) async fn bind_draft(&mut self, query: &tarn_parser::Query) -> Result<Query> {
         let (tables, query) = (resolve_tables(self, &query.tables).await?, query.clone());
         self.with_binder(tables, move |binder| Ok(binder.bind_query(&query)?)).await
+    }
+
+    /// Whether a statement must be bound again, since its files are to be read in [other types](ColumnTypes).
+    pub(crate) async fn reconsider_files(
+        &mut self,
+        rows: &Relation,
+        stored_as: &HashMap<usize, DataType>,
+    ) -> Result<bool> {
+        let has_changed = self.file_types.reconsider(rows, stored_as, &self.environment).await?;
+        if has_changed {
+            self.views.forget_bound();
+        }
+        Ok(has_changed)
     }
 
     /// Binds a query whose text is `sql`, unless it has just been bound to the same tables.
@@ -92,11 +126,15 @@ impl<'a> Compiler<'a> {
         if let Some(bound) = key.as_ref().and_then(|key| cache.get(key)) {
             return Ok(bound);
         }
-        let query = query.clone();
-        let bind = move |binder: &mut Binder<'_>| Ok((Arc::new(binder.bind_query(&query)?), binder.is_repeatable()));
+        let own = query.clone();
+        let bind = move |binder: &mut Binder<'_>| Ok((Arc::new(binder.bind_query(&own)?), binder.is_repeatable()));
         let (bound, is_repeatable) = self.with_binder(tables, bind).await?;
         if let Some(key) = key.filter(|_| is_repeatable) {
             cache.keep(key, bound.clone(), sql.len() + self.arguments.bytes());
+        }
+        // Files have no version, so a plan that reads them has not been cached.
+        if self.reconsider_files(&bound.rows, &HashMap::new()).await? {
+            return Ok(Arc::new(Box::pin(self.bind(query)).await?));
         }
         Ok(bound)
     }

@@ -9,7 +9,7 @@ use tarn_parser::{Insert, Query, RefStatement, RowStatement, Statement, TableMen
 
 use crate::dispatch::{queue_for, resolve_read};
 use crate::dml::insert::find_columns;
-use crate::dml::row_change::change_target;
+use crate::dml::row_change::{change_target, stored_type};
 use crate::lookup::Lookup;
 use crate::procedures::call::find_procedure;
 use crate::query::compiler::Compiler;
@@ -117,7 +117,12 @@ async fn infer_types(
 ) -> Result<Option<SchemaRef>> {
     compiler.arguments = Arguments::Unknown;
     match statement {
-        Statement::Query(query) => return infer_query(compiler, query, types).await.map(Some),
+        Statement::Query(query) => loop {
+            let bound = infer_query(compiler, query, types).await?;
+            if !compiler.reconsider_files(&bound.rows, &Default::default()).await? {
+                return Ok(Some(bound.schema));
+            }
+        },
         Statement::Write(Write::Insert(insert)) => infer_insert(compiler, insert, types).await?,
         Statement::Write(Write::Rows(statement)) => infer_rows(compiler, statement, types).await?,
         Statement::Write(Write::CreateTable(create)) => {
@@ -131,9 +136,13 @@ async fn infer_types(
     Ok(None)
 }
 
-async fn infer_query(compiler: &mut Compiler<'_>, query: &Query, types: &mut ParameterTypes) -> Result<SchemaRef> {
+async fn infer_query(
+    compiler: &mut Compiler<'_>,
+    query: &Query,
+    types: &mut ParameterTypes,
+) -> Result<tarn_algebra::Query> {
     let (tables, query) = (resolve_tables(compiler, &query.tables).await?, query.clone());
-    Ok(bind_for_types(compiler, tables, types, move |binder| binder.bind_query(&query)).await?.schema)
+    bind_for_types(compiler, tables, types, move |binder| binder.bind_query(&query)).await
 }
 
 async fn infer_insert(compiler: &mut Compiler<'_>, insert: &Insert, types: &mut ParameterTypes) -> Result<()> {
@@ -188,7 +197,7 @@ async fn bind_for_types<T: Send + 'static>(
 /// Notes the type of a value that goes into a column, if it is a parameter.
 fn expect_type(lookup: &Lookup<'_>, value: &ast::Expr, kind: &Type, types: &mut ParameterTypes) -> Result<()> {
     if let Some(index) = tarn_parser::as_parameter(value) {
-        types.entry(index).or_insert(lookup.connection.zone().label(&tarn_parquet::arrow_type(kind)?));
+        types.entry(index).or_insert(stored_type(lookup, kind)?);
     }
     Ok(())
 }

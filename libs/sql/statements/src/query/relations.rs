@@ -88,7 +88,7 @@ async fn history_function(
     })
 }
 
-async fn file_function(compiler: &Compiler<'_>, call: &FileCall) -> Result<Resolved> {
+async fn file_function(compiler: &mut Compiler<'_>, call: &FileCall) -> Result<Resolved> {
     let FileCall { function, path, options } = call;
     compiler.lookup.refuse_in_check(function.name())?;
     if compiler.views.is_inside_stored_view() {
@@ -100,20 +100,17 @@ async fn file_function(compiler: &Compiler<'_>, call: &FileCall) -> Result<Resol
     let options = options.iter().map(|(name, value)| Ok((name.as_str(), compiler.arguments.text(value)?)));
     let mut settings =
         files::read_settings(*function, &options.collect::<Result<Vec<_>>>()?, &compiler.lookup.connection.zone())?;
-    if let Some(load) = &compiler.file_load {
-        load.guide(call, &mut settings);
-    }
+    compiler.file_types.apply(call, &mut settings);
     let _slot = match compiler.queue {
         Some(queue) => Some(compiler.lookup.runner.queries.admit(queue).await?),
         None => None,
     };
     let (access, path) = (FileAccess::new(compiler.lookup.runner), compiler.arguments.text(path)?);
-    let opened = compiler.lookup.runner.opened_files.open(&access, compiler.lookup.started, &path, settings).await?;
-    Ok(unversioned(
-        &compiler.lookup,
-        &[function.name().to_owned()],
-        files::as_table(opened, compiler.lookup.connection.zone())?,
-    ))
+    let opened =
+        compiler.lookup.runner.opened_files.open(&access, compiler.lookup.started, &path, settings.clone()).await?;
+    let rows = files::as_table(opened, compiler.lookup.connection.zone())?;
+    compiler.file_types.add_table(call, &settings, rows.clone());
+    Ok(unversioned(&compiler.lookup, &[function.name().to_owned()], rows))
 }
 
 async fn named_relation(
@@ -179,7 +176,7 @@ async fn named_relation(
             )));
         }
         Some(Entry { key, content: Content::View(view) }) => {
-            compiler.lookup.runner.confinement.iter().for_each(|confinement| confinement.note_view(&key, &view));
+            compiler.lookup.runner.check_scope.iter().for_each(|check_scope| check_scope.note_view(&key, &view));
             return view_rows(compiler, &key, &view, &revision).await;
         }
         _ => {

@@ -13,8 +13,8 @@ use futures::stream::BoxStream;
 use tarn_auth::{Level, Rights};
 use tarn_history::{Commit, Hash, Key};
 use tarn_merge::Task;
-use tarn_merge::review::{Batches, Blame, Conflicts, Log, Shown};
-use tarn_operators::Narrowed;
+use tarn_merge::review::{Batches, Blame, CommitRedactor, Conflicts, Log};
+use tarn_operators::PushdownTable;
 use tarn_parquet::Zone;
 use tarn_parser::Revision;
 
@@ -109,7 +109,7 @@ pub(crate) async fn table_blame(
         Arc::new(Blame::new(&compiler.lookup.runner.workspace, head, key, shown(rights)).await?),
         compiler.lookup.connection.zone(),
     );
-    Ok(Arc::new(Narrowed {
+    Ok(Arc::new(PushdownTable {
         schema: Arc::new(zone.label_schema(blame.schema())),
         table: blame.table().metadata().current_schema().clone(),
         zone: zone.clone(),
@@ -133,7 +133,7 @@ fn streamed_table(
     Ok(tarn_operators::streamed(Arc::new(zone.label_schema(&schema)), move |_| in_zone(start(), zone.clone()))?)
 }
 
-fn shown(rights: Rights) -> Shown {
+fn shown(rights: Rights) -> CommitRedactor {
     Arc::new(move |commit| rights.shown_commit(commit))
 }
 

@@ -4,7 +4,7 @@
 use arrow::array::RecordBatch;
 use tarn_error::ErrorKind;
 use tarn_history::{Behavior, Behaviors, Hash, Key, MAIN, MergeStep, Resolution, Resolutions};
-use tarn_parser::{Merge, MergeBehavior, OnConflict, Revision, Terms};
+use tarn_parser::{Merge, MergeBehavior, MergeClauses, OnConflict, Revision};
 use tarn_rpc::{MergeRequest, Merged, Source};
 use tarn_writer::Label;
 
@@ -67,7 +67,11 @@ fn skipped_check(lookup: &Lookup<'_>, name: &[String]) -> Result<Key> {
     Ok(if name.len() == 1 { Key::new(name)? } else { lookup.names().check(name)?.0 })
 }
 
-async fn conflict_resolutions(lookup: &mut Lookup<'_>, terms: &Terms, sides: [&Revision; 2]) -> Result<Resolutions> {
+async fn conflict_resolutions(
+    lookup: &mut Lookup<'_>,
+    terms: &MergeClauses,
+    sides: [&Revision; 2],
+) -> Result<Resolutions> {
     let (mut resolutions, twice) =
         (Resolutions::default(), |what| Error::invalid(format!("ON CONFLICT is given twice for {what}")));
     for OnConflict { tables, resolution: how } in &terms.on_conflict {
@@ -135,7 +139,7 @@ pub(crate) async fn replay(
     committer: &Committer,
     commit: &str,
     undo: bool,
-    terms: &Terms,
+    terms: &MergeClauses,
 ) -> Result<RecordBatch> {
     // The statement says COMMIT, so a hash comes before a ref of the same spelling.
     let hash = match replayed_commit(lookup, commit, undo).await {
@@ -171,7 +175,7 @@ pub(crate) async fn restore(
 ) -> Result<RecordBatch> {
     let (key, branch) = lookup.names().table(table)?;
     let source = Source::Restore(lookup.commit(to).await?, key);
-    bring_changes(lookup, committer, &branch, &source, &Terms::default()).await
+    bring_changes(lookup, committer, &branch, &source, &MergeClauses::default()).await
 }
 
 async fn bring_changes(
@@ -179,7 +183,7 @@ async fn bring_changes(
     committer: &Committer,
     branch: &Revision,
     source: &Source,
-    terms: &Terms,
+    terms: &MergeClauses,
 ) -> Result<RecordBatch> {
     begin_unless_autocommit(lookup, branch).await?;
     let (target, on_conflict) =

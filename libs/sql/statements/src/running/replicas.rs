@@ -7,7 +7,7 @@ use tarn_error::ErrorKind;
 use tarn_proto::query::v1::replica_service_client::ReplicaServiceClient;
 use tarn_proto::query::v1::replica_service_server::ReplicaService;
 use tarn_proto::query::v1::{CancelQueryRequest, CancelQueryResponse, ListQueriesRequest, ListQueriesResponse};
-use tarn_transport::{Credential, MAX_MESSAGE_BYTES, Stamp, Stamped};
+use tarn_transport::{CallHeaders, Credential, MAX_MESSAGE_BYTES, Stamped};
 use tonic::{Request, Response, Status};
 
 use super::Registry;
@@ -31,7 +31,7 @@ where
         if address == peers.address {
             continue;
         }
-        let client = ReplicaServiceClient::new(Stamp(Some(password.clone())).on(channel));
+        let client = ReplicaServiceClient::new(CallHeaders(Some(password.clone())).on(channel));
         let answer = call(client.max_decoding_message_size(MAX_MESSAGE_BYTES), message.clone());
         calls.push(async move {
             let cause = match tokio::time::timeout(ANSWER_TIMEOUT, answer).await {

@@ -10,7 +10,7 @@ use tarn_table::RowDelta;
 use uuid::Uuid;
 
 use crate::conflict::conflict;
-use crate::plans::{PlanInputs, Strategy};
+use crate::plan_cache::{PlanInputs, Strategy};
 use crate::purpose::{MergePurpose, Stage};
 use crate::retention::{Need, expired};
 use crate::sides::{Side, Sides, ThreeVersions};

@@ -171,7 +171,7 @@ pub fn name_parts(name: &ObjectName) -> Name {
 }
 
 /// The tables that `with` and `parts` read, each once. Names that a `WITH` defines are passed over.
-pub(crate) fn mentions(with: Option<&ast::With>, parts: &[&dyn Tree]) -> Result<Vec<TableMention>> {
+pub(crate) fn find_all(with: Option<&ast::With>, parts: &[&dyn Tree]) -> Result<Vec<TableMention>> {
     let mut finder = Finder { scopes: vec![Scope::new(with)], found: Vec::new(), seen: HashSet::new() };
     let definitions = with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.query.as_ref() as &dyn Tree);
     let walked = definitions.chain(parts.iter().copied()).try_for_each(|part| crate::walk(part, &mut finder));

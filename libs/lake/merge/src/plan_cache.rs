@@ -11,7 +11,7 @@ use crate::table::{Copies, TablePlan};
 
 /// What a job has worked out for each table.
 #[derive(Default)]
-pub(crate) struct Plans {
+pub(crate) struct PlanCache {
     by_table: Mutex<BTreeMap<Uuid, CachedPlan>>,
     /// The copies of data files, which are of use even after their table has moved.
     pub(crate) copies: Copies,
@@ -48,7 +48,7 @@ pub(crate) enum Strategy {
     Combine,
 }
 
-impl Plans {
+impl PlanCache {
     /// The plan or the conflict that an earlier run found for a table, if that run had the same inputs.
     pub(crate) fn get(&self, table: Uuid, inputs: &PlanInputs) -> Option<Result<Arc<TablePlan>>> {
         self.lock().get(&table).filter(|known| known.inputs == *inputs).map(|known| known.plan.clone())

@@ -6,16 +6,16 @@ use uuid::Uuid;
 
 use crate::Folder;
 
-/// The places that the operator has opened to tables.
+/// The locations that the operator has opened to tables.
 #[derive(Clone, Debug)]
-pub struct Places {
+pub struct AllowedLocations {
     /// The lake's own location.
     pub warehouse: Location,
     /// The locations of `--allow-location`. Nothing is ever deleted there.
     pub allowed: Vec<Location>,
 }
 
-impl Places {
+impl AllowedLocations {
     /// Parses the location of a file that was there before. The file must not lie in the warehouse, where garbage
     /// collection would not know that it is in use.
     pub fn check_outside(&self, path: &str) -> Result<Location> {

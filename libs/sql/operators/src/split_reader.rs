@@ -11,7 +11,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tarn_algebra::to_datafusion;
 use tarn_format::{Filter, Partitioning, Pruner};
-use tarn_parquet::{Demand, Part, ReadCache, RowTest};
+use tarn_parquet::{Part, ReadCache, RowTest, ScanPushdown};
 use tarn_telemetry::metrics::count_parts;
 
 use crate::ScanSource;
@@ -28,7 +28,7 @@ const OPEN_BYTES: i64 = 32 << 20;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-pub(crate) struct ShareReader {
+pub(crate) struct SplitReader {
     pub(crate) source: ScanSource,
     pub(crate) predicates: Predicates,
     pub(crate) keys: Vec<KeyFilter>,
@@ -42,7 +42,7 @@ pub(crate) struct ShareReader {
     pub(crate) had_rows: AtomicBool,
 }
 
-impl ShareReader {
+impl SplitReader {
     pub(crate) fn read(self, mut splits: Vec<Split>) -> Batches {
         let largest = splits.iter().map(|split| total_cost([split])).max().unwrap_or(1);
         let (most_open, mut waves) = ((OPEN_BYTES / largest).clamp(2, MAX_OPEN) as usize, Vec::new());
@@ -72,7 +72,7 @@ impl ShareReader {
         opened.buffered(open).try_flatten().boxed()
     }
 
-    async fn open(self: Arc<Self>, split: Split, demand: Demand) -> Result<Batches> {
+    async fn open(self: Arc<Self>, split: Split, demand: ScanPushdown) -> Result<Batches> {
         let part = Part { bytes: split.bytes.clone(), skipped: Default::default(), batch_rows: self.batch_rows };
         let file = self.source.read.open_for(&split.task, part, demand).await.map_err(to_datafusion)?;
         let [files, read_groups, skipped_groups] = &self.counts;
@@ -92,7 +92,7 @@ impl ShareReader {
     }
 
     /// `None` if the file has none of the keys that a join has collected, or lies beyond the cutoff of a top-N.
-    fn demand(&self, split: &Split) -> Option<Demand> {
+    fn demand(&self, split: &Split) -> Option<ScanPushdown> {
         let (metadata, schema, columns) =
             (self.source.read.metadata(), self.source.read.schema(), self.source.read.columns());
         let known = Vec::from_iter(self.keys.iter().filter_map(KeyFilter::test));
@@ -107,7 +107,7 @@ impl ShareReader {
         let keys = known.into_iter().map(|test| Arc::new(test) as Arc<dyn RowTest>);
         let top = (self.top.len() > 0).then(|| self.top.clone() as Arc<dyn RowTest>);
         let Predicates { cheap, costly } = self.predicates.clone();
-        Some(Demand {
+        Some(ScanPushdown {
             tests: top.into_iter().chain(cheap).chain(keys).chain(costly).collect(),
             hidden: self.source.hidden,
             dictionaries: self.dictionaries.clone(),

@@ -17,7 +17,7 @@ use crate::summary::is_figure;
 use crate::{Intent, RowChange, Table};
 
 /// A commit that adds one line of snapshots to the table's own branch, and at most sets properties besides.
-pub(super) struct Overtaken<'a> {
+pub(super) struct StaleCommit<'a> {
     /// The snapshot that the engine read.
     base: Option<i64>,
     /// The commit's snapshots, each of which is the parent of the next.
@@ -26,7 +26,7 @@ pub(super) struct Overtaken<'a> {
     pub(super) properties: Vec<TableUpdate>,
 }
 
-impl<'a> Overtaken<'a> {
+impl<'a> StaleCommit<'a> {
     /// `None` unless the requirement that has `failed` is about the table's own branch, and the commit has that form.
     pub(super) fn new(failed: &TableRequirement, updates: &'a [TableUpdate]) -> Option<Self> {
         let base = failed.main_snapshot()?;
@@ -58,7 +58,7 @@ impl TableEdit {
     /// Makes the commit's change on top of the current snapshot. If that is not safe, it fails with `refusal`, which is stale.
     pub(super) async fn catch_up(
         self,
-        commit: Overtaken<'_>,
+        commit: StaleCommit<'_>,
         limits: &ClientLimits<'_>,
         refusal: Error,
     ) -> Result<Self> {
@@ -126,7 +126,7 @@ impl TableEdit {
     async fn as_the_engine_saw_it(
         &self,
         head: &Table,
-        commit: &Overtaken<'_>,
+        commit: &StaleCommit<'_>,
         limits: &ClientLimits<'_>,
     ) -> Result<(Table, RowChange)> {
         let ref_name = || MAIN_BRANCH.to_owned();
