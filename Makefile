@@ -45,7 +45,7 @@ test-install: tools
 # `docker build`.
 test-image: build
 	docker build --file deploy/Dockerfile --tag tarn-under-test $(IMAGE_FLAGS) .
-	docker run --rm tarn-under-test tarn demo
+	docker run --rm --pull=never tarn-under-test tarn demo
 	TARN_TEST_IMAGE=tarn-under-test $(PYTHON) -m pytest e2e-tests --compose
 
 # Ten minutes of mixed load from 64 clients, on an optimised build.
