@@ -137,6 +137,8 @@ def test_text_keeps_its_spelling_on_any_way_into_a_text_column(sql, outside):
         f"INSERT INTO t SELECT code, max(price) FROM {codes} GROUP BY code",
         f"INSERT INTO t BY NAME SELECT price, (code) AS code FROM {codes} ORDER BY price",
         "INSERT INTO t FROM codes",
+        f"INSERT INTO t SELECT concat_ws('', concat('', '' || code)), price FROM {codes}",
+        f"INSERT INTO t SELECT trim(FROM code), price FROM {codes}",
         f"MERGE INTO t USING (FROM ({latest}) WHERE n = 1) s ON t.code = s.code WHEN NOT MATCHED THEN INSERT *",
         f"MERGE INTO t USING {codes} s(c, p) ON (code, 1) = (c, 1) WHEN NOT MATCHED THEN INSERT VALUES (upper(c), p)",
     ]:
@@ -162,6 +164,8 @@ def test_a_code_in_a_file_matches_only_the_same_text(sql, outside):
         sql("INSERT OVERWRITE t VALUES ('1.1', 1), ('1.10', 2)")
         sql(statement)
         assert sql("FROM t ORDER BY 1") == [("1.1", 1), *left], statement
+    (outside / "codes.csv").write_text(CODES)
+    assert sql(f"FROM read_csv('{outside}/codes.csv') WHERE code LIKE '1.1'") == [("1.1", 9)]
     assert sql(f"SELECT s.code, t.price FROM {one} s JOIN t USING (code)") == [("1.10", 7)]
     with sql.adbc.cursor() as cursor:
         cursor.execute(f"SELECT s.code FROM {one} s JOIN t ON t.code = s.code WHERE t.price > ?", [0])
@@ -177,8 +181,9 @@ def test_a_tables_types_do_not_change_what_a_query_computes(sql, outside):
     sql("CREATE TABLE numbers (exact DECIMAL(18, 2), rough FLOAT)")
     sql(f"INSERT INTO numbers SELECT amount, amount FROM {limits} WHERE id = 1")
     assert sql("FROM numbers") == [(Decimal("16777217.50"), 16777218)]
-    shown = sql(f"SELECT amount, 'is ' || amount FROM {limits} WHERE id = 2")
-    assert shown == [(Decimal("0.25"), "is 0.25")]
+    (outside / "days.csv").write_text("day,price\n25/03/2026,10.50\n26/03/2026,9.25\n")
+    shown = sql(f"SELECT left(day, 4), price, 'is ' || price FROM read_csv('{outside}/days.csv') ORDER BY price")
+    assert shown == [("2026", Decimal("9.25"), "is 9.25"), ("2026", Decimal("10.50"), "is 10.50")]
 
     sql("CREATE TABLE whole (n INT)")
     refused(sql, f"INSERT INTO whole WITH s AS (FROM {limits}) SELECT amount FROM s", "does not fit INT")
@@ -187,14 +192,35 @@ def test_a_tables_types_do_not_change_what_a_query_computes(sql, outside):
 def test_a_column_that_is_used_as_text_and_as_a_number_needs_a_type(sql, outside):
     (outside / "codes.csv").write_text(CODES)
     sql("CREATE TABLE t (code STRING, price INT)")
+    sql("CREATE TABLE lists (codes ARRAY<STRING>)")
     for statement in [
         "INSERT INTO t SELECT code, price FROM {} WHERE code > 2",
         "INSERT INTO t SELECT max(code), price FROM {} GROUP BY price",
         "DELETE FROM t WHERE code IN (SELECT code FROM {} ORDER BY code LIMIT 1)",
+        "CREATE TABLE u AS SELECT CAST(code AS STRING) AS code FROM {} WHERE code > 1",
+        "INSERT INTO lists SELECT array(code) FROM {}",
+        "INSERT INTO lists SELECT collect_list(code) FROM {}",
     ]:
         refused(sql, statement.format(f"read_csv('{outside}/codes.csv')"), "type => 'code=STRING' or type => 'code=DEC")
     sql(f"INSERT INTO t FROM read_csv('{outside}/codes.csv', type => 'Code=DECIMAL(3, 2)') WHERE code > 2")
     assert sql("FROM t") == [("2.50", 20)]
+
+
+def test_a_number_inside_json_is_not_respelled_as_text(sql, outside):
+    (outside / "a.json").write_text('{"o": {"c": 1.10, "s": "x"}, "tags": [2.5]}\n{"o": {"c": 1.1}, "tags": [2.25]}')
+    rows = f"read_json('{outside}/a.json')"
+    sql("CREATE TABLE t (code STRING, price DECIMAL(9, 2))")
+    for statement in [
+        f"DELETE FROM t WHERE code IN (SELECT o.c FROM {rows})",
+        f"INSERT INTO t SELECT o.c, 1 FROM {rows}",
+        f"INSERT INTO t SELECT explode(tags), 1 FROM {rows}",
+    ]:
+        refused(sql, statement, "a number inside the column (o|tags) of read_json is used as text")
+    sql(f"INSERT INTO t SELECT o.s, o.c FROM {rows} WHERE o.s IS NOT NULL")
+    assert sql("FROM t") == [("x", Decimal("1.10"))]
+    sql("CREATE TABLE staged (o STRUCT<c: STRING, s: STRING>, tags ARRAY<STRING>)")
+    sql(f"INSERT INTO staged SELECT * FROM {rows}")
+    assert sql("SELECT o.c, tags FROM staged ORDER BY 1") == [("1.1", ["2.25"]), ("1.10", ["2.5"])]
 
 
 def test_an_insert_by_position_does_not_take_a_row_of_words_for_the_header(sql, outside):

@@ -20,6 +20,7 @@ pub struct Import {
     schema: SchemaRef,
     rows: u64,
     notes: Vec<String>,
+    with_changed_digits: Vec<String>,
 }
 
 enum Reader {
@@ -51,6 +52,7 @@ impl Import {
                 "it is not Parquet"
             }));
         }
+        let mut with_changed_digits = Vec::new();
         let (fields, rows, mut notes, reader) = if first.is_parquet {
             refuse_text_options(first, &options)?;
             let columnar = Columnar::plan(&inputs, table, &options)?;
@@ -58,8 +60,9 @@ impl Import {
         } else {
             let mut survey = Survey::new(&options);
             inputs.iter().try_for_each(|input| rows::read(input, &options, &by_position, progress, &mut survey))?;
-            let (group, notes) = plan::rows(&survey, table)?;
-            (group.fields(), survey.rows, [survey.notes, notes].concat(), Reader::Text(group))
+            let plan = plan::rows(&survey, table)?;
+            with_changed_digits = plan.with_changed_digits;
+            (plan.group.fields(), survey.rows, [survey.notes, plan.notes].concat(), Reader::Text(plan.group))
         };
         if fields.is_empty() && (table.is_none() || rows > 0) {
             return Err(first.place.invalid("there are no columns to import"));
@@ -68,7 +71,16 @@ impl Import {
         if !absent.is_empty() && rows > 0 {
             notes.push(format!("not in the files, so left at their default or NULL: {}", absent.join(", ")));
         }
-        Ok(Self { inputs, options, by_position, reader, schema: Arc::new(Schema::new(fields)), rows, notes })
+        Ok(Self {
+            inputs,
+            options,
+            by_position,
+            reader,
+            schema: Arc::new(Schema::new(fields)),
+            rows,
+            notes,
+            with_changed_digits,
+        })
     }
 
     /// The columns of the batches. Of a table's columns it has only those that the files fill.
@@ -84,6 +96,12 @@ impl Import {
     /// What was skipped or guessed, and why a column is text.
     pub fn notes(&self) -> &[String] {
         &self.notes
+    }
+
+    /// Whether the type that was inferred for a column, or for a part of it, shows some number with other digits than the
+    /// files have. Beside `2.25`, for example, `1.1` becomes `1.10`.
+    pub fn changes_digits(&self, column: &str) -> bool {
+        self.with_changed_digits.iter().any(|name| name == column)
     }
 
     /// Gives all rows to `receiver`, in order, or stops when that returns false. After an error, the batches so far

@@ -80,10 +80,17 @@ fn listed(names: &[String]) -> String {
     names[..names.len().min(MAX_NAMES)].join(", ") + more
 }
 
-/// The builder of rows, and notes on its columns.
-pub(crate) fn rows(survey: &Survey<'_>, table: Option<&Schema>) -> Result<(Group, Vec<String>)> {
+/// How the rows of text files are built.
+pub(crate) struct RowPlan {
+    pub(crate) group: Group,
+    pub(crate) notes: Vec<String>,
+    /// The names for [`crate::Import::changes_digits`].
+    pub(crate) with_changed_digits: Vec<String>,
+}
+
+pub(crate) fn rows(survey: &Survey<'_>, table: Option<&Schema>) -> Result<RowPlan> {
     let (mut inference, keys) = (TypeInference::new(survey), &survey.columns.keys);
-    let (mut columns, mut targets) = (Vec::<Column>::new(), Vec::new());
+    let (mut columns, mut targets, mut with_changed_digits) = (Vec::<Column>::new(), Vec::new(), Vec::new());
     for (slot, column_use) in
         column_uses(keys, &survey.origins, &survey.blank_columns(), table, survey.options)?.into_iter().enumerate()
     {
@@ -97,6 +104,9 @@ pub(crate) fn rows(survey: &Survey<'_>, table: Option<&Schema>) -> Result<(Group
             ColumnUse::Inferred(name) => inferred(&mut inference, &name, &name, profile)?,
         };
         let name = column.field.name();
+        if std::mem::take(&mut inference.changes_digits) {
+            with_changed_digits.push(name.clone());
+        }
         if let Some(other) = columns.iter().position(|other| other.field.name() == name) {
             let other = targets.iter().position(|target| *target == Some(other)).map(|slot| &survey.origins[slot]);
             let other = other.map(ToString::to_string).unwrap_or_default();
@@ -113,7 +123,7 @@ pub(crate) fn rows(survey: &Survey<'_>, table: Option<&Schema>) -> Result<(Group
         targets.push(Some(columns.len()));
         columns.push(column);
     }
-    Ok((Group::new(keys.clone(), targets, columns), inference.notes))
+    Ok(RowPlan { group: Group::new(keys.clone(), targets, columns), notes: inference.notes, with_changed_digits })
 }
 
 /// `path` names the column in messages.

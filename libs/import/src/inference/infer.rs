@@ -29,6 +29,8 @@ pub(crate) struct TypeInference<'a> {
     /// Whether all files are JSON or comma-separated, where a point is a decimal point.
     prefers_point: bool,
     pub(crate) notes: Vec<String>,
+    /// Set when a number type is inferred that would show some value with other digits than the file has.
+    pub(crate) changes_digits: bool,
 }
 
 impl<'a> TypeInference<'a> {
@@ -47,6 +49,7 @@ impl<'a> TypeInference<'a> {
         };
         Self {
             options: survey.options,
+            changes_digits: false,
             proven_marks: MARKS.into_iter().filter(proves_mark).collect(),
             proven_orders: ORDERS.into_iter().filter(proves_order).collect(),
             prefers_point: survey.delimiters.iter().all(|delimiter| *delimiter == b','),
@@ -185,9 +188,13 @@ impl<'a> TypeInference<'a> {
             (Some(sample), _) if is_whole && !numbers.has_exponent => self.text(name, sample, "is too long for BIGINT"),
             (_, beyond) if is_decimal && (beyond.is_some() || (1..=MAX_FIXED_PLACES).contains(&scale)) => {
                 let precision = if digits + HEADROOM <= SHORT_DECIMAL { SHORT_DECIMAL } else { MAX_DIGITS };
+                self.changes_digits |= numbers.has_uneven_places() || numbers.has_exponent;
                 DataType::Decimal128(precision as u8, scale as i8)
             }
-            (_, None) => DataType::Float64,
+            (_, None) => {
+                self.changes_digits = true;
+                DataType::Float64
+            }
             (_, Some(sample)) => self.text(name, sample, "would lose digits as a DOUBLE"),
         })
     }

@@ -115,6 +115,11 @@ impl Numbers {
         self.padded.as_ref().filter(|_| self.least_scale.is_some_and(|least| least < self.padded_scale))
     }
 
+    /// Whether the values differ in their number of decimal places, as `7` and `7.25` do.
+    pub(crate) fn has_uneven_places(&self) -> bool {
+        self.least_scale.is_some_and(|least| least < self.scale)
+    }
+
     fn add(&mut self, number: Option<Number>, seen: &ValueInFile<'_>) {
         self.tally.count(number.is_some(), seen);
         match number {

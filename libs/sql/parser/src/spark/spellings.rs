@@ -8,7 +8,7 @@
 //! | `INTERVAL 1 DAY 2 HOURS` | `INTERVAL '1 DAY 2 HOURS'` |
 //! | `SORT BY` and `CLUSTER BY` | `ORDER BY`, since a result that is sorted as a whole is sorted in each part |
 //! | `OVER (DISTRIBUTE BY ...)` | `OVER (PARTITION BY ...)` |
-//! | `trim(BOTH FROM text)` | `trim(BOTH ' ' FROM text)` |
+//! | `trim([BOTH] FROM text)` | `trim([BOTH] ' ' FROM text)` |
 //! | `EXPLAIN EXTENDED` or `COST`; `EXPLAIN FORMATTED` | `EXPLAIN VERBOSE`; `EXPLAIN` |
 //! | `!`, `!<` and `!>` | `NOT`, `>=` and `<=` |
 
@@ -113,6 +113,9 @@ impl Edits<'_> {
             {
                 self.insert(at, [Token::make_keyword("SELECT"), Token::Mul]);
                 self.replace(at, "FROM");
+            }
+            "FROM" if follows_bracket && self.is_one_of(at.wrapping_sub(2), &["TRIM"]) => {
+                self.insert(at, [Token::SingleQuotedString(" ".to_owned())]);
             }
             "FROM" if (at == 0 || follows_bracket) && self.filters_without_select(at) => {
                 self.insert(at, [Token::make_keyword("SELECT"), Token::Mul]);

@@ -19,7 +19,7 @@ use tarn_parquet::Zone;
 use tarn_parser::{FileCall, Insert};
 
 use super::column_uses::{Use, all_operations, find_uses};
-use super::read::ReadSettings;
+use super::read::{Opened, ReadSettings};
 use crate::{Error, Result};
 
 /// What one statement has decided about the columns of its files.
@@ -42,6 +42,7 @@ struct InsertTarget {
 
 struct FileTable {
     call: FileCall,
+    opened: Arc<Opened>,
     provider: Arc<dyn TableProvider>,
     /// The columns that have a `type` option, as the statement spells them.
     typed: Vec<String>,
@@ -53,6 +54,8 @@ struct FileColumn {
     call: FileCall,
     name: String,
     inferred: DataType,
+    /// Whether the inferred type turns a value such as `1.1` into `1.10`.
+    changes_digits: bool,
 }
 
 impl ColumnTypes {
@@ -85,10 +88,16 @@ impl ColumnTypes {
     }
 
     /// Records the table that stands for `call`, so that [`Self::reconsider`] finds its scans.
-    pub(crate) fn add_table(&mut self, call: &FileCall, settings: &ReadSettings, provider: Arc<dyn TableProvider>) {
+    pub(crate) fn add_table(
+        &mut self,
+        call: &FileCall,
+        settings: &ReadSettings,
+        opened: Arc<Opened>,
+        provider: Arc<dyn TableProvider>,
+    ) {
         if settings.options.format != Some(Format::Parquet) && settings.table.is_none() {
             let typed = settings.options.types.iter().map(|(name, _)| name.clone()).collect();
-            self.tables.push(FileTable { call: call.clone(), provider, typed });
+            self.tables.push(FileTable { call: call.clone(), opened, provider, typed });
         }
     }
 
@@ -105,7 +114,7 @@ impl ColumnTypes {
         if self.tables.is_empty() {
             return Ok(false);
         }
-        let (open, is_write) = (self.open_columns(rows), !stored_as.is_empty());
+        let open = self.open_columns(rows);
         let (rows, stored_as) = (rows.clone(), stored_as.clone());
         let columns = Vec::from_iter(open.iter().map(|(column, _)| column.clone()));
         let mut found =
@@ -115,21 +124,10 @@ impl ColumnTypes {
             by_file_column.entry(file_column).or_default().extend(found.remove(&column).unwrap_or_default());
         }
         let mut has_changed = false;
-        for (FileColumn { call, name, inferred }, uses) in by_file_column {
-            match choose(&inferred, &uses, is_write) {
-                Choice::Inferred => {}
-                Choice::Other(kind) => {
-                    self.chosen.entry(call).or_default().insert(name, kind);
-                    has_changed = true;
-                }
-                Choice::Unclear => {
-                    return Err(Error::invalid(format!(
-                        "the column {name} of {} is used both as text and as a number, and a number does not keep its \
-                         spelling; choose with type => '{name}=STRING' or type => '{name}={}'",
-                        call.function.name(),
-                        sql_type_name(&inferred)
-                    )));
-                }
+        for (column, uses) in by_file_column {
+            if let Some(kind) = column.choose(&uses)? {
+                self.chosen.entry(column.call).or_default().insert(column.name, kind);
+                has_changed = true;
             }
         }
         if has_changed {
@@ -153,7 +151,8 @@ impl ColumnTypes {
                 let is_chosen = self.chosen.get(&table.call).is_some_and(|chosen| chosen.contains_key(name));
                 if !is_chosen && !typed.contains(&position) {
                     let (call, inferred) = (table.call.clone(), column.data_type().clone());
-                    open.push((column.clone(), FileColumn { call, name: name.to_owned(), inferred }));
+                    let changes_digits = table.opened.import.changes_digits(name);
+                    open.push((column.clone(), FileColumn { call, name: name.to_owned(), inferred, changes_digits }));
                 }
             }
         }
@@ -161,38 +160,42 @@ impl ColumnTypes {
     }
 }
 
-#[derive(Debug, PartialEq)]
-enum Choice {
-    Inferred,
-    Other(DataType),
-    /// Both text and the inferred type would give a wrong result for one of the uses.
-    Unclear,
-}
-
-fn choose(inferred: &DataType, uses: &[Use], is_write: bool) -> Choice {
-    let is_paired = uses.contains(&Use::PairedWithText);
-    let becomes_text = |used: &Use| match used {
-        // The text of an array or a struct is not its JSON.
-        Use::CastToText => !inferred.is_nested(),
-        Use::Stored(kind) => kind.is_string(),
-        Use::PairedWithText | Use::Shown | Use::Computed => false,
-    };
-    if !is_paired && !uses.iter().any(becomes_text) {
-        return match uses {
-            [first @ Use::Stored(kind), ..] if kind != inferred && uses.iter().all(|other| other == first) => {
-                Choice::Other(kind.clone())
-            }
-            _ => Choice::Inferred,
-        };
+impl FileColumn {
+    /// The type to read the column in, or `None` to keep the inferred one. Fails if no type is right for all uses.
+    fn choose(&self, uses: &[Use]) -> Result<Option<DataType>> {
+        let is_stored_as =
+            |is_text| uses.iter().any(|used| matches!(used, Use::Stored(kind) if kind.is_string() == is_text));
+        if let [first @ Use::Stored(kind), ..] = uses
+            && uses.iter().all(|other| other == first)
+        {
+            return Ok(Some(kind.clone()).filter(|kind| *kind != self.inferred));
+        }
+        let is_paired = uses.contains(&Use::PairedWithText);
+        let is_converted = uses.contains(&Use::CastToText) || is_stored_as(true);
+        let needs_its_type = uses.contains(&Use::Computed) || is_stored_as(false);
+        // With the inferred type, `1.1` in a table would match `1.10` in the files, even if the files' digits are kept.
+        let needs_text = (is_converted && self.changes_digits) || (is_paired && !self.inferred.is_integer());
+        match (needs_text, needs_its_type) {
+            (true, true) => Err(self.unclear()),
+            (true, false) if self.inferred.is_nested() => Err(self.unclear()),
+            (true, false) => Ok(Some(DataType::Utf8)),
+            (false, false) if is_paired => Ok(Some(DataType::Utf8)),
+            (false, _) => Ok(None),
+        }
     }
-    let needs_its_type =
-        uses.iter().any(|used| *used == Use::Computed || matches!(used, Use::Stored(kind) if !kind.is_string()));
-    // Whole numbers, dates and booleans can be written in another way than in the file, but stay apart from each other.
-    let has_fraction = inferred.is_numeric() && !inferred.is_integer();
-    match needs_its_type {
-        _ if inferred.is_string() => Choice::Inferred,
-        true if is_paired || (is_write && has_fraction) => Choice::Unclear,
-        false if is_paired || !uses.contains(&Use::Shown) => Choice::Other(DataType::Utf8),
-        _ => Choice::Inferred,
+
+    fn unclear(&self) -> Error {
+        let (name, function) = (&self.name, self.call.function.name());
+        Error::invalid(match self.inferred.is_nested() {
+            true => format!(
+                "a number inside the column {name} of {function} is used as text, and would not keep its spelling; first \
+                 load the files into a table that has the type you want there, with INSERT INTO ... SELECT *"
+            ),
+            false => format!(
+                "the column {name} of {function} is used as text, and is also compared, sorted or computed as a number, \
+                 which would not keep its spelling; choose with type => '{name}=STRING' or type => '{name}={}'",
+                sql_type_name(&self.inferred)
+            ),
+        })
     }
 }

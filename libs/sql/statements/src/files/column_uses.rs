@@ -1,6 +1,6 @@
 //! Finds what a bound statement does with each column that it reads from a text file.
 //!
-//! A value keeps its origin through aliases, subqueries, `WITH`, views, `UNION`, `CASE`, `coalesce` and casts. So each place
+//! A value keeps its origin through aliases, subqueries, `WITH`, views, `UNION`, `CASE`, `coalesce`, casts, arrays and structs. So each place
 //! that consumes a value is traced back to the files' columns. In this statement `code` is compared with text and stored
 //! as text, and `price` is computed with:
 //!
@@ -18,6 +18,9 @@ use tarn_algebra::{Column, Environment, Expr, Op, Operation, Plan, Relation, Sou
 use tarn_functions::floats;
 
 use crate::Result;
+
+/// The functions that write their arguments as text without a cast.
+const JOINING_TEXT: [&str; 2] = ["spark.concat", "spark.concat_ws"];
 
 /// One thing that a statement does with a column.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,6 +89,8 @@ struct Tracer<'a> {
 enum Conversion {
     None,
     ToText,
+    /// Into or out of an array, a map or a struct.
+    Nesting,
     Other,
 }
 
@@ -122,6 +127,11 @@ impl Tracer<'_> {
                 })
             }
             (Op::IsNull, _) => Ok(()),
+            (Op::Call(function), operands)
+                if JOINING_TEXT.contains(&function.name()) && node.data_type().is_string() =>
+            {
+                operands.chunks(1).try_for_each(|operand| self.consume(operand, Use::CastToText))
+            }
             _ if passed_on(node).is_some() => Ok(()),
             (_, operands) => operands.chunks(1).try_for_each(|operand| self.consume(operand, Use::Computed)),
         }
@@ -133,12 +143,22 @@ impl Tracer<'_> {
         let has_text = origins.iter().any(|(origin, _)| origin.data_type().is_string() && !origin.is_constant());
         let is_alone = origins.iter().filter(|(origin, _)| !origin.is_null_literal()).count() == 1;
         let is_stored_as_text = matches!(&direct, Use::Stored(kind) if kind.is_string());
+        let is_stored_as_inner_text =
+            matches!((&direct, values), (Use::Stored(kind), [value]) if makes_fractions_text(value.data_type(), kind));
         for (origin, conversion) in origins {
             let Some(uses) = origin.as_column().and_then(|column| self.uses.get_mut(column)) else { continue };
             match conversion {
-                _ if has_text && origin.data_type().is_numeric() => uses.push(Use::PairedWithText),
+                _ if has_text && (origin.data_type().is_integer() || has_fractions(origin.data_type())) => {
+                    uses.push(Use::PairedWithText)
+                }
                 Conversion::ToText => uses.push(Use::CastToText),
-                Conversion::Other if is_stored_as_text => uses.extend([Use::Computed, direct.clone()]),
+                Conversion::Nesting if is_stored_as_inner_text || direct == Use::CastToText => {
+                    uses.push(Use::CastToText)
+                }
+                Conversion::Nesting => uses.push(Use::Computed),
+                Conversion::Other if is_stored_as_text || direct == Use::CastToText => {
+                    uses.extend([Use::Computed, direct.clone()])
+                }
                 Conversion::Other => uses.push(Use::Computed),
                 // Another type for this column would also change the common type of the values beside it.
                 Conversion::None if matches!(direct, Use::Stored(_)) && !is_alone && !is_stored_as_text => {
@@ -156,18 +176,28 @@ impl Tracer<'_> {
         let (mut found, mut followed) = (Vec::new(), HashSet::new());
         while let Some((value, so_far)) = pending.pop() {
             self.environment.check()?;
-            let conversion = match value.data_type() {
-                _ if !is_cast(&value) => so_far,
-                kind if kind.is_string() => Conversion::ToText,
-                _ => Conversion::Other,
+            let conversion = match value.operands() {
+                [operand] if is_cast(&value) => {
+                    let (from, to) = (operand.data_type(), value.data_type());
+                    if to.is_string() || makes_fractions_text(from, to) {
+                        Conversion::ToText
+                    } else {
+                        Conversion::Other
+                    }
+                }
+                _ => so_far,
             };
             let sources = match value.op() {
                 Op::Column(column) | Op::Variable(column) if !followed.insert((column.clone(), conversion)) => continue,
                 Op::Column(column) | Op::Variable(column) => self.definitions.get(column).cloned(),
-                _ => passed_on(&value),
+                _ => passed_on(&value).or_else(|| nested_sources(&value)),
             };
+            let is_nesting = |source: &Expr| conversion == Conversion::None && source.data_type() != value.data_type();
             match sources {
-                Some(sources) => pending.extend(sources.into_iter().map(|source| (source, conversion))),
+                Some(sources) => pending.extend(sources.into_iter().map(|source| {
+                    let conversion = if is_nesting(&source) { Conversion::Nesting } else { conversion };
+                    (source, conversion)
+                })),
                 None => found.push((value, conversion)),
             }
         }
@@ -178,8 +208,11 @@ impl Tracer<'_> {
 /// The columns and variables of an operation that pass values on, each with the expressions that those come from.
 fn definitions(operation: &Operation) -> Vec<(Column, Vec<Expr>)> {
     // A function such as `max` or `lag`, whose result has the type of its first argument, may give one of its values.
+    // So may one that collects them in an array.
     let picked = |column: &Column, arguments: &[Expr]| {
-        let first = arguments.first().filter(|first| first.data_type() == column.data_type())?;
+        let first = arguments.first().filter(|first| {
+            first.data_type() == column.data_type() || carries_fractions(first.data_type(), column.data_type())
+        })?;
         Some((column.clone(), vec![first.clone()]))
     };
     let mut found: Vec<_> = match operation {
@@ -198,6 +231,10 @@ fn definitions(operation: &Operation) -> Vec<(Column, Vec<Expr>)> {
         }
         Operation::Window { calls, .. } => {
             calls.iter().filter_map(|call| picked(&call.column, &call.arguments)).collect()
+        }
+        Operation::Unnest { lists, .. } => {
+            let lists = lists.iter().filter(|list| has_fractions(list.item.data_type()));
+            lists.map(|list| (list.item.clone(), vec![Expr::from(&list.list)])).collect()
         }
         _ => Vec::new(),
     };
@@ -232,5 +269,34 @@ fn is_cast(node: &Expr) -> bool {
         Op::Cast | Op::TryCast => true,
         Op::Call(function) => tarn_spark::CAST.is(function),
         _ => false,
+    }
+}
+
+/// The operands of a function whose fractions it puts into a nested value, or takes out of one.
+fn nested_sources(node: &Expr) -> Option<Vec<Expr>> {
+    let operands = node.operands().iter().filter(|operand| carries_fractions(operand.data_type(), node.data_type()));
+    Some(Vec::from_iter(operands.cloned())).filter(|sources| !sources.is_empty())
+}
+
+fn carries_fractions(from: &DataType, to: &DataType) -> bool {
+    (from.is_nested() || to.is_nested()) && has_fractions(from) && has_fractions(to)
+}
+
+/// Whether a type is that of numbers with a fraction, or holds such a type.
+fn has_fractions(kind: &DataType) -> bool {
+    kind.is_decimal() || kind.is_floating() || inner_types(kind).into_iter().any(has_fractions)
+}
+
+/// Whether a conversion turns a number with a fraction into text, at any depth.
+fn makes_fractions_text(from: &DataType, to: &DataType) -> bool {
+    let mut pairs = inner_types(from).into_iter().zip(inner_types(to));
+    (to.is_string() && has_fractions(from)) || pairs.any(|(from, to)| makes_fractions_text(from, to))
+}
+
+fn inner_types(kind: &DataType) -> Vec<&DataType> {
+    match kind {
+        DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => vec![item.data_type()],
+        DataType::Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
+        _ => Vec::new(),
     }
 }

@@ -35,7 +35,7 @@ pub(crate) struct ReadSettings {
 
 /// Files whose columns are settled.
 pub(crate) struct Opened {
-    import: Import,
+    pub(super) import: Import,
     copies: Copies,
 }
 

@@ -108,8 +108,8 @@ async fn file_function(compiler: &mut Compiler<'_>, call: &FileCall) -> Result<R
     let (access, path) = (FileAccess::new(compiler.lookup.runner), compiler.arguments.text(path)?);
     let opened =
         compiler.lookup.runner.opened_files.open(&access, compiler.lookup.started, &path, settings.clone()).await?;
-    let rows = files::as_table(opened, compiler.lookup.connection.zone())?;
-    compiler.file_types.add_table(call, &settings, rows.clone());
+    let rows = files::as_table(opened.clone(), compiler.lookup.connection.zone())?;
+    compiler.file_types.add_table(call, &settings, opened, rows.clone());
     Ok(unversioned(&compiler.lookup, &[function.name().to_owned()], rows))
 }
 
