@@ -115,9 +115,9 @@ impl<'a> HeaderDetector<'a> {
         if !options.expected_names.is_empty() {
             return doubt("this row names none of the table's columns, and looks like the rows below it".to_owned());
         }
+        // A row that repeats the whole header is no sign: files get joined, and a list of words may have `word` in it.
         let is_also_a_value = |(column, field): &(usize, &str)| {
-            let is_repeated_header = |row: &Row| header.len() > 1 && is_repeat(row, header);
-            !field.is_empty() && below.iter().any(|row| row.get(*column) == *field && !is_repeated_header(row))
+            !field.is_empty() && below.iter().any(|row| row.get(*column) == *field && !is_repeat(row, header))
         };
         match header.fields().enumerate().find(is_also_a_value) {
             Some((_, field)) => doubt(format!("{} is also a value of its own column", quote(field))),

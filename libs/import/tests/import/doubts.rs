@@ -120,7 +120,7 @@ fn a_first_row_of_only_words_is_not_lost_unnoticed() {
     );
     assert_eq!(read("name,city\nAnn,Oslo\nname,city\nBob,Lima\n").rows, ["Ann|Oslo", "Bob|Lima"]);
 
-    assert_has(&refusal("red\nblue\nred\ngreen\n"), &["\"red\" is also a value"]);
+    assert_has(&read("red\nblue\nred\ngreen\n").notes, &["--header-line 0"]);
     assert_has(&refusal("# export\nAnn,Oslo\nBob,Lima\nCy,Oslo\n"), &["f, line 2", "--header-line 0"]);
 
     let by_position = Options { expected_names: vec!["name".into(), "city".into()], ..Options::default() };
