@@ -1,7 +1,6 @@
 """What each release stored still opens, and programs that were written against its messages still work."""
 
 import shutil
-import tarfile
 
 import pytest
 from adbc_driver_flightsql.dbapi import Error
@@ -48,8 +47,7 @@ def test_a_change_that_breaks_a_message_is_noticed(tmp_path, area, before, after
 @pytest.fixture(params=["data directory", "backup"])
 def released(request, version, unstarted, tmp_path, etcd, minio):
     """A release's lake, in one process from its data directory, or in a cluster from its backup."""
-    with tarfile.open(RELEASES / version / "lake.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(RELEASES / version / "lake.tar.xz", tmp_path)
     minio.files.delete_dir_contents(WAREHOUSE, missing_dir_ok=True)
     copy_files(str(tmp_path / "warehouse"), WAREHOUSE, destination_filesystem=minio.files)
     if request.param == "data directory":

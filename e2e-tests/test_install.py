@@ -1,8 +1,8 @@
 """Each way to install gives a `tarn` that runs outside the checkout, and needs no protoc."""
 
 import os
+import shutil
 import subprocess
-import tarfile
 
 import pytest
 from harness.process import ENVIRONMENT, PROGRAMS, ROOT
@@ -30,8 +30,7 @@ def test_cargo_install_from_git(tmp_path):
 
 def test_the_tarball(tmp_path):
     build("make", "dist", "PROFILE=dev", cwd=ROOT)
-    with tarfile.open(max((PROGRAMS.parent / "dist").iterdir(), key=os.path.getmtime)) as tarball:
-        tarball.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(max((PROGRAMS.parent / "dist").glob("*.tar.*"), key=os.path.getmtime), tmp_path)
     [folder] = tmp_path.iterdir()
     assert {"LICENSE", "README.md", "completions", "docs", "tarn"} == set(os.listdir(folder))
     check_demo(folder / "tarn", tmp_path)
