@@ -47,6 +47,8 @@ def for_compose(items):
     files_with_marks = {item.path for item in items if item.get_closest_marker("through_proxy")}
 
     def suits(item):
+        if item.get_closest_marker("on_disk"):
+            return False
         if item.path in files_with_marks:
             return item.get_closest_marker("through_proxy")
         return not {"lake", "any_lake", "compose"}.isdisjoint(item.fixturenames)

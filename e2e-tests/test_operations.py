@@ -44,7 +44,7 @@ def test_each_process_has_health_and_reflection_and_stops_cleanly(lake):
     }
     lake.connect()("CREATE NAMESPACE keeps_connections_open")
     assert [service.stop() for service in lake.services] == [0] * len(lake.services)
-    assert not any("WARN" in service.logged() for service in lake.services)
+    assert [line for service in lake.services for line in service.logged().splitlines() if "WARN" in line] == []
 
 
 def test_while_etcd_is_down_statements_fail_by_name_and_then_resume(unstarted, tmp_path, minio):

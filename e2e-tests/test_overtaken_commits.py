@@ -61,6 +61,8 @@ def test_duckdbs_changes_follow_their_rows_through_a_compaction(any_lake, minio,
         assert sql.value("SELECT count(DISTINCT _row_id) FROM shop.t") == 5
 
 
+# On S3, DuckDB hides the cause of a refusal behind its failure to delete the files that it wrote.
+@pytest.mark.on_disk
 def test_a_commit_that_met_other_rows_is_refused_unless_it_appends_and_the_table_allows_that(any_lake, minio):
     sql, database = create(any_lake), attach_duckdb(any_lake, minio, "main")
 

@@ -172,6 +172,8 @@ def test_pyiceberg_cannot_repeat_a_key_and_upserts_by_it(lake, minio):
     assert sql(ALL_ROWS) == [(1, 0), (2, 1), (3, 1)]
 
 
+# On S3, DuckDB hides the cause of a refusal behind its failure to delete the files that it wrote.
+@pytest.mark.on_disk
 def test_duckdb_cannot_repeat_a_key(any_lake, minio):
     sql = create(any_lake)
     sql("INSERT INTO shop.t VALUES (1, 0)")

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 from typing import Any
 
 from .lake import Lake
@@ -19,6 +20,16 @@ def output(*command: object, **options: Any) -> str:
     if done.returncode != 0:
         raise RuntimeError(f"{command} failed: {done.stderr[-4000:]}")
     return str(done.stdout)
+
+
+def addresses_are_settled() -> bool:
+    """Whether the kernel has confirmed the IPv6 address of each interface, which takes a new container's a second or so.
+
+    Chromium aborts all its requests with ERR_NETWORK_CHANGED whenever an address appears.
+    """
+    addresses, tentative = Path("/proc/net/if_inet6"), 0x40
+    lines = addresses.read_text().splitlines() if addresses.exists() else []
+    return not any(int(line.split()[4], 16) & tentative and "veth" in line for line in lines)
 
 
 class Container:
@@ -105,6 +116,7 @@ class ComposeLake(Lake):
             Container(role, name) for role in SCALE for name in self.stack.compose("ps", "-q", role).split()
         ]
         self.wait_for_discovery()
+        wait_until(addresses_are_settled, "the new containers' network interfaces")
 
     @property
     def uri(self) -> str:
