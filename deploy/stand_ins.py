@@ -47,9 +47,11 @@ def build(name: str) -> str:
     (programs, user), tag = IMAGES[name], f"tarn-stand-in-{name}"
     with tempfile.TemporaryDirectory() as context:
         files = Path(context, "files")
-        for folder in ["usr/local/bin", "tmp"]:
+        for folder in ["usr/local/bin", "etc/ssl/certs", "tmp"]:
             (files / folder).mkdir(parents=True)
         (files / "tmp").chmod(0o1777)
+        # The real images have root certificates, and the S3 client warns if it finds none.
+        shutil.copy(DEPLOY / "ssl/cacert.pem", files / "etc/ssl/certs/ca-certificates.crt")
         # Some programs need the loader although ldd lists nothing for them.
         add_libraries(Path("/bin/sh"), files)
         for program in programs:

@@ -23,7 +23,7 @@ def output(*command: object, **options: Any) -> str:
 
 
 def addresses_are_settled() -> bool:
-    """Whether the kernel has confirmed the IPv6 address of each interface, which takes a new container's a second or so.
+    """Whether the kernel has confirmed the IPv6 address of each container's interface, which takes a second or so.
 
     Chromium aborts all its requests with ERR_NETWORK_CHANGED whenever an address appears.
     """
