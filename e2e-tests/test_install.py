@@ -32,5 +32,5 @@ def test_the_tarball(tmp_path):
     build("make", "dist", "PROFILE=dev", cwd=ROOT)
     shutil.unpack_archive(max((PROGRAMS.parent / "dist").glob("*.tar.*"), key=os.path.getmtime), tmp_path)
     [folder] = tmp_path.iterdir()
-    assert {"LICENSE", "README.md", "completions", "docs", "tarn"} == set(os.listdir(folder))
+    assert {"CHANGELOG.md", "LICENSE", "README.md", "completions", "docs", "tarn"} == set(os.listdir(folder))
     check_demo(folder / "tarn", tmp_path)
