@@ -138,6 +138,7 @@ def test_text_keeps_its_spelling_on_any_way_into_a_text_column(sql, outside):
         f"INSERT INTO t BY NAME SELECT price, (code) AS code FROM {codes} ORDER BY price",
         "INSERT INTO t FROM codes",
         f"INSERT INTO t SELECT concat_ws('', concat('', '' || code)), price FROM {codes}",
+        f"INSERT INTO t SELECT format_string('%s', code), CAST(printf('%d', price) AS INT) FROM {codes}",
         f"INSERT INTO t SELECT trim(FROM code), price FROM {codes}",
         f"MERGE INTO t USING (FROM ({latest}) WHERE n = 1) s ON t.code = s.code WHEN NOT MATCHED THEN INSERT *",
         f"MERGE INTO t USING {codes} s(c, p) ON (code, 1) = (c, 1) WHEN NOT MATCHED THEN INSERT VALUES (upper(c), p)",

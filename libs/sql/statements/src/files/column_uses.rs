@@ -132,6 +132,15 @@ impl Tracer<'_> {
             {
                 operands.chunks(1).try_for_each(|operand| self.consume(operand, Use::CastToText))
             }
+            (Op::Call(function), [pattern, values @ ..]) if function.name() == "spark.format_string" => {
+                // `%s` writes a value as text, and any other conversion, such as `%.2f`, needs the value's own type.
+                let pattern = pattern.as_text().unwrap_or_default().replace("%%", "");
+                let mut conversions = pattern.split('%').skip(1);
+                values.chunks(1).try_for_each(|value| {
+                    let is_text = conversions.next().is_some_and(|conversion| conversion.starts_with('s'));
+                    self.consume(value, if is_text { Use::CastToText } else { Use::Computed })
+                })
+            }
             _ if passed_on(node).is_some() => Ok(()),
             (_, operands) => operands.chunks(1).try_for_each(|operand| self.consume(operand, Use::Computed)),
         }
